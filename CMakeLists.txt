@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(warpseal VERSION 0.1.0 LANGUAGES CXX)
+
+option(WARPSEAL_GPU "Build the GPU engine when nvcc is found" ON)
+option(WARPSEAL_TESTS "Build the tests" ON)
+option(WARPSEAL_WERROR "Treat compiler warnings as errors" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${WARPSEAL_WERROR})
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
+
+include_directories(${PROJECT_SOURCE_DIR})
+# DPDK's headers and the packet code both read one buffer through several types.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-fno-strict-aliasing>")
+
+add_subdirectory(common)
+add_subdirectory(cipher)
+add_subdirectory(config)
+add_subdirectory(pipeline)
+add_subdirectory(gpu)
+add_subdirectory(daemon)
+add_subdirectory(tools)
+if(WARPSEAL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

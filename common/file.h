@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace warpseal {
+
+class FileDescriptor {
+ public:
+  // Throws std::system_error, which names the path.
+  FileDescriptor(const std::filesystem::path& path, int flags, unsigned mode = 0600);
+  ~FileDescriptor();
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+
+  int get() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+// Throws std::system_error; with EFBIG if the file has more than `most_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t most_bytes);
+
+// After a crash or power loss the file has its old or its new contents, whole; after a return, the
+// new. Throws std::system_error.
+void replace_file(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace warpseal

@@ -1,0 +1,54 @@
+// Every limit of the gateway, in one place. docs/configuration.md lists those that users meet.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace warpseal::limits {
+
+// Configuration.
+inline constexpr size_t kConfigBytes = size_t{64} << 20;
+inline constexpr size_t kConfigNesting = 16;
+inline constexpr size_t kKeyFileBytes = 4096;
+inline constexpr size_t kTunnels = 65536;
+inline constexpr size_t kSelectorPairs = 262144;  // local x remote subnets, over all tunnels
+inline constexpr size_t kRoutes = 16384;
+inline constexpr size_t kPortAddresses = 256;
+inline constexpr size_t kLanes = 64;
+inline constexpr uint32_t kLeastSpi = 256;  // RFC 4303 section 2.1
+inline constexpr uint32_t kLeastReplayWindow = 64;
+inline constexpr uint32_t kMostReplayWindow = 65536;
+inline constexpr uint16_t kLeastMtu = 576;
+inline constexpr uint16_t kMostMtu = 9216;
+
+// Batches.
+inline constexpr size_t kBurst = 64;  // packets taken from a queue at once
+inline constexpr size_t kMostBatchPackets = 4096;
+inline constexpr size_t kLeastDepth = 2;
+inline constexpr size_t kMostDepth = 32;
+inline constexpr std::chrono::seconds kBatchTimeout{5};
+
+// Queues, for each lane and port.
+inline constexpr uint16_t kDescriptors = 2048;
+inline constexpr size_t kInboxPackets = 2048;
+inline constexpr size_t kBacklogPause = 256;  // unsent packets at which intake pauses
+inline constexpr std::chrono::milliseconds kTransmitStall{100};
+inline constexpr std::chrono::seconds kDrainTime = kBatchTimeout + std::chrono::seconds(1);
+
+// Neighbours, for each lane and port.
+inline constexpr size_t kNeighbours = 32768;
+inline constexpr size_t kHeldPackets = 1024;
+inline constexpr size_t kHeldPerNeighbour = 512;
+inline constexpr unsigned kArpTries = 3;
+inline constexpr std::chrono::seconds kArpInterval{1};
+inline constexpr std::chrono::seconds kNeighbourLifetime{30};
+
+// Reassembly and ICMP errors, for each lane.
+inline constexpr size_t kReassemblies = 256;
+inline constexpr size_t kHeldFragments = 1024;
+inline constexpr std::chrono::seconds kReassemblyTime{2};
+inline constexpr unsigned kIcmpErrorsPerSecond = 1000;
+inline constexpr unsigned kIcmpErrorBurst = 50;
+
+}  // namespace warpseal::limits
