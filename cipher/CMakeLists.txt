@@ -1,0 +1,1 @@
+add_library(warpseal_cipher aes_key.cpp gcm_key.cpp suite.cpp)

@@ -1,0 +1,64 @@
+// Multiplication in GCM's field (NIST SP 800-38D section 6.3) for host and device, with no tables
+// and no branches. A block's words are big-endian, so bit 31 of word 0 is the coefficient of x^0.
+#pragma once
+
+#include "cipher/portable.h"
+
+namespace warpseal::ghash {
+
+// A carry-less product from integer ones. With only every fourth bit of each operand kept, at most
+// eight terms meet in a column, so their carries stay in the three unused bits above it.
+WARPSEAL_PORTABLE uint64_t carryless_32(uint32_t a, uint32_t b) {
+  constexpr uint32_t kEveryFourth = 0x11111111;
+  uint64_t product = 0;
+  WARPSEAL_UNROLL
+  for (unsigned column = 0; column < 4; ++column) {
+    uint64_t sum = 0;
+    WARPSEAL_UNROLL
+    for (unsigned i = 0; i < 4; ++i) {
+      sum ^= uint64_t{a & kEveryFourth << i} * (b & kEveryFourth << ((column - i) % 4));
+    }
+    product |= sum & uint64_t{0x1111111111111111} << column;
+  }
+  return product;
+}
+
+// Karatsuba over two words, most significant first.
+WARPSEAL_PORTABLE Block carryless_64(uint32_t a0, uint32_t a1, uint32_t b0, uint32_t b1) {
+  const uint64_t high = carryless_32(a0, b0);
+  const uint64_t low = carryless_32(a1, b1);
+  const uint64_t middle = carryless_32(a0 ^ a1, b0 ^ b1) ^ high ^ low;
+  return {static_cast<uint32_t>(high >> 32), static_cast<uint32_t>(high ^ middle >> 32),
+          static_cast<uint32_t>(low >> 32 ^ middle), static_cast<uint32_t>(low)};
+}
+
+WARPSEAL_PORTABLE Block multiply(const Block& a, const Block& b) {
+  const Block high = carryless_64(a[0], a[1], b[0], b[1]);
+  const Block low = carryless_64(a[2], a[3], b[2], b[3]);
+  const Block middle =
+      carryless_64(a[0] ^ a[2], a[1] ^ a[3], b[0] ^ b[2], b[1] ^ b[3]) ^ high ^ low;
+  std::array<uint32_t, 8> z{high[0],
+                            high[1],
+                            high[2] ^ middle[0],
+                            high[3] ^ middle[1],
+                            low[0] ^ middle[2],
+                            low[1] ^ middle[3],
+                            low[2],
+                            low[3]};
+
+  // The product of two bit-reversed operands is reversed over 255 bits, not 256.
+  WARPSEAL_UNROLL
+  for (unsigned i = 0; i < 7; ++i) z[i] = z[i] << 1 | z[i + 1] >> 31;
+  z[7] <<= 1;
+
+  // x^128 = 1 + x + x^2 + x^7
+  WARPSEAL_UNROLL
+  for (unsigned i = 7; i >= 4; --i) {
+    const uint32_t word = z[i];
+    z[i - 4] ^= word ^ word >> 1 ^ word >> 2 ^ word >> 7;
+    z[i - 3] ^= word << 31 ^ word << 30 ^ word << 25;
+  }
+  return {z[0], z[1], z[2], z[3]};
+}
+
+}  // namespace warpseal::ghash
