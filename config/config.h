@@ -1,0 +1,76 @@
+// A validated configuration. docs/configuration.md describes each setting.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cipher/secret.h"
+#include "cipher/suite.h"
+#include "common/address.h"
+
+namespace warpseal {
+
+enum class EngineChoice : uint8_t { kAuto, kGpu, kCpu };
+
+struct SaConfig {
+  uint32_t spi = 0;
+  SecretBytes key;
+};
+
+struct TunnelConfig {
+  std::string name;
+  Ipv4 local;
+  Ipv4 remote;
+  std::vector<Prefix> local_subnets;
+  std::vector<Prefix> remote_subnets;
+  const Suite* suite = nullptr;
+  bool esn = true;
+  uint32_t replay_window = 4096;
+  SaConfig outbound;
+  SaConfig inbound;
+};
+
+struct PortConfig {
+  std::string device;
+  bool is_pci = false;
+  std::vector<Prefix> addresses;
+  uint16_t mtu = 1500;
+  std::optional<uint16_t> queues;
+  std::vector<Route> routes;  // its own subnets, and the routes whose `via` lies in one
+  std::vector<StaticNeighbour> neighbours;
+};
+
+struct DpdkConfig {
+  std::vector<unsigned> cores;    // one lane on each; none: one lane that the kernel places
+  std::optional<bool> hugepages;  // none: if a port is a PCI device
+  std::chrono::microseconds idle_sleep{200};
+  std::vector<std::string> eal_arguments;
+};
+
+struct SchedulerConfig {
+  size_t depth = 8;
+  std::optional<size_t> batch_packets;  // none: what suits the engine
+  size_t batch_bytes = size_t{1} << 20;
+  std::chrono::microseconds flush_time{50};
+};
+
+struct Config {
+  EngineChoice engine = EngineChoice::kAuto;
+  std::filesystem::path state_dir = "/var/lib/warpseal";
+  std::filesystem::path control_socket = "/run/warpseal/control.sock";
+  std::optional<std::string> metrics_listen = "127.0.0.1:9737";
+  std::string log_level = "info";
+  size_t key_workers = 2;
+  DpdkConfig dpdk;
+  SchedulerConfig scheduler;
+  PortConfig plain;
+  PortConfig cipher;
+  std::vector<TunnelConfig> tunnels;
+
+  size_t lanes() const { return dpdk.cores.empty() ? 1 : dpdk.cores.size(); }
+};
+
+}  // namespace warpseal

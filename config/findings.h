@@ -1,0 +1,72 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <string>
+#include <vector>
+
+#include "common/text.h"
+
+namespace warpseal::config {
+
+// Thrown to give up on one part of the file.
+struct Finding {
+  unsigned line;  // 0: the file as a whole
+  std::string setting;
+  std::string problem;
+  std::string remedy;
+};
+
+// Collects what is wrong with one file, so that one run reports all of it.
+class Findings {
+ public:
+  explicit Findings(std::string_view file) : file_(printable(file)) {}
+
+  void error(const Finding& finding) { errors.push_back(describe(finding)); }
+  void warn(const Finding& finding) { warnings.push_back(describe(finding)); }
+
+  // Says whether `read` came to its end.
+  template <class Read>
+  bool attempt(const Read& read) {
+    try {
+      read();
+      return true;
+    } catch (const Finding& finding) {
+      error(finding);
+      return false;
+    }
+  }
+
+  std::vector<std::string> errors;
+  std::vector<std::string> warnings;
+
+ private:
+  std::string describe(const Finding& finding) const {
+    return fmt::format(
+        "{}{}: {}{}; {}", file_, finding.line == 0 ? "" : fmt::format(":{}", finding.line),
+        finding.setting.empty() ? "" : finding.setting + ": ", finding.problem, finding.remedy);
+  }
+
+  std::string file_;
+};
+
+// Users' text for a message. A key pasted into the wrong place must not be echoed, so text with a
+// long run of hex digits is withheld.
+inline std::string shown(std::string_view text) {
+  constexpr size_t kMostShown = 200;
+  size_t run = 0;
+  for (const char c : text) {
+    if (parse_unsigned({&c, 1}, 16)) {
+      if (++run > 16) return "(withheld: it looks like a key)";
+    } else if (c != ' ' && c != ':' && c != '-') {
+      run = 0;
+    }
+  }
+  return printable(text.substr(0, kMostShown)) + (text.size() > kMostShown ? "..." : "");
+}
+
+inline std::string in_quotes(std::string_view text) {
+  return '"' + shown(text) + '"';
+}
+
+}  // namespace warpseal::config

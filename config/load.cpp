@@ -1,0 +1,157 @@
+#include "config/load.h"
+
+#include <arpa/inet.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <system_error>
+
+#include "common/file.h"
+#include "common/limits.h"
+#include "config/encoding.h"
+#include "config/network.h"
+#include "config/syntax.h"
+#include "config/tunnels.h"
+
+namespace warpseal {
+namespace config {
+namespace {
+
+std::vector<unsigned> read_cores(const Setting& setting) {
+  if (setting.is_number()) return {static_cast<unsigned>(setting.number(0, CPU_SETSIZE - 1))};
+  const std::string text = setting.text();
+  const auto refusal = [&](std::string_view why) {
+    return setting.finding(fmt::format("{} {}", in_quotes(text), why), "write it as \"2-5,8\"");
+  };
+  std::vector<unsigned> cores;
+  for (size_t start = 0; start <= text.size();) {
+    const std::string_view range =
+        std::string_view(text).substr(start, text.find(',', start) - start);
+    start += range.size() + 1;
+    const size_t dash = range.find('-');
+    const auto first = parse_unsigned(trimmed(range.substr(0, dash)));
+    const auto last =
+        dash == std::string::npos ? first : parse_unsigned(trimmed(range.substr(dash + 1)));
+    if (!first || !last || *first > *last || *last >= CPU_SETSIZE) {
+      throw refusal("is not a list of cores");
+    }
+    for (auto core = static_cast<unsigned>(*first); core <= *last; ++core) {
+      if (std::count(cores.begin(), cores.end(), core) != 0) throw refusal("names a core twice");
+      cores.push_back(core);
+    }
+  }
+  if (cores.size() > limits::kLanes)
+    throw refusal(fmt::format("has over {} cores", limits::kLanes));
+  return cores;
+}
+
+void read_dpdk(const Setting& setting, Config& config) {
+  const Group group(setting, {"cores", "hugepages", "idle_sleep_us", "eal_arguments"});
+  DpdkConfig& dpdk = config.dpdk;
+  if (const auto cores = group.find("cores")) dpdk.cores = read_cores(*cores);
+  if (const auto hugepages = group.find("hugepages")) dpdk.hugepages = hugepages->boolean();
+  if (const auto sleep = group.find("idle_sleep_us")) {
+    dpdk.idle_sleep = std::chrono::microseconds(sleep->number(0, 10000));
+  }
+  if (const auto arguments = group.find("eal_arguments")) {
+    for (const Setting& entry : arguments->entries(256)) dpdk.eal_arguments.push_back(entry.text());
+  }
+}
+
+void read_scheduler(const Setting& setting, Config& config) {
+  const Group group(setting, {"depth", "batch_packets", "batch_bytes", "flush_us"});
+  SchedulerConfig& scheduler = config.scheduler;
+  if (const auto depth = group.find("depth")) {
+    scheduler.depth = depth->number(limits::kLeastDepth, limits::kMostDepth);
+  }
+  if (const auto packets = group.find("batch_packets")) {
+    scheduler.batch_packets = packets->number(limits::kBurst, limits::kMostBatchPackets);
+  }
+  if (const auto bytes = group.find("batch_bytes"))
+    scheduler.batch_bytes = bytes->number(1024, 1 << 26);
+  if (const auto flush = group.find("flush_us")) {
+    scheduler.flush_time = std::chrono::microseconds(flush->number(0, 100000));
+  }
+}
+
+void read_metrics(const Setting& setting, Config& config) {
+  const auto listen = Group(setting, {"listen"}).find("listen");
+  if (!listen) return;
+  const std::string text = lower_case(trimmed(listen->text()));
+  if (text == "off") return config.metrics_listen.reset();
+
+  const size_t colon = text.rfind(':');
+  std::string host = text.substr(0, colon);
+  if (host.empty()) host = "0.0.0.0";
+  if (host == "localhost") host = "127.0.0.1";
+  in6_addr ignored{};
+  const bool is_ipv6 = host.starts_with('[') && host.ends_with(']') &&
+                       inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &ignored) == 1;
+  const uint64_t port = parse_unsigned(text.substr(colon + 1)).value_or(0);
+  if ((!is_ipv6 && !parse_ipv4(host)) || port == 0 || port > UINT16_MAX) {
+    throw listen->finding(in_quotes(listen->text()) + " is not an address and port",
+                          "write it as \"127.0.0.1:9737\", or \"off\"");
+  }
+  config.metrics_listen = fmt::format("{}:{}", host, port);
+}
+
+void read_engine(const Setting& setting, Config& config) {
+  constexpr std::array<std::string_view, 3> kEngines{"auto", "gpu", "cpu"};
+  config.engine = static_cast<EngineChoice>(setting.choice(kEngines));
+}
+
+void read_log_level(const Setting& setting, Config& config) {
+  constexpr std::array<std::string_view, 4> kLevels{"debug", "info", "warning", "error"};
+  config.log_level = kLevels[setting.choice(kLevels)];
+}
+
+void read_root(const Setting& setting, Config& config) {
+  const Group root(setting,
+                   {"engine", "state_dir", "control_socket", "log_level", "key_workers", "metrics",
+                    "dpdk", "scheduler", "ports", "routes", "neighbours", "tunnels"});
+  Findings& findings = setting.findings();
+  const auto optional = [&](std::string_view name, void (*read)(const Setting&, Config&)) {
+    if (const auto member = root.find(name)) findings.attempt([&] { read(*member, config); });
+  };
+  optional("engine", read_engine);
+  optional("state_dir", [](const Setting& s, Config& c) { c.state_dir = s.file_path(); });
+  optional("control_socket", [](const Setting& s, Config& c) { c.control_socket = s.file_path(); });
+  optional("log_level", read_log_level);
+  optional("key_workers", [](const Setting& s, Config& c) { c.key_workers = s.number(1, 64); });
+  optional("metrics", read_metrics);
+  optional("dpdk", read_dpdk);
+  optional("scheduler", read_scheduler);
+  const bool network_is_sound = read_network(root, findings, config);
+  read_tunnels(root.require("tunnels", "( { name = \"site-b\"; ... } )"), network_is_sound, config);
+}
+
+std::string read_text(const std::filesystem::path& file) {
+  try {
+    if (auto text = decode_text(read_file(file, limits::kConfigBytes))) return *std::move(text);
+  } catch (const std::system_error& error) {
+    throw Finding{
+        0, "", "cannot read it: " + error.code().message(),
+        fmt::format("name a readable file of at most {} MiB", limits::kConfigBytes >> 20)};
+  }
+  throw Finding{0, "", "it is not a text file", "save it as UTF-8"};
+}
+
+}  // namespace
+}  // namespace config
+
+LoadedConfig load_config(const std::filesystem::path& file) {
+  config::Findings findings(file.string());
+  Config config;
+  findings.attempt([&] {
+    libconfig::Config tree;
+    config::parse_syntax(config::read_text(file), tree);
+    const config::Source source{file.parent_path(), findings};
+    config::read_root({tree.getRoot(), "", source}, config);
+  });
+  LoadedConfig loaded{std::nullopt, std::move(findings.errors), std::move(findings.warnings)};
+  if (loaded.errors.empty()) loaded.config = std::move(config);
+  return loaded;
+}
+
+}  // namespace warpseal

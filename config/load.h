@@ -1,0 +1,17 @@
+#pragma once
+
+#include "config/config.h"
+
+namespace warpseal {
+
+// Each message reads "FILE:LINE: SETTING: problem; remedy", and none holds a key.
+struct LoadedConfig {
+  std::optional<Config> config;  // there if `errors` is empty
+  std::vector<std::string> errors;
+  std::vector<std::string> warnings;
+};
+
+// Relative paths in the file start from its folder.
+LoadedConfig load_config(const std::filesystem::path& file);
+
+}  // namespace warpseal

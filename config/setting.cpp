@@ -1,0 +1,148 @@
+#include "config/setting.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace warpseal::config {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+std::string suggest(std::string_view given, std::span<const std::string_view> known) {
+  given = given.substr(0, 64);
+  const std::string_view nearest =
+      *std::min_element(known.begin(), known.end(), [&](std::string_view a, std::string_view b) {
+        return edit_distance(given, a) < edit_distance(given, b);
+      });
+  if (edit_distance(given, nearest) <= 2) return fmt::format("did you mean \"{}\"?", nearest);
+  return fmt::format("the nearest is \"{}\", out of: {}", nearest, fmt::join(known, ", "));
+}
+
+}  // namespace
+
+Finding Setting::finding(std::string problem, std::string remedy) const {
+  return {value_->getSourceLine(), path_, std::move(problem), std::move(remedy)};
+}
+
+std::string Setting::where() const {
+  return fmt::format("{} (line {})", path_, value_->getSourceLine());
+}
+
+std::string Setting::text() const {
+  if (!is_text()) throw finding("it must be text", "put it in \"double quotes\"");
+  return value_->c_str();
+}
+
+bool Setting::boolean() const {
+  if (value_->getType() == libconfig::Setting::TypeBoolean) return *value_;
+  throw finding("it must be true or false", "write one of them, without quotes");
+}
+
+uint64_t Setting::number(uint64_t least, uint64_t most) const {
+  const std::string remedy = fmt::format("write a whole number from {} to {}", least, most);
+  if (!is_number()) throw finding("it must be a number", remedy + ", without quotes");
+  const long long value = *value_;
+  if (value < 0 || static_cast<uint64_t>(value) < least || static_cast<uint64_t>(value) > most) {
+    throw finding(fmt::format("{} is out of range", value), remedy);
+  }
+  return value;
+}
+
+size_t Setting::choice(std::span<const std::string_view> choices) const {
+  const std::string given = lower_case(trimmed(text()));
+  const auto found = std::find(choices.begin(), choices.end(), given);
+  if (found == choices.end())
+    throw finding(in_quotes(text()) + " is unknown", suggest(given, choices));
+  return found - choices.begin();
+}
+
+std::filesystem::path Setting::file_path() const {
+  if (text().empty()) throw finding("it is empty", "give a path");
+  return source_->folder / text();
+}
+
+Ipv4 Setting::host_address() const {
+  const auto address = parse_ipv4(trimmed(text()));
+  if (address && address->is_unicast()) return *address;
+  throw finding(in_quotes(text()) + " is not a host's IPv4 address", "write it as \"192.0.2.1\"");
+}
+
+Prefix Setting::prefix() const {
+  if (const auto parsed = parse_prefix(trimmed(text()))) return *parsed;
+  throw finding(in_quotes(text()) + " is not an IPv4 address with a prefix length",
+                "write it as \"10.1.0.0/24\"");
+}
+
+Prefix Setting::subnet() const {
+  const Prefix given = prefix();
+  if (given != given.network()) {
+    findings().warn(finding(fmt::format("{} has host bits set, and stands for the whole of {}",
+                                        to_string(given), to_string(given.network())),
+                            "write that, or /32 for the one host"));
+  }
+  return given.network();
+}
+
+std::vector<Setting> Setting::entries(size_t most) const {
+  if (!value_->isList() && !value_->isArray()) return {*this};
+  if (static_cast<size_t>(value_->getLength()) > most) {
+    throw finding(fmt::format("it has {} entries", value_->getLength()),
+                  fmt::format("the limit is {}", most));
+  }
+  std::vector<Setting> all;
+  all.reserve(value_->getLength());
+  for (int i = 0; i < value_->getLength(); ++i) {
+    all.emplace_back((*value_)[i], fmt::format("{}[{}]", path_, i), *source_);
+  }
+  return all;
+}
+
+Group::Group(Setting setting, std::initializer_list<std::string_view> known)
+    : setting_(std::move(setting)) {
+  const libconfig::Setting& group = *setting_.value_;
+  if (!group.isGroup()) {
+    throw setting_.finding("it must be a group",
+                           fmt::format("write {{ {} = ...; }}", *known.begin()));
+  }
+  for (int i = 0; i < group.getLength(); ++i) {
+    const std::string name = lower_case(group[i].getName());
+    const Setting member(group[i], path_of(shown(group[i].getName())), *setting_.source_);
+    if (std::find(known.begin(), known.end(), name) == known.end()) {
+      setting_.findings().error(member.finding("unknown setting", suggest(name, known)));
+    } else if (!members_.emplace(name, member).second) {
+      setting_.findings().error(member.finding("it is set twice", "remove one"));
+    }
+  }
+}
+
+std::optional<Setting> Group::find(std::string_view name) const {
+  const auto found = members_.find(name);
+  if (found == members_.end()) return std::nullopt;
+  return found->second;
+}
+
+Setting Group::require(std::string_view name, std::string_view example) const {
+  if (auto member = find(name)) return *std::move(member);
+  throw Finding{std::max(1U, setting_.value_->getSourceLine()), path_of(name), "it is missing",
+                fmt::format("add {} = {};", name, example)};
+}
+
+std::string Group::path_of(std::string_view name) const {
+  return setting_.path_.empty() ? std::string(name) : fmt::format("{}.{}", setting_.path_, name);
+}
+
+}  // namespace warpseal::config

@@ -1,0 +1,71 @@
+// Typed access to the parsed file. A value of the wrong kind throws Finding.
+#pragma once
+
+#include <filesystem>
+#include <initializer_list>
+#include <libconfig.h++>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "common/address.h"
+#include "config/findings.h"
+
+namespace warpseal::config {
+
+struct Source {
+  std::filesystem::path folder;
+  Findings& findings;
+};
+
+class Setting {
+ public:
+  Setting(const libconfig::Setting& value, std::string path, const Source& source)
+      : value_(&value), path_(std::move(path)), source_(&source) {}
+
+  Finding finding(std::string problem, std::string remedy) const;
+  Findings& findings() const { return source_->findings; }
+  // As in "tunnels[0].name (line 12)".
+  std::string where() const;
+
+  bool is_number() const { return value_->getType() == libconfig::Setting::TypeInt64; }
+  bool is_text() const { return value_->getType() == libconfig::Setting::TypeString; }
+
+  std::string text() const;
+  bool boolean() const;
+  uint64_t number(uint64_t least, uint64_t most) const;
+  // The index of the choice that the text names, in either case.
+  size_t choice(std::span<const std::string_view> choices) const;
+  std::filesystem::path file_path() const;
+  Ipv4 host_address() const;
+  Prefix prefix() const;
+  // A prefix with its host bits cleared.
+  Prefix subnet() const;
+  // A list's entries. Anything else counts as a list of one.
+  std::vector<Setting> entries(size_t most) const;
+
+ private:
+  friend class Group;
+
+  const libconfig::Setting* value_;
+  std::string path_;
+  const Source* source_;
+};
+
+// Names match in either case. Those that are not `known` are reported, with the nearest that is.
+class Group {
+ public:
+  Group(Setting setting, std::initializer_list<std::string_view> known);
+
+  std::optional<Setting> find(std::string_view name) const;
+  // `example` is a value to show if it is missing.
+  Setting require(std::string_view name, std::string_view example) const;
+
+ private:
+  std::string path_of(std::string_view name) const;
+
+  Setting setting_;
+  std::map<std::string, Setting, std::less<>> members_;
+};
+
+}  // namespace warpseal::config
