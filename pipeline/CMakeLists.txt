@@ -1,0 +1,14 @@
+add_library(warpseal_engine engine/cpu_engine.cpp engine/scheduler.cpp engine/self_test.cpp)
+target_link_libraries(warpseal_engine PUBLIC warpseal_cipher warpseal_common
+                      PRIVATE ${IPSEC_MB_LIBRARY} OpenSSL::Crypto)
+
+add_library(warpseal_pipeline
+  net/icmp.cpp
+  esp/replay_window.cpp
+  keys/key_workers.cpp keys/state_store.cpp keys/supervisor.cpp
+  port/dma_memory.cpp port/eal.cpp port/packet_pool.cpp port/port.cpp port/route_table.cpp
+  lane/egress.cpp lane/handover.cpp lane/inbound.cpp lane/lane.cpp lane/lane_thread.cpp
+  lane/neighbours.cpp lane/outbound.cpp lane/reassembler.cpp lane/responder.cpp
+  lane/transmitter.cpp lane/tunnel_index.cpp)
+target_link_libraries(warpseal_pipeline PUBLIC warpseal_engine dpdk spdlog::spdlog
+                      PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -1,0 +1,82 @@
+// An engine runs batches of jobs. It knows nothing of IP, replay or order.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "cipher/suite.h"
+#include "common/bytes.h"
+#include "pipeline/engine/job.h"
+
+namespace warpseal {
+
+enum class EngineKind : uint8_t { kCpu, kGpu };
+
+constexpr std::string_view name_of(EngineKind kind) {
+  return kind == EngineKind::kCpu ? "cpu" : "gpu";
+}
+
+// An engine cannot be used on this machine; what() says why.
+class EngineUnavailable : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// All that stays the same for the packets of one SA.
+struct SaKey {
+  const Suite* suite;
+  ConstBytes key;  // suite->key_bytes()
+  uint32_t spi;
+  bool esn;
+};
+
+enum class BatchState : uint8_t {
+  kRunning,
+  kFinished,
+  kFailed,  // no result is valid, and the engine may yet write to the packets
+};
+
+// One lane's batches. Only that lane calls it; no call blocks or allocates.
+class EngineQueue {
+ public:
+  virtual ~EngineQueue() = default;
+
+  // A batch's records, in memory that the engine can reach. Hands off while it runs.
+  virtual std::span<Job> jobs(size_t batch) = 0;
+  virtual std::span<JobResult> results(size_t batch) = 0;
+
+  // Starts the first `count` jobs, at least one. The caller has set their results to kNotDone.
+  virtual void start(size_t batch, size_t count) = 0;
+  virtual BatchState poll(size_t batch) = 0;
+};
+
+// Keeps packet memory reachable for an engine while it lives.
+class Attachment {
+ public:
+  virtual ~Attachment() = default;
+};
+
+// Any thread may call an engine, but off the data path: these calls may block, and throw. An engine
+// outlives its queues and attachments, and wipes its keys when it ends.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual EngineKind kind() const = 0;
+  virtual std::string description() const = 0;
+  // The batch size at which it runs best.
+  virtual size_t preferred_batch() const = 0;
+
+  // `memory` begins and ends on page boundaries.
+  virtual std::unique_ptr<Attachment> attach(Bytes memory) = 0;
+  virtual std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) = 0;
+
+  // No job that names the slot may be in flight during either call.
+  virtual void load_key(KeySlot slot, const SaKey& key) = 0;
+  virtual void wipe_key(KeySlot slot) = 0;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,69 @@
+// A tunnel and its two security associations. What changes in an SA is written by its lane alone,
+// and lies in cache lines of its own.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "cipher/suite.h"
+#include "common/address.h"
+#include "pipeline/engine/job.h"
+#include "pipeline/esp/replay_window.h"
+#include "pipeline/esp/sequence_counter.h"
+
+namespace warpseal {
+
+enum class Spi : uint32_t {};
+
+struct SaIdentity {
+  Spi spi;
+  KeySlot key;
+  uint32_t lane;
+};
+
+struct TunnelSpec {
+  std::string name;
+  Ipv4 local;
+  Ipv4 remote;
+  std::vector<Prefix> local_subnets;
+  std::vector<Prefix> remote_subnets;
+  const Suite* suite;
+  bool esn;
+  uint32_t replay_window;
+  uint16_t inner_mtu;
+  SaIdentity outbound;
+  SaIdentity inbound;
+
+  // RFC 4301 section 5.2, step 4.
+  bool admits_inbound(Ipv4 source, Ipv4 destination) const {
+    const auto covers = [](const std::vector<Prefix>& subnets, Ipv4 address) {
+      return std::any_of(subnets.begin(), subnets.end(),
+                         [&](Prefix subnet) { return subnet.contains(address); });
+    };
+    return covers(remote_subnets, source) && covers(local_subnets, destination);
+  }
+};
+
+struct Traffic {
+  Counter packets;
+  Counter bytes;  // of inner IP packets
+
+  void add(size_t packet_bytes) {
+    packets.add();
+    bytes.add(packet_bytes);
+  }
+};
+
+struct Tunnel {
+  explicit Tunnel(TunnelSpec tunnel_spec)
+      : spec(std::move(tunnel_spec)), sequence(spec.esn), window(spec.replay_window, spec.esn) {}
+
+  const TunnelSpec spec;
+  alignas(64) SequenceCounter sequence;
+  Traffic encrypted;
+  alignas(64) ReplayWindow window;
+  Traffic decrypted;
+};
+
+}  // namespace warpseal

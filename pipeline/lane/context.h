@@ -1,0 +1,47 @@
+#pragma once
+
+#include "pipeline/engine/scheduler.h"
+#include "pipeline/lane/egress.h"
+#include "pipeline/lane/handover.h"
+#include "pipeline/lane/tunnel_index.h"
+
+namespace warpseal {
+
+// What all lanes share. It outlives them.
+struct Fabric {
+  const PacketPool& pool;
+  BySide<const Interface*> interfaces;
+  const TunnelIndex& tunnels;
+  const Inboxes& inboxes;
+  Engine& engine;
+  SchedulerSettings scheduler;
+};
+
+// What the parts of one lane share, and no other lane touches.
+struct LaneContext {
+  LaneContext(const Fabric& shared, size_t lane_index)
+      : fabric(shared),
+        lane(lane_index),
+        scheduler(fabric.engine, fabric.scheduler),
+        egress{make_egress(Side::kPlain), make_egress(Side::kCipher)},
+        handover{{fabric.inboxes, lane, Side::kPlain, ledger},
+                 {fabric.inboxes, lane, Side::kCipher, ledger}} {}
+
+  const Interface& interface(Side side) const { return *fabric.interfaces[side]; }
+
+  const Fabric fabric;
+  const size_t lane;
+  Instant now;  // of the current step
+  Ledger ledger;
+  Scheduler scheduler;
+  BySide<Egress> egress;
+  BySide<Handover> handover;
+
+ private:
+  Egress make_egress(Side side) {
+    const size_t in_flight = fabric.scheduler.depth * fabric.scheduler.batch_packets;
+    return {interface(side), side, lane, in_flight, fabric.pool, ledger};
+  }
+};
+
+}  // namespace warpseal

@@ -1,0 +1,61 @@
+// How a packet reaches the lane that owns its SA.
+#pragma once
+
+#include <rte_ring.h>
+
+#include <vector>
+
+#include "common/limits.h"
+#include "pipeline/lane/ledger.h"
+#include "pipeline/port/dpdk.h"
+
+namespace warpseal {
+
+// One ring for each lane and side: any lane puts in, the owner takes out.
+class Inboxes {
+ public:
+  explicit Inboxes(size_t lanes);
+
+  size_t lanes() const { return rings_.size(); }
+  rte_ring* of(size_t lane, Side side) const { return rings_[lane][side].get(); }
+
+ private:
+  std::vector<BySide<DpdkPointer<rte_ring, rte_ring_free>>> rings_;
+};
+
+// One lane's use of the inboxes for one side. It gathers packets, so that a ring is locked once for
+// a burst.
+class Handover {
+ public:
+  Handover(const Inboxes& inboxes, size_t lane, Side side, Ledger& ledger);
+
+  void pass(rte_mbuf* packet, size_t to_lane) {
+    Outbox& outbox = outboxes_[to_lane];
+    outbox.packets[outbox.count++] = packet;
+    waiting_ |= uint64_t{1} << to_lane;
+    if (outbox.count == outbox.packets.size()) flush();
+  }
+  void flush();
+
+  Burst take(Burst room) const {
+    auto** slots = reinterpret_cast<void**>(room.data());
+    return room.first(rte_ring_sc_dequeue_burst(inbox_, slots, room.size(), nullptr));
+  }
+  bool empty() const { return waiting_ == 0 && rte_ring_empty(inbox_) != 0; }
+
+ private:
+  struct Outbox {
+    rte_ring* ring = nullptr;
+    std::array<rte_mbuf*, limits::kBurst> packets{};
+    size_t count = 0;
+  };
+
+  Side side_;
+  Ledger& ledger_;
+  rte_ring* inbox_;
+  std::vector<Outbox> outboxes_;
+  uint64_t waiting_ = 0;  // a bit for each outbox that holds packets
+  static_assert(limits::kLanes <= 64);
+};
+
+}  // namespace warpseal

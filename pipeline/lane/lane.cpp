@@ -1,0 +1,198 @@
+#include "pipeline/lane/lane.h"
+
+#include "common/prefetch.h"
+
+namespace warpseal {
+namespace {
+
+constexpr std::chrono::milliseconds kHousekeepingInterval{1};
+constexpr size_t kPrefetchDistance = 16;
+
+// Another core or a device wrote these packets last. Asking for all their lines at once costs
+// about one miss, where meeting them one by one costs one each.
+void prefetch_headers(Burst packets, Side side) {
+  for (const rte_mbuf* packet : packets) prefetch_to_write(packet);
+  for (const rte_mbuf* packet : packets) {
+    const uint8_t* frame = frame_of(packet).data();
+    prefetch_to_write(frame);
+    if (side == Side::kPlain) prefetch_to_write(frame - 1);  // for the outer headers
+  }
+}
+
+void prefetch_inner_header(const Job& job) {
+  if (job.operation != Operation::kOpen) return;
+  prefetch_to_write(job.payload);
+  prefetch_to_read(job.payload + Ipv4Header::kBytes - 1);
+}
+
+}  // namespace
+
+Lane::Lane(const Fabric& fabric, size_t index)
+    : context_(fabric, index),
+      responder_(context_),
+      outbound_(context_, responder_),
+      inbound_(context_, responder_) {
+  const size_t lanes = fabric.inboxes.lanes();
+  for (const Side side : kSides) {
+    // The cipher port's queues are dealt from the last lane down, so that where each port has
+    // few, different lanes poll them.
+    const size_t first = side == Side::kPlain ? index : lanes - 1 - index;
+    const size_t queues = context_.interface(side).port.receive_queues();
+    for (size_t queue = first; queue < queues; queue += lanes)
+      receive_queues_[side].push_back(queue);
+  }
+}
+
+bool Lane::step(Instant now) {
+  context_.now = now;
+  bool worked = context_.scheduler.retire(now, [this](const auto& batch) { finish(batch); });
+
+  // The side that was served goes last next time, so that neither can keep the scheduler full.
+  bool arriving = false;
+  for (const Side side : {first_side_, opposite(first_side_)}) {
+    if (!take_in(side)) continue;
+    arriving = true;
+    first_side_ = opposite(side);
+  }
+  context_.scheduler.flush(now, arriving);
+
+  if (now >= next_housekeeping_) keep_house();
+  for (const Side side : kSides) {
+    context_.handover[side].flush();
+    worked |= context_.egress[side].transmitter().flush(now);
+  }
+  return worked || arriving;
+}
+
+// Takes one burst from the inbox or a receive queue, whichever in turn has one.
+bool Lane::take_in(Side side) {
+  if (context_.scheduler.room() < limits::kBurst) return false;
+  if (context_.egress[opposite(side)].transmitter().is_congested()) return false;
+
+  std::array<rte_mbuf*, limits::kBurst> room;
+  const std::vector<uint16_t>& queues = receive_queues_[side];
+  size_t& source = next_source_[side];
+  for (size_t tried = 0; tried <= queues.size(); ++tried) {
+    source = source < queues.size() ? source + 1 : 0;
+    const bool from_port = source < queues.size();
+    const Burst packets = from_port ? context_.interface(side).port.receive(queues[source], room)
+                                    : context_.handover[side].take(room);
+    if (packets.empty()) continue;
+    if (from_port) context_.ledger.sides[side].received.add(packets.size());
+    sort(packets, side, from_port);
+    return true;
+  }
+  return false;
+}
+
+void Lane::sort(Burst packets, Side side, bool from_port) {
+  prefetch_headers(packets, side);
+  size_t kept = 0;
+  for (rte_mbuf* packet : packets) {
+    if (!context_.fabric.pool.is_workable(packet)) packet = make_workable(packet, side);
+    if (packet != nullptr && inspect(packet, side, from_port) == Verdict::kForTunnel) {
+      packets[kept++] = packet;
+    }
+  }
+  if (side == Side::kPlain) {
+    outbound_.admit(packets.first(kept));
+  } else {
+    inbound_.admit(packets.first(kept));
+  }
+}
+
+rte_mbuf* Lane::make_workable(rte_mbuf* packet, Side side) {
+  const PacketPool& pool = context_.fabric.pool;
+  const bool fits = packet->pkt_len <= pool.frame_room();
+  rte_mbuf* copy = fits ? pool.copy(packet) : nullptr;
+  if (copy == nullptr) context_.ledger.count_drops(side, fits ? Drop::kNoBuffer : Drop::kTooBig, 1);
+  rte_pktmbuf_free(packet);
+  return copy;
+}
+
+inline Lane::Verdict Lane::inspect(rte_mbuf* packet, Side side, bool from_port) {
+  const auto drop = [&](Drop reason) {
+    context_.ledger.drop(packet, side, reason);
+    return Verdict::kTaken;
+  };
+  const Interface& interface = context_.interface(side);
+  const Bytes frame = frame_of(packet);
+  if (frame.size() < ethernet::kHeaderBytes) return drop(Drop::kMalformed);
+  // A tagged frame belongs to another network, even if the driver took the tag off.
+  const bool tagged =
+      (packet->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) != 0 && (packet->vlan_tci & 0xfff) != 0;
+  const uint16_t type = tagged ? RTE_ETHER_TYPE_VLAN : ethernet::type(frame);
+  if (type == ethernet::kTypeArp) {
+    responder_.take_arp(packet, side, from_port);
+    return Verdict::kTaken;
+  }
+  if (!ethernet::is_addressed_to(frame, interface.port.mac())) return drop(Drop::kNotForUs);
+  if (type != ethernet::kTypeIpv4) return drop(Drop::kUnsupportedProtocol);
+  const auto ip = Ipv4Packet::parse(frame.subspan(ethernet::kHeaderBytes));
+  if (!ip) return drop(Drop::kMalformed);
+  set_ip(packet, ip->bytes());
+
+  if (!interface.owns(ip->destination())) {
+    return side == Side::kPlain ? Verdict::kForTunnel : drop(Drop::kNoTunnel);
+  }
+  if (side == Side::kCipher && ip->protocol() == protocol::kEsp) return Verdict::kForTunnel;
+  responder_.take_own(packet, Responder::link(side));
+  return Verdict::kTaken;
+}
+
+void Lane::finish(const Scheduler::Finished& batch) {
+  const size_t count = batch.jobs.size();
+  if (batch.failed) {
+    // The buffers are not freed: the engine may still write to them.
+    for (const Job& job : batch.jobs) {
+      const Side from = job.operation == Operation::kSeal ? Side::kPlain : Side::kCipher;
+      context_.ledger.count_drops(from, Drop::kEngineFailure, 1);
+    }
+    return;
+  }
+  context_.ledger.engine_packets.add(count);
+  prefetch_to_write(batch.results.data(), batch.results.size_bytes());
+  for (size_t i = 0; i < std::min(kPrefetchDistance, count); ++i)
+    prefetch_inner_header(batch.jobs[i]);
+  for (size_t i = 0; i < count; ++i) {
+    if (i + kPrefetchDistance < count) prefetch_inner_header(batch.jobs[i + kPrefetchDistance]);
+    if (batch.jobs[i].operation == Operation::kSeal) {
+      outbound_.finish(batch.tickets[i], batch.jobs[i], batch.results[i]);
+    } else {
+      inbound_.finish(batch.tickets[i], batch.jobs[i], batch.results[i]);
+    }
+  }
+}
+
+void Lane::keep_house() {
+  next_housekeeping_ = context_.now + kHousekeepingInterval;
+  for (const Side side : kSides) context_.egress[side].tick(context_.now);
+  inbound_.expire_fragments(context_.now);
+}
+
+bool Lane::has_work_in_flight() const {
+  const auto busy = [this](Side side) {
+    return !context_.handover[side].empty() || !context_.egress[side].transmitter().empty();
+  };
+  return !context_.scheduler.empty() || busy(Side::kPlain) || busy(Side::kCipher);
+}
+
+void Lane::abandon() {
+  std::array<rte_mbuf*, limits::kBurst> room;
+  for (const Side side : kSides) {
+    while (!context_.handover[side].empty()) {
+      context_.ledger.drop(context_.handover[side].take(room), side, Drop::kShutdown);
+    }
+    context_.egress[side].neighbours().drop_held(Drop::kShutdown);
+    context_.egress[side].transmitter().drop_all(Drop::kShutdown);
+  }
+  inbound_.expire_fragments(context_.now + 2 * limits::kReassemblyTime);
+}
+
+size_t Lane::buffers_needed(const SchedulerSettings& scheduler) {
+  const size_t for_each_side = limits::kInboxPackets + limits::kBacklogPause + limits::kHeldPackets;
+  return scheduler.depth * scheduler.batch_packets + 2 * for_each_side + limits::kHeldFragments +
+         PacketPool::kCachePerThread;
+}
+
+}  // namespace warpseal

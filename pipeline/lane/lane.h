@@ -1,0 +1,50 @@
+#pragma once
+
+#include "pipeline/lane/inbound.h"
+#include "pipeline/lane/outbound.h"
+
+namespace warpseal {
+
+// One core's share of the gateway: its queues, its batches and its SAs. One thread at a time calls
+// it, and it never blocks, allocates or logs. Any thread may read its counters.
+class alignas(64) Lane {
+ public:
+  Lane(const Fabric& fabric, size_t index);
+
+  // One round of work. Says whether there was any.
+  bool step(Instant now);
+
+  // Whether packets are with the engine or on their way to another lane or a port.
+  bool has_work_in_flight() const;
+
+  // To stop: stop_receiving(), step() every lane until none has work in flight, then abandon().
+  void stop_receiving() { receive_queues_ = {}; }
+  void abandon();
+
+  const Ledger& ledger() const { return context_.ledger; }
+  const SchedulerCounters& scheduler_counters() const { return context_.scheduler.counters(); }
+
+  // The most buffers that one lane keeps from the pool.
+  static size_t buffers_needed(const SchedulerSettings& scheduler);
+
+ private:
+  enum class Verdict : uint8_t { kTaken, kForTunnel };
+
+  bool take_in(Side side);
+  void sort(Burst packets, Side side, bool from_port);
+  rte_mbuf* make_workable(rte_mbuf* packet, Side side);
+  Verdict inspect(rte_mbuf* packet, Side side, bool from_port);
+  void finish(const Scheduler::Finished& batch);
+  void keep_house();
+
+  LaneContext context_;
+  Responder responder_;
+  Outbound outbound_;
+  Inbound inbound_;
+  BySide<std::vector<uint16_t>> receive_queues_;
+  Side first_side_ = Side::kPlain;
+  BySide<size_t> next_source_{};
+  Instant next_housekeeping_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,60 @@
+#include "pipeline/lane/lane_thread.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <future>
+
+#include "common/cores.h"
+#include "pipeline/port/eal.h"
+
+namespace warpseal {
+namespace {
+
+// Long enough to cover the gaps in a busy stream, and a batch's time on the GPU.
+constexpr std::chrono::microseconds kPollWhenIdle{30};
+constexpr std::chrono::microseconds kPollWhenWaiting{500};
+constexpr unsigned long kTimerSlackNanoseconds = 1000;
+
+void run(Lane& lane, Duration most_sleep, const std::stop_token& stop) {
+  Instant last_work = Clock::now();
+  while (!stop.stop_requested()) {
+    const Instant now = Clock::now();
+    if (lane.step(now)) {
+      last_work = now;
+      continue;
+    }
+    const Duration idle = now - last_work;
+    if (most_sleep == Duration::zero() || idle < kPollWhenIdle) continue;
+    if (idle < kPollWhenWaiting && lane.has_work_in_flight()) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min(idle / 2, most_sleep));
+    }
+  }
+}
+
+}  // namespace
+
+LaneThread::LaneThread(Lane& lane, size_t index, std::optional<unsigned> core,
+                       Duration most_sleep) {
+  std::promise<void> placed;
+  std::future<void> outcome = placed.get_future();
+  thread_ = std::jthread([&lane, index, core, most_sleep,
+                          placed = std::move(placed)](const std::stop_token& stop) mutable {
+    std::optional<DpdkThread> registration;
+    try {
+      if (core) run_on_cores({&*core, 1});
+      registration.emplace();
+    } catch (...) {
+      return placed.set_exception(std::current_exception());
+    }
+    pthread_setname_np(pthread_self(), fmt::format("lane-{}", index).c_str());
+    prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
+    placed.set_value();
+    run(lane, most_sleep, stop);
+  });
+  outcome.get();
+}
+
+}  // namespace warpseal

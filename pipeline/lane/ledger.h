@@ -1,0 +1,38 @@
+#pragma once
+
+#include "common/counter.h"
+#include "pipeline/lane/drop_reason.h"
+#include "pipeline/lane/side.h"
+#include "pipeline/port/packet.h"
+
+namespace warpseal {
+
+// Where a lane's packets came from and went. Summed over all lanes,
+//   received + generated = sent + delivered locally + dropped + in flight.
+struct Ledger {
+  struct Accounts {
+    Counter received;
+    Counter generated;
+    Counter sent;
+    Counter delivered_locally;
+    std::array<Counter, kDropNames.size()> dropped;
+  };
+
+  // `from` is the side on which the packet arrived.
+  void count_drops(Side from, Drop reason, size_t packets) {
+    sides[from].dropped[static_cast<size_t>(reason)].add(packets);
+  }
+  void drop(rte_mbuf* packet, Side from, Drop reason) {
+    count_drops(from, reason, 1);
+    rte_pktmbuf_free(packet);
+  }
+  void drop(Burst packets, Side from, Drop reason) {
+    count_drops(from, reason, packets.size());
+    rte_pktmbuf_free_bulk(packets.data(), packets.size());
+  }
+
+  BySide<Accounts> sides;
+  Counter engine_packets;
+};
+
+}  // namespace warpseal

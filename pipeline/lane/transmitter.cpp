@@ -1,0 +1,43 @@
+#include "pipeline/lane/transmitter.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace warpseal {
+
+Transmitter::Transmitter(Port& port, Side side, size_t lane, size_t capacity, Ledger& ledger)
+    : port_(port), side_(side), lane_(lane), ledger_(ledger), backlog_(std::bit_ceil(capacity)) {}
+
+Burst Transmitter::oldest_run() {
+  const size_t first = head_ & (backlog_.size() - 1);
+  return {&backlog_[first], std::min({tail_ - head_, backlog_.size() - first, limits::kBurst})};
+}
+
+bool Transmitter::offer_backlog(Instant now) {
+  const size_t before = head_;
+  for (bool took_all = true; took_all && !empty();) {
+    const Burst run = oldest_run();
+    const size_t taken = port_.transmit(lane_, run);
+    head_ += taken;
+    took_all = taken == run.size();
+  }
+  if (head_ != before) {
+    ledger_.sides[side_].sent.add(head_ - before);
+    refused_since_.reset();
+    return true;
+  }
+  // A dead link must not pause the other port for ever.
+  if (!refused_since_) refused_since_ = now;
+  if (now - *refused_since_ >= limits::kTransmitStall) drop_all(Drop::kTransmitFull);
+  return false;
+}
+
+void Transmitter::drop_all(Drop reason) {
+  while (!empty()) {
+    const Burst run = oldest_run();
+    ledger_.drop(run, from(), reason);
+    head_ += run.size();
+  }
+}
+
+}  // namespace warpseal

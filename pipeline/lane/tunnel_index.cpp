@@ -1,0 +1,70 @@
+#include "pipeline/lane/tunnel_index.h"
+
+#include <array>
+
+#include "pipeline/port/word_hash.h"
+
+namespace warpseal {
+namespace {
+
+// The library demands a one-byte field first; the protocol serves, and every rule matches any.
+constexpr std::array<rte_acl_field_def, 3> kFields{{
+    {RTE_ACL_FIELD_TYPE_BITMASK, 1, 0, 0, 9},
+    {RTE_ACL_FIELD_TYPE_MASK, 4, 1, 1, 12},
+    {RTE_ACL_FIELD_TYPE_MASK, 4, 2, 2, 16},
+}};
+RTE_ACL_RULE_DEF(Rule, kFields.size());
+
+Rule make_rule(uint32_t tunnel, Prefix source, Prefix destination) {
+  Rule rule{};
+  rule.data = {1, static_cast<int32_t>(RTE_ACL_MAX_PRIORITY - tunnel), tunnel + 1};
+  rule.field[1].value.u32 = source.network().address.bits;
+  rule.field[1].mask_range.u32 = source.length;
+  rule.field[2].value.u32 = destination.network().address.bits;
+  rule.field[2].mask_range.u32 = destination.length;
+  return rule;
+}
+
+}  // namespace
+
+TunnelIndex::TunnelIndex(std::vector<TunnelSpec> specs) {
+  for (TunnelSpec& spec : specs) tunnels_.push_back(std::make_unique<Tunnel>(std::move(spec)));
+  index_selectors();
+  index_spis();
+}
+
+void TunnelIndex::index_selectors() {
+  std::vector<Rule> rules;
+  for (uint32_t i = 0; i < size(); ++i) {
+    const TunnelSpec& spec = tunnels_[i]->spec;
+    for (const Prefix source : spec.local_subnets) {
+      for (const Prefix destination : spec.remote_subnets) {
+        rules.push_back(make_rule(i, source, destination));
+      }
+    }
+  }
+  const std::string name = unique_dpdk_name("selectors");
+  const rte_acl_param parameters{name.c_str(), SOCKET_ID_ANY, sizeof(Rule),
+                                 static_cast<uint32_t>(rules.size())};
+  selectors_.reset(created_by_dpdk(rte_acl_create(&parameters), "the selector table"));
+  check_dpdk(rte_acl_add_rules(selectors_.get(), reinterpret_cast<rte_acl_rule*>(rules.data()),
+                               rules.size()),
+             "cannot add the tunnels' subnets");
+  rte_acl_config layout{};
+  layout.num_categories = 1;
+  layout.num_fields = kFields.size();
+  std::copy(kFields.begin(), kFields.end(), layout.defs);
+  check_dpdk(rte_acl_build(selectors_.get(), &layout), "cannot index the tunnels' subnets");
+}
+
+void TunnelIndex::index_spis() {
+  spis_ = make_word_hash(size());
+  tunnel_at_position_.resize(rte_hash_max_key_id(spis_.get()));
+  for (uint32_t i = 0; i < size(); ++i) {
+    const int32_t position = rte_hash_add_key(spis_.get(), &tunnels_[i]->spec.inbound.spi);
+    check_dpdk(position, "cannot index the inbound SPIs");
+    tunnel_at_position_.at(position) = i;
+  }
+}
+
+}  // namespace warpseal

@@ -1,0 +1,93 @@
+// IPv4 packets (RFC 791), read and changed in place.
+#pragma once
+
+#include <optional>
+
+#include "common/address.h"
+#include "pipeline/net/checksum.h"
+
+namespace warpseal {
+
+namespace protocol {
+inline constexpr uint8_t kIcmp = 1;
+inline constexpr uint8_t kIpv4 = 4;
+inline constexpr uint8_t kUdp = 17;
+inline constexpr uint8_t kEsp = 50;
+inline constexpr uint8_t kNoNextHeader = 59;
+}  // namespace protocol
+
+struct Ipv4Header {
+  static constexpr size_t kBytes = 20;
+  static constexpr uint8_t kDefaultTtl = 64;
+
+  Ipv4 source;
+  Ipv4 destination;
+  uint8_t protocol = 0;
+  uint16_t total_length = 0;
+  uint16_t id = 0;
+  uint8_t tos = 0;
+  bool dont_fragment = false;
+
+  void write(uint8_t* to) const {
+    const uint32_t first = 0x45000000U | uint32_t{tos} << 16 | total_length;
+    const uint32_t second = uint32_t{id} << 16 | (dont_fragment ? 0x4000U : 0U);
+    const uint32_t third = uint32_t{kDefaultTtl} << 24 | uint32_t{protocol} << 16;
+    store_be32(to, first);
+    store_be32(to + 4, second);
+    store_be32(to + 8, third | fold_checksum(uint64_t{first} + second + third + source.bits +
+                                             destination.bits));
+    store_be32(to + 12, source.bits);
+    store_be32(to + 16, destination.bits);
+  }
+};
+
+class Ipv4Packet {
+ public:
+  // The checks of RFC 1812 section 5.2.2. Bytes past the total length are not part of the packet:
+  // they are Ethernet padding, or ESP's padding for traffic flow confidentiality.
+  static std::optional<Ipv4Packet> parse(Bytes data) {
+    if (data.size() < Ipv4Header::kBytes || data[0] >> 4 != 4) return std::nullopt;
+    const size_t header = header_length(data);
+    const size_t total = load_be16(&data[2]);
+    if (header < Ipv4Header::kBytes || total < header || total > data.size()) return std::nullopt;
+    if (checksum(data.first(header)) != 0) return std::nullopt;
+    return Ipv4Packet(data.first(total));
+  }
+
+  // For bytes that are known to be one whole packet.
+  explicit Ipv4Packet(Bytes bytes) : bytes_(bytes) {}
+
+  Bytes bytes() const { return bytes_; }
+  size_t size() const { return bytes_.size(); }
+  Bytes header() const { return bytes_.first(header_length(bytes_)); }
+  Bytes payload() const { return bytes_.subspan(header_length(bytes_)); }
+
+  uint8_t tos() const { return bytes_[1]; }
+  uint16_t id() const { return load_be16(&bytes_[4]); }
+  bool dont_fragment() const { return (bytes_[6] & 0x40) != 0; }
+  bool is_fragment() const { return (load_be16(&bytes_[6]) & 0x3fff) != 0; }
+  bool is_later_fragment() const { return (load_be16(&bytes_[6]) & 0x1fff) != 0; }
+  uint8_t ttl() const { return bytes_[8]; }
+  uint8_t protocol() const { return bytes_[9]; }
+  Ipv4 source() const { return {load_be32(&bytes_[12])}; }
+  Ipv4 destination() const { return {load_be32(&bytes_[16])}; }
+
+  void set_tos(uint8_t value) const { replace_word(0, bytes_[0] << 8 | value); }
+  void decrement_ttl() const { replace_word(8, load_be16(&bytes_[8]) - 0x100); }
+  void recompute_checksum() const {
+    store_be16(&bytes_[10], 0);
+    store_be16(&bytes_[10], checksum(header()));
+  }
+
+ private:
+  static size_t header_length(ConstBytes data) { return size_t{4} * (data[0] & 15); }
+
+  void replace_word(size_t at, uint16_t word) const {
+    store_be16(&bytes_[10], updated_checksum(load_be16(&bytes_[10]), load_be16(&bytes_[at]), word));
+    store_be16(&bytes_[at], word);
+  }
+
+  Bytes bytes_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,60 @@
+#include "pipeline/port/packet_pool.h"
+
+#include <rte_eal.h>
+
+#include "common/limits.h"
+#include "pipeline/engine/job.h"
+
+namespace warpseal {
+namespace {
+
+// The mempool's header, the mbuf and this much private space fill whole lines before the buffer.
+constexpr size_t kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
+constexpr size_t kBeforeBuffer = round_up(kObjectHeaderBytes + sizeof(rte_mbuf), kJobLineBytes);
+constexpr size_t kPrivateBytes = kBeforeBuffer - kObjectHeaderBytes - sizeof(rte_mbuf);
+static_assert(RTE_PKTMBUF_HEADROOM % kJobLineBytes == 0);
+
+// The margin holds a full-size inner packet with IP options and the most padding that ESP allows.
+// Some NICs count buffers in KiB.
+constexpr size_t frame_room_for(size_t mtu) {
+  return round_up(mtu + 512, 1024);
+}
+static_assert(frame_room_for(limits::kMostMtu) <= kMostJobBytes);
+
+size_t stride_for(size_t frame_room) {
+  return kBeforeBuffer + RTE_PKTMBUF_HEADROOM + frame_room;
+}
+
+size_t memory_for(size_t packets, size_t frame_room) {
+  const size_t per_page = kHugePageBytes / stride_for(frame_room);
+  return round_up(packets, per_page) / per_page * kHugePageBytes;
+}
+
+}  // namespace
+
+PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket)
+    : frame_room_(frame_room_for(mtu)), memory_(memory_for(packets, frame_room_), socket) {
+  // With virtual IO addresses the memory is contiguous, and a buffer may straddle pages.
+  const unsigned flags = RTE_MEMPOOL_F_NO_SPREAD |
+                         (rte_eal_iova_mode() == RTE_IOVA_VA ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0);
+  pool_.reset(created_by_dpdk(
+      rte_mempool_create_empty(
+          unique_dpdk_name("pool").c_str(), packets, stride_for(frame_room_) - kObjectHeaderBytes,
+          kCachePerThread * 2 / 3, sizeof(rte_pktmbuf_pool_private), socket, flags),
+      "the packet pool"));
+  // Last in, first out: the buffers in use stay few, and so stay in the caches and the GPU's TLB.
+  check_dpdk(rte_mempool_set_ops_byname(get(), "stack", nullptr), "cannot set up the packet pool");
+  rte_pktmbuf_pool_private layout{};
+  layout.mbuf_data_room_size = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + frame_room_);
+  layout.mbuf_priv_size = kPrivateBytes;
+  rte_pktmbuf_pool_init(get(), &layout);
+  check_dpdk(rte_mempool_populate_virt(get(), reinterpret_cast<char*>(memory().data()),
+                                       memory().size(), kHugePageBytes, nullptr, nullptr),
+             "cannot fill the packet pool");
+  if (get()->header_size != kObjectHeaderBytes || get()->trailer_size != 0) {
+    throw std::runtime_error("this DPDK was built with mempool debugging, which misaligns packets");
+  }
+  rte_mempool_obj_iter(get(), rte_pktmbuf_init, nullptr);
+}
+
+}  // namespace warpseal

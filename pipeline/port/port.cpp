@@ -1,0 +1,107 @@
+#include "pipeline/port/port.h"
+
+#include <rte_dev.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace warpseal {
+namespace {
+
+// Some drivers name a port differently from its device, so look for both.
+uint16_t find_port(const std::string& name) {
+  uint16_t id = 0;
+  if (rte_eth_dev_get_port_by_name(name.c_str(), &id) == 0) return id;
+  RTE_ETH_FOREACH_DEV(id) {
+    rte_eth_dev_info info{};
+    if (rte_eth_dev_info_get(id, &info) == 0 && info.device != nullptr &&
+        name == rte_dev_name(info.device)) {
+      return id;
+    }
+  }
+  throw std::runtime_error(fmt::format(
+      "DPDK found no port {}; bind a NIC to vfio-pci (dpdk-devbind.py) and install its driver, or "
+      "check a virtual device's arguments",
+      printable(name)));
+}
+
+// These get their queues from the device's arguments, and receive on all of them, polled or not.
+bool has_fixed_queues(std::string_view driver) {
+  return driver == "net_af_packet" || driver == "net_af_xdp" || driver == "net_pcap";
+}
+
+}  // namespace
+
+Port::Port(const PortSettings& settings, size_t lanes)
+    : name_(settings.device.substr(0, settings.device.find(','))),
+      id_(find_port(name_)),
+      mtu_(settings.mtu),
+      receive_descriptors_(limits::kDescriptors),
+      transmit_descriptors_(limits::kDescriptors) {
+  check(rte_eth_dev_info_get(id_, &device_), "cannot read its properties");
+  const size_t wanted = settings.queues.value_or(lanes);
+  receive_queues_ = has_fixed_queues(device_.driver_name)
+                        ? device_.max_rx_queues
+                        : std::min<size_t>(wanted, device_.max_rx_queues);
+  transmit_queues_ = std::min<size_t>(wanted, device_.max_tx_queues);
+  if (receive_queues_ == 0 || transmit_queues_ == 0) {
+    check(-ENOTSUP, "it must both receive and transmit");
+  }
+  if (transmit_queues_ < lanes) turns_ = std::vector<Turn>(transmit_queues_);
+
+  rte_eth_conf conf{};
+  conf.rxmode.mtu = mtu_;
+  const uint64_t hashed = device_.flow_type_rss_offloads &
+                          (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_ESP);
+  if (receive_queues_ > 1 && hashed != 0) {
+    conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    conf.rx_adv_conf.rss_conf.rss_hf = hashed;
+  }
+  check(rte_eth_dev_configure(id_, receive_queues_, transmit_queues_, &conf),
+        fmt::format("cannot set {} queues and MTU {}", receive_queues_, mtu_));
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors_, &transmit_descriptors_),
+        "cannot size its rings");
+  rte_ether_addr address{};
+  check(rte_eth_macaddr_get(id_, &address), "cannot read its MAC address");
+  mac_ = load_native<Mac>(address.addr_bytes);
+}
+
+Port::~Port() {
+  if (rte_eth_dev_stop(id_) == 0) rte_eth_dev_close(id_);
+}
+
+void Port::start(const PacketPool& pool) {
+  const auto node = static_cast<unsigned>(socket());
+  for (uint16_t queue = 0; queue < receive_queues_; ++queue) {
+    check(rte_eth_rx_queue_setup(id_, queue, receive_descriptors_, node, nullptr, pool.get()),
+          "cannot set up a receive queue");
+  }
+  for (uint16_t queue = 0; queue < transmit_queues_; ++queue) {
+    check(rte_eth_tx_queue_setup(id_, queue, transmit_descriptors_, node, nullptr),
+          "cannot set up a transmit queue");
+  }
+  check(rte_eth_dev_start(id_), "cannot start");
+}
+
+size_t Port::buffers_needed() const {
+  return size_t{receive_queues_} * receive_descriptors_ +
+         size_t{transmit_queues_} * transmit_descriptors_;
+}
+
+std::string Port::description() const {
+  return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues", printable(name_),
+                     device_.driver_name, to_string(mac_), mtu_, receive_queues_, transmit_queues_);
+}
+
+uint64_t Port::missed() const {
+  rte_eth_stats stats{};
+  return rte_eth_stats_get(id_, &stats) == 0 ? stats.imissed : 0;
+}
+
+void Port::check(int status, std::string_view action) const {
+  check_dpdk(status, fmt::format("port {}: {}", printable(name_), action));
+}
+
+}  // namespace warpseal

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <rte_hash.h>
+#include <rte_hash_crc.h>
+
+#include <algorithm>
+
+#include "pipeline/port/dpdk.h"
+
+namespace warpseal {
+
+// Maps up to `capacity` 32-bit keys to positions below max(capacity, 8).
+inline DpdkPointer<rte_hash, rte_hash_free> make_word_hash(size_t capacity) {
+  const std::string name = unique_dpdk_name("hash");
+  rte_hash_parameters parameters{};
+  parameters.name = name.c_str();
+  parameters.entries = std::max<size_t>(capacity, 8);
+  parameters.key_len = sizeof(uint32_t);
+  parameters.hash_func = rte_hash_crc;
+  parameters.socket_id = SOCKET_ID_ANY;
+  parameters.extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE;  // collisions never refuse a key
+  return DpdkPointer<rte_hash, rte_hash_free>(
+      created_by_dpdk(rte_hash_create(&parameters), "a hash table"));
+}
+
+}  // namespace warpseal
