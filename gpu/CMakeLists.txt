@@ -1,0 +1,7 @@
+if(WARPSEAL_HAVE_CUDA)
+  add_library(warpseal_gpu gpu_engine.cpp gcm_kernel.cu)
+  target_link_libraries(warpseal_gpu PUBLIC cudart)
+else()
+  add_library(warpseal_gpu no_gpu_engine.cpp)
+endif()
+target_link_libraries(warpseal_gpu PUBLIC warpseal_cipher warpseal_common)

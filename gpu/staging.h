@@ -1,0 +1,123 @@
+// Moves a packet between host memory and a warp's stage in shared memory. PCIe is fastest with
+// whole aligned lines, so the packet keeps its offset within its first line, and the cipher deals
+// with the misalignment in the stage, where that is cheap.
+//
+// Code here and in gcm_packet.h is written against a `Warp`, so that it also runs on the host:
+//   warp.each(f)     calls f(lane) for all 32 lanes, then makes their writes visible to each other
+//   warp.xor_all(f)  the same, and gives every lane the XOR of the Blocks that f returned
+#pragma once
+
+#include <cstddef>
+
+#include "cipher/portable.h"
+#include "pipeline/engine/job.h"
+
+namespace warpseal::gpu {
+
+inline constexpr uint32_t kWarpLanes = 32;
+inline constexpr uint32_t kBlockBytes = sizeof(Block);
+#ifndef XG
+#define XG 64
+#endif
+inline constexpr uint32_t kHostLineBytes = XG;
+
+// The stage that a job of `length` bytes needs, whatever its offset, trailer and ICV.
+WARPSEAL_PORTABLE constexpr uint32_t stage_bytes_for(uint32_t length) {
+  constexpr uint32_t kLine = kJobLineBytes;
+  return (kLine + length + 2 * kBlockBytes + kLine - 1) / kLine * kLine;
+}
+
+class StagedPacket {
+ public:
+  WARPSEAL_PORTABLE StagedPacket(uint8_t* payload, Block* stage)
+      : offset_(reinterpret_cast<uintptr_t>(payload) % kJobLineBytes),
+        host_(reinterpret_cast<Block*>(payload - offset_)),
+        stage_(stage) {}
+
+  WARPSEAL_PORTABLE uint8_t* payload() const {
+    return reinterpret_cast<uint8_t*>(stage_) + offset_;
+  }
+
+  // A lane asks for several blocks before it waits for one, so that a full-size packet costs one
+  // round trip over the link.
+  template <class Warp>
+  WARPSEAL_PORTABLE void fetch(const Warp& warp, uint32_t length) const {
+    constexpr uint32_t kAtOnce = 4;
+    const uint32_t blocks = blocks_covering(length);
+    warp.each([&](uint32_t lane) {
+      for (uint32_t first = lane; first < blocks; first += kAtOnce * kWarpLanes) {
+        std::array<Block, kAtOnce> fetched{};
+        WARPSEAL_UNROLL
+        for (uint32_t i = 0; i < kAtOnce; ++i) {
+          if (const uint32_t at = first + i * kWarpLanes; at < blocks) fetched[i] = host_[at];
+        }
+        WARPSEAL_UNROLL
+        for (uint32_t i = 0; i < kAtOnce; ++i) {
+          if (const uint32_t at = first + i * kWarpLanes; at < blocks) stage_[at] = fetched[i];
+        }
+      }
+    });
+  }
+
+  // `length` is at most what was fetched.
+  template <class Warp>
+  WARPSEAL_PORTABLE void write_back(const Warp& warp, uint32_t length) const {
+    const uint32_t blocks = blocks_covering(length);
+    warp.each([&](uint32_t lane) {
+      for (uint32_t at = lane; at < blocks; at += kWarpLanes) host_[at] = stage_[at];
+    });
+  }
+
+ private:
+  WARPSEAL_PORTABLE uint32_t blocks_covering(uint32_t length) const {
+    const uint32_t lines = (offset_ + length + kHostLineBytes - 1) / kHostLineBytes;
+    return lines * (kHostLineBytes / kBlockBytes);
+  }
+
+  uint32_t offset_;
+  Block* host_;
+  Block* stage_;
+};
+
+// A block of the stage at any alignment, as little-endian words. These touch no byte outside the
+// block, since a neighbouring lane owns it. Behind an Ethernet header the address is always even.
+WARPSEAL_PORTABLE Block load_block(const uint8_t* from) {
+  Block block{};
+  if (reinterpret_cast<uintptr_t>(from) % 2 == 0) {
+    const auto* halves = reinterpret_cast<const uint16_t*>(from);
+    WARPSEAL_UNROLL
+    for (uint32_t i = 0; i < 8; ++i) block[i / 2] |= uint32_t{halves[i]} << (i % 2 * 16);
+  } else {
+    WARPSEAL_UNROLL
+    for (uint32_t i = 0; i < 16; ++i) block[i / 4] |= uint32_t{from[i]} << (i % 4 * 8);
+  }
+  return block;
+}
+
+WARPSEAL_PORTABLE void store_block(uint8_t* to, const Block& block) {
+  if (reinterpret_cast<uintptr_t>(to) % 2 == 0) {
+    auto* halves = reinterpret_cast<uint16_t*>(to);
+    WARPSEAL_UNROLL
+    for (uint32_t i = 0; i < 8; ++i)
+      halves[i] = static_cast<uint16_t>(block[i / 2] >> (i % 2 * 16));
+  } else {
+    WARPSEAL_UNROLL
+    for (uint32_t i = 0; i < 16; ++i) to[i] = static_cast<uint8_t>(byte_of(block[i / 4], i % 4));
+  }
+}
+
+// `block` with all but its first `bytes` bytes cleared.
+WARPSEAL_PORTABLE Block first_bytes(Block block, uint32_t bytes) {
+  if (bytes >= kBlockBytes) return block;
+  WARPSEAL_UNROLL
+  for (uint32_t i = 0; i < 4; ++i) {
+    if (bytes <= 4 * i) {
+      block[i] = 0;
+    } else if (bytes < 4 * i + 4) {
+      block[i] &= (1U << (8 * (bytes - 4 * i))) - 1;
+    }
+  }
+  return block;
+}
+
+}  // namespace warpseal::gpu
