@@ -1,0 +1,119 @@
+#include "daemon/gateway.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "pipeline/esp/tunnel_mode.h"
+
+namespace warpseal {
+namespace {
+
+Port open_port(const PortConfig& port, size_t lanes) {
+  return {{port.device, port.mtu, port.queues}, lanes};
+}
+
+Interface make_interface(Port& port, const PortConfig& config) {
+  return {port, config.addresses, config.neighbours, RouteTable(config.routes)};
+}
+
+// Tunnels are dealt to the lanes in turn, inbound SAs from the last lane down, so that even one
+// tunnel can use two lanes.
+std::vector<TunnelSpec> make_specs(const Config& config) {
+  std::vector<TunnelSpec> specs;
+  const auto lanes = static_cast<uint32_t>(config.lanes());
+  for (uint32_t i = 0; i < config.tunnels.size(); ++i) {
+    const TunnelConfig& tunnel = config.tunnels[i];
+    specs.push_back(
+        {.name = tunnel.name,
+         .local = tunnel.local,
+         .remote = tunnel.remote,
+         .local_subnets = tunnel.local_subnets,
+         .remote_subnets = tunnel.remote_subnets,
+         .suite = tunnel.suite,
+         .esn = tunnel.esn,
+         .replay_window = tunnel.replay_window,
+         .inner_mtu = esp::inner_mtu(*tunnel.suite, config.cipher.mtu),
+         .outbound = {Spi{tunnel.outbound.spi}, KeySlot{2 * i}, i % lanes},
+         .inbound = {Spi{tunnel.inbound.spi}, KeySlot{2 * i + 1}, lanes - 1 - i % lanes}});
+  }
+  return specs;
+}
+
+std::vector<TunnelKeys> keys_for(const TunnelIndex& tunnels, const Config& config) {
+  std::vector<TunnelKeys> keys;
+  for (size_t i = 0; i < tunnels.size(); ++i) {
+    keys.push_back({&tunnels[i], config.tunnels[i].outbound.key, config.tunnels[i].inbound.key});
+  }
+  return keys;
+}
+
+}  // namespace
+
+Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t spare_buffers)
+    : engine_(engine),
+      dpdk_(config.dpdk),
+      ports_{open_port(config.plain, config.lanes()), open_port(config.cipher, config.lanes())},
+      interfaces_{make_interface(ports_.plain, config.plain),
+                  make_interface(ports_.cipher, config.cipher)},
+      tunnels_(make_specs(config)),
+      inboxes_(config.lanes()),
+      supervisor_(engine, keys_for(tunnels_, config), config.state_dir, config.key_workers, clock) {
+  const SchedulerSettings scheduler{
+      config.scheduler.depth, config.scheduler.batch_packets.value_or(engine.preferred_batch()),
+      config.scheduler.batch_bytes, config.scheduler.flush_time};
+  pool_.emplace(ports_.plain.buffers_needed() + ports_.cipher.buffers_needed() +
+                    config.lanes() * Lane::buffers_needed(scheduler) + spare_buffers,
+                std::max(config.plain.mtu, config.cipher.mtu), ports_.cipher.socket());
+  attachment_ = engine.attach(pool_->memory());
+
+  const Fabric fabric{
+      *pool_, {&interfaces_.plain, &interfaces_.cipher}, tunnels_, inboxes_, engine, scheduler};
+  for (size_t i = 0; i < config.lanes(); ++i) lanes_.push_back(std::make_unique<Lane>(fabric, i));
+  for (const Side side : kSides) {
+    ports_[side].start(*pool_);
+    spdlog::info("{} port: {}", name_of(side), ports_[side].description());
+  }
+}
+
+Gateway::~Gateway() {
+  try {
+    stop();
+  } catch (const std::exception& error) {
+    spdlog::error("while stopping: {}", error.what());
+  }
+}
+
+void Gateway::start_lanes() {
+  for (size_t i = 0; i < lanes_.size(); ++i) {
+    const auto core = dpdk_.cores.empty() ? std::nullopt : std::optional(dpdk_.cores[i]);
+    threads_.emplace_back(*lanes_[i], i, core, dpdk_.idle_sleep);
+  }
+}
+
+void Gateway::stop() {
+  if (std::exchange(stopped_, true)) return;
+  for (LaneThread& thread : threads_) thread.request_stop();
+  threads_.clear();
+  drain();
+  supervisor_.finish();
+}
+
+// On this one thread, so that no lane can hand a packet to one that has already finished.
+void Gateway::drain() {
+  for (const auto& lane : lanes_) lane->stop_receiving();
+  const auto in_flight = [](const auto& lane) { return lane->has_work_in_flight(); };
+  const Instant deadline = Clock::now() + limits::kDrainTime;
+  while (std::any_of(lanes_.begin(), lanes_.end(), in_flight) && Clock::now() < deadline) {
+    for (const auto& lane : lanes_) lane->step(Clock::now());
+  }
+  for (const auto& lane : lanes_) lane->abandon();
+}
+
+bool Gateway::engine_has_failed() const {
+  return std::any_of(lanes_.begin(), lanes_.end(), [](const auto& lane) {
+    return lane->scheduler_counters().failed_batches.value() != 0;
+  });
+}
+
+}  // namespace warpseal

@@ -1,0 +1,172 @@
+#include "daemon/metrics.h"
+
+#include <deque>
+#include <limits>
+
+namespace warpseal {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+// A deque, so that a family stays where it is while others are added.
+using Page = std::deque<MetricFamily>;
+
+MetricFamily& family(Page& page, MetricType type, const std::string& name, std::string help) {
+  return page.emplace_back(MetricFamily{"warpseal_" + name, std::move(help), type, {}});
+}
+
+MetricFamily& counter(Page& page, const std::string& name, std::string help) {
+  return family(page, MetricType::Counter, name + "_total", std::move(help));
+}
+
+MetricFamily& gauge(Page& page, const std::string& name, std::string help) {
+  return family(page, MetricType::Gauge, name, std::move(help));
+}
+
+template <class Number>
+void add(MetricFamily& to, Labels labels, Number value) {
+  ClientMetric& metric = to.metric.emplace_back();
+  metric.label = std::move(labels);
+  metric.counter.value = metric.gauge.value = static_cast<double>(value);
+}
+
+ClientMetric::Label label(const char* name, std::string_view value) {
+  return {name, std::string(value)};
+}
+
+template <class Pick>
+uint64_t over_lanes(const Gateway& gateway, const Pick& pick) {
+  uint64_t sum = 0;
+  for (const auto& lane : gateway.lanes()) sum += pick(*lane).value();
+  return sum;
+}
+
+const Traffic& traffic_from(const Tunnel& tunnel, Side side) {
+  return side == Side::kPlain ? tunnel.encrypted : tunnel.decrypted;
+}
+
+void collect_tunnels(const Gateway& gateway, Page& page) {
+  auto& up =
+      gauge(page, "tunnel_up", "1 if the tunnel has keys and sequence numbers to send with.");
+  auto& packets = counter(page, "tunnel_packets", "Packets encrypted, or decrypted and accepted.");
+  auto& bytes =
+      counter(page, "tunnel_bytes", "Inner IP bytes encrypted, or decrypted and accepted.");
+  for (size_t i = 0; i < gateway.tunnels().size(); ++i) {
+    const Tunnel& tunnel = gateway.tunnels()[i];
+    const auto name = label("tunnel", tunnel.spec.name);
+    add(up, {name}, tunnel.sequence.can_take() ? 1 : 0);
+    for (const Side side : kSides) {
+      const Labels labels{name, label("direction", direction_from(side))};
+      add(packets, labels, traffic_from(tunnel, side).packets.value());
+      add(bytes, labels, traffic_from(tunnel, side).bytes.value());
+    }
+  }
+}
+
+void collect_drops(const Gateway& gateway, Page& page) {
+  auto& drops = counter(page, "drops", "Packets dropped.");
+  for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
+    for (const Side side : kSides) {
+      add(drops, {label("reason", kDropNames[reason]), label("direction", direction_from(side))},
+          over_lanes(
+              gateway, [&](const Lane& lane) -> auto& {
+                return lane.ledger().sides[side].dropped[reason];
+              }));
+    }
+  }
+}
+
+void collect_ports(const Gateway& gateway, Page& page) {
+  const auto account = [&](const char* name, const char* help, Counter Ledger::Accounts::*member) {
+    auto& packets = counter(page, name, help);
+    for (const Side side : kSides) {
+      add(packets, {label("port", name_of(side))},
+          over_lanes(
+              gateway, [&](const Lane& lane) -> auto& {
+                return lane.ledger().sides[side].*member;
+              }));
+    }
+  };
+  account("port_received_packets", "Frames received.", &Ledger::Accounts::received);
+  account("port_sent_packets", "Frames that the port took.", &Ledger::Accounts::sent);
+  account("port_local_packets", "Packets that ended in the gateway: ARP, ping, joined fragments.",
+          &Ledger::Accounts::delivered_locally);
+  account("port_generated_packets", "Packets that began in the gateway: ARP and ICMP.",
+          &Ledger::Accounts::generated);
+  auto& missed = counter(page, "port_missed_packets", "Frames that found the receive queue full.");
+  for (const Side side : kSides)
+    add(missed, {label("port", name_of(side))}, gateway.port(side).missed());
+}
+
+template <class Histogram>
+void add_histogram(const Gateway& gateway, MetricFamily& to, Histogram SchedulerCounters::*member,
+                   double units_per_one) {
+  ClientMetric::Histogram& histogram = to.metric.emplace_back().histogram;
+  const auto of = [&](const Lane& lane) -> auto& {
+    return lane.scheduler_counters().*member;
+  };
+  for (size_t i = 0; i < Histogram::kBuckets; ++i) {
+    histogram.sample_count += over_lanes(
+        gateway, [&](const Lane& lane) -> auto& { return of(lane).counts[i]; });
+    histogram.bucket.push_back(
+        {histogram.sample_count, static_cast<double>(Histogram::upper_bound(i)) / units_per_one});
+  }
+  histogram.bucket.back().upper_bound = std::numeric_limits<double>::infinity();
+  const uint64_t sum = over_lanes(
+      gateway, [&](const Lane& lane) -> auto& { return of(lane).sum; });
+  histogram.sample_sum = static_cast<double>(sum) / units_per_one;
+}
+
+void collect_engine(const Gateway& gateway, Page& page) {
+  auto& packets = counter(page, "engine_packets", "Packets that each engine has worked on.");
+  const uint64_t done = over_lanes(
+      gateway, [](const Lane& lane) -> auto& { return lane.ledger().engine_packets; });
+  for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kGpu}) {
+    add(packets, {label("engine", name_of(kind))}, kind == gateway.engine().kind() ? done : 0);
+  }
+  add(gauge(page, "batches_in_flight", "Batches that the engine has, over all lanes."), {},
+      over_lanes(
+          gateway,
+          [](const Lane& lane) -> auto& { return lane.scheduler_counters().batches_in_flight; }));
+  add_histogram(gateway,
+                family(page, MetricType::Histogram, "batch_size_packets", "Packets in a batch."),
+                &SchedulerCounters::batch_packets, 1);
+  add_histogram(gateway,
+                family(page, MetricType::Histogram, "batch_duration_seconds",
+                       "Time from the start of a batch to its retirement."),
+                &SchedulerCounters::batch_nanoseconds, 1e9);
+}
+
+}  // namespace
+
+void Metrics::tick(Instant now) {
+  const double seconds = in_seconds(now - sampled_at_);
+  if (seconds < 1) return;
+  sampled_at_ = now;
+  for (const Side side : kSides) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < gateway_.tunnels().size(); ++i) {
+      bytes += traffic_from(gateway_.tunnels()[i], side).bytes.value();
+    }
+    gbps_[side] = static_cast<double>(bytes - sampled_bytes_[side]) * 8 / seconds / 1e9;
+    sampled_bytes_[side] = bytes;
+  }
+}
+
+std::vector<MetricFamily> Metrics::Collect() const {
+  Page page;
+  auto& throughput = gauge(page, "throughput_gbps", "Inner IP gigabits in the last second.");
+  for (const Side side : kSides) {
+    add(throughput, {label("direction", direction_from(side))}, gbps_[side].load());
+  }
+  collect_tunnels(gateway_, page);
+  collect_drops(gateway_, page);
+  collect_ports(gateway_, page);
+  collect_engine(gateway_, page);
+  return {std::make_move_iterator(page.begin()), std::make_move_iterator(page.end())};
+}
+
+}  // namespace warpseal

@@ -1,0 +1,16 @@
+// What a configuration asks of the process, before there is a gateway.
+#pragma once
+
+#include "config/config.h"
+#include "pipeline/engine/engine.h"
+#include "pipeline/port/eal.h"
+
+namespace warpseal {
+
+EalSettings eal_settings_for(const Config& config);
+
+// An engine that has passed its known-answer tests, with a slot for each SA. Logs which, and why
+// if "auto" did not get the GPU.
+std::unique_ptr<Engine> make_engine_for(const Config& config);
+
+}  // namespace warpseal
