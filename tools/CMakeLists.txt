@@ -1,0 +1,16 @@
+add_library(warpseal_reference testbed/reference_esp.cpp)
+target_link_libraries(warpseal_reference PUBLIC OpenSSL::Crypto)
+
+add_library(warpseal_testbed testbed/ring_port.cpp testbed/scratch_folder.cpp)
+target_link_libraries(warpseal_testbed PUBLIC warpseal_gateway warpseal_reference)
+
+add_executable(warpseal-bench
+  bench/core_plan.cpp bench/gateway_bench.cpp bench/main.cpp bench/report.cpp bench/sink.cpp bench/source.cpp
+  bench/workload.cpp)
+target_link_libraries(warpseal-bench PRIVATE warpseal_testbed CLI11::CLI11
+                      nlohmann_json::nlohmann_json)
+if(WARPSEAL_HAVE_CUDA)
+  target_sources(warpseal-bench PRIVATE bench/link_ceiling.cpp bench/rewrite_kernel.cu)
+else()
+  target_sources(warpseal-bench PRIVATE bench/no_link_ceiling.cpp)
+endif()

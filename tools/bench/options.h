@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "config/config.h"
+
+namespace warpseal::bench {
+
+struct GatewayOptions {
+  EngineChoice engine = EngineChoice::kAuto;
+  const Suite* suite = nullptr;
+  bool encrypt = true;
+  std::vector<uint16_t> sizes;  // inner IP lengths, used in turn
+  size_t tunnels = 1;
+  size_t lanes = 1;
+  std::optional<double> load;
+  double seconds = 1;
+  SchedulerConfig scheduler;
+};
+
+}  // namespace warpseal::bench

@@ -1,0 +1,84 @@
+#include "tools/bench/report.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+namespace warpseal::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kCaveat = "in-memory ports, no NIC";
+
+const char* direction_of(const GatewayOptions& options) {
+  return options.encrypt ? "encrypt" : "decrypt";
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+}  // namespace
+
+std::string as_text(const GatewayOptions& options, const GatewayReport& report) {
+  const bool mixed = options.sizes.size() > 1;
+  const std::string caveat = fmt::format("GPU share {:.0f}%; {}", 100 * report.gpu_share, kCaveat);
+  std::string text = fmt::format(
+      "{} {}, {}, tunnels {}, lanes {}, engine {} ({})\n", options.suite->name,
+      direction_of(options), mixed ? "IMIX" : fmt::format("{} B", options.sizes.front()),
+      options.tunnels, options.lanes, report.engine, report.engine_description);
+  text += fmt::format("  rate     {:.1f} Gbps, {:.2f} Mpps over {:.2f} s ({})\n", report.gbps,
+                      report.mpps, report.seconds, caveat);
+  if (const auto& ceiling = report.ceiling) {
+    text += fmt::format(
+        "  link     {:.0f}% of a ceiling of {:.1f} Gbps: copies {:.1f}, in place {:.1f} ({})\n",
+        100 * report.gbps / ceiling->best(), ceiling->best(), ceiling->copies, ceiling->in_place,
+        caveat);
+  }
+  const std::string load =
+      options.load && report.top_mpps
+          ? fmt::format("at {:g}% of {:.2f} Mpps", 100 * *options.load, *report.top_mpps)
+          : "with full queues";
+  text += fmt::format("  latency  p50 {:.1f} us, p99 {:.1f} us {} ({})\n", report.p50_us,
+                      report.p99_us, load, caveat);
+  text +=
+      fmt::format("  checks   {} packets: {} lost, {} reordered; OpenSSL verified {}, refused {}\n",
+                  report.packets, report.lost, report.reordered, report.verified, report.corrupt);
+  return text;
+}
+
+std::string as_json(const GatewayOptions& options, const GatewayReport& report) {
+  const auto& ceiling = report.ceiling;
+  const Json object{
+      {"engine", report.engine},
+      {"device", report.engine_description},
+      {"suite", options.suite->name},
+      {"direction", direction_of(options)},
+      {"size", options.sizes.size() > 1 ? Json("imix") : Json(options.sizes.front())},
+      {"tunnels", options.tunnels},
+      {"lanes", options.lanes},
+      {"load", or_null(options.load)},
+      {"ports", kCaveat},
+      {"gbps", report.gbps},
+      {"mpps", report.mpps},
+      {"top_mpps", report.top_mpps.value_or(report.mpps)},
+      {"link_ceiling_gbps", ceiling ? Json(ceiling->best()) : Json()},
+      {"link_copies_gbps", ceiling ? Json(ceiling->copies) : Json()},
+      {"link_in_place_gbps", ceiling ? Json(ceiling->in_place) : Json()},
+      {"gpu_share", report.gpu_share},
+      {"cores", report.cores},
+      {"p50_us", report.p50_us},
+      {"p99_us", report.p99_us},
+      {"seconds", report.seconds},
+      {"packets", report.packets},
+      {"lost", report.lost},
+      {"reordered", report.reordered},
+      {"verified", report.verified},
+      {"corrupt", report.corrupt},
+  };
+  return object.dump() + "\n";
+}
+
+}  // namespace warpseal::bench

@@ -1,0 +1,103 @@
+#include "tools/bench/sink.h"
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/prefetch.h"
+
+namespace warpseal::bench {
+namespace {
+
+// Primes, so that the samples fall on every place in a batch and every size in a mix.
+constexpr uint64_t kVerifyEvery = 1021;
+constexpr uint64_t kTimeEvery = 17;
+constexpr std::chrono::milliseconds kGiveUpAfter{500};
+
+}  // namespace
+
+void Tally::add(const Tally& other) {
+  packets += other.packets;
+  bytes += other.bytes;
+  reordered += other.reordered;
+  verified += other.verified;
+  corrupt += other.corrupt;
+  latencies_us.insert(latencies_us.end(), other.latencies_us.begin(), other.latencies_us.end());
+}
+
+Sink::Sink(const Workload& workload, const RingPort& port, size_t port_queue,
+           std::vector<const Source*> sources)
+    : workload_(workload),
+      port_(port),
+      port_queue_(port_queue),
+      sources_(std::move(sources)),
+      next_number_(workload.flows()),
+      last_sequence_(workload.tunnels()) {}
+
+void Sink::begin(Instant now) {
+  last_arrival_ = now;
+}
+
+bool Sink::step() {
+  std::array<rte_mbuf*, limits::kBurst> room;
+  const Burst packets = port_.collect(port_queue_, room);
+  const Instant now = Clock::now();
+  if (packets.empty()) {
+    uint64_t enqueued = 0;
+    for (const Source* source : sources_) {
+      if (!source->is_done()) return true;
+      enqueued += source->enqueued();
+    }
+    if (now - last_arrival_ > kGiveUpAfter) accounted_ = enqueued;
+    return accounted_ < enqueued;
+  }
+  for (rte_mbuf* packet : packets) {
+    prefetch_to_read(packet);
+    prefetch_to_read(&workload_.stamp_of(packet));
+  }
+  if (workload_.encrypts()) {
+    for (const rte_mbuf* packet : packets) prefetch_to_read(ip_of(packet).bytes().data() + 24);
+  }
+  for (rte_mbuf* packet : packets) check(packet, now);
+  rte_pktmbuf_free_bulk(packets.data(), packets.size());
+  last_arrival_ = now;
+  return true;
+}
+
+void Sink::check(rte_mbuf* packet, Instant now) {
+  const Stamp& stamp = workload_.stamp_of(packet);
+  bool in_order = stamp.number >= next_number_[stamp.flow];
+  if (in_order) next_number_[stamp.flow] = stamp.number + 1;
+  if (workload_.encrypts()) {
+    uint64_t& last = last_sequence_[workload_.tunnel_of(stamp)];
+    const uint32_t on_wire = load_be32(&ip_of(packet).bytes()[Ipv4Header::kBytes + 4]);
+    const auto ahead = static_cast<int32_t>(on_wire - static_cast<uint32_t>(last));
+    in_order &= ahead > 0;
+    last += std::max(ahead, 0);
+  }
+  tally_.reordered += in_order ? 0 : 1;
+  ++tally_.packets;
+  tally_.bytes += workload_.size_of(stamp);
+
+  if (accounted_ % kTimeEvery == 0) {
+    tally_.latencies_us.push_back(static_cast<float>(in_seconds(now - stamp.due) * 1e6));
+  }
+  if (accounted_ % kVerifyEvery == 0)
+    ++(has_right_bytes(packet, stamp) ? tally_.verified : tally_.corrupt);
+  ++accounted_;
+}
+
+bool Sink::has_right_bytes(const rte_mbuf* packet, const Stamp& stamp) const {
+  std::vector<uint8_t> expected(workload_.size_of(stamp));
+  workload_.write_inner(expected, stamp);
+  Ipv4Packet(expected).decrement_ttl();
+  const auto ip = Ipv4Packet::parse(ip_of(packet).bytes());
+  if (!ip || ip->size() != ip_of(packet).size()) return false;
+  if (!workload_.encrypts()) {
+    return std::equal(expected.begin(), expected.end(), ip->bytes().begin(), ip->bytes().end());
+  }
+  const uint32_t tunnel = workload_.tunnel_of(stamp);
+  return workload_.make_reference(tunnel).open(ip->payload(), last_sequence_[tunnel] >> 32) ==
+         ReferenceEsp::with_trailer(expected, protocol::kIpv4);
+}
+
+}  // namespace warpseal::bench

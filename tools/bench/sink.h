@@ -1,0 +1,48 @@
+#pragma once
+
+#include <utility>
+
+#include "tools/bench/source.h"
+
+namespace warpseal::bench {
+
+struct Tally {
+  uint64_t packets = 0;
+  uint64_t bytes = 0;  // inner IP
+  uint64_t reordered = 0;
+  uint64_t verified = 0;
+  uint64_t corrupt = 0;
+  std::vector<float> latencies_us;  // a sample
+
+  void add(const Tally& other);
+};
+
+// Takes one lane's output. It checks the order of every packet, and the bytes of a sample.
+class alignas(64) Sink {
+ public:
+  Sink(const Workload& workload, const RingPort& port, size_t port_queue,
+       std::vector<const Source*> sources);
+
+  void begin(Instant now);
+  // False once all that the sources enqueued has come, or the rest is clearly lost.
+  bool step();
+
+  Instant last_arrival() const { return last_arrival_; }
+  Tally take_tally() { return std::exchange(tally_, {}); }
+
+ private:
+  void check(rte_mbuf* packet, Instant now);
+  bool has_right_bytes(const rte_mbuf* packet, const Stamp& stamp) const;
+
+  const Workload& workload_;
+  const RingPort& port_;
+  size_t port_queue_;
+  std::vector<const Source*> sources_;
+  std::vector<uint64_t> next_number_;    // by flow
+  std::vector<uint64_t> last_sequence_;  // by tunnel
+  uint64_t accounted_ = 0;               // arrived, or given up on
+  Instant last_arrival_;
+  Tally tally_;
+};
+
+}  // namespace warpseal::bench

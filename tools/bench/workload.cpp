@@ -1,0 +1,120 @@
+#include "tools/bench/workload.h"
+
+#include <openssl/rand.h>
+
+#include <algorithm>
+#include <random>
+
+#include "pipeline/esp/tunnel_mode.h"
+#include "pipeline/port/dpdk.h"
+
+namespace warpseal::bench {
+namespace {
+
+// Inner addresses come from the benchmarking range of RFC 2544: one remote host for each tunnel.
+constexpr Prefix kPlainAddress{{0xc6120001}, 24};  // 198.18.0.1
+constexpr Ipv4 kLocalHost{0xc6120002};
+constexpr uint32_t kRemoteHosts = 0xc6130000;       // 198.19.0.0
+constexpr Prefix kCipherAddress{{0xc0000201}, 24};  // 192.0.2.1
+constexpr Ipv4 kPeer{0xc0000202};
+constexpr size_t kNoiseOffsets = 4096;
+constexpr size_t kUdpHeaderBytes = 8;
+
+void fill_randomly(Bytes bytes) {
+  if (RAND_bytes(bytes.data(), static_cast<int>(bytes.size())) != 1) {
+    throw std::runtime_error("OpenSSL has no random bytes");
+  }
+}
+
+SaConfig random_sa(uint32_t spi, const Suite& suite) {
+  SaConfig sa{spi, SecretBytes(suite.key_bytes())};
+  fill_randomly(sa.key);
+  return sa;
+}
+
+void configure_port(PortConfig& port, Prefix address, Ipv4 neighbour, size_t longest_packet) {
+  port.addresses = {address};
+  port.routes = {{address.network(), std::nullopt}};
+  port.neighbours = {{neighbour, {2, 0, 0, 0, 0, static_cast<uint8_t>(neighbour.bits)}}};
+  port.mtu = std::max<size_t>(port.mtu, longest_packet);
+}
+
+int register_stamp() {
+  const rte_mbuf_dynfield field{"warpseal_bench_stamp", sizeof(Stamp), alignof(Stamp), 0};
+  const int offset = rte_mbuf_dynfield_register(&field);
+  if (offset < 0) check_dpdk(-rte_errno, "no room for a stamp in the mbuf");
+  return offset;
+}
+
+}  // namespace
+
+Config Workload::make_config(const GatewayOptions& options) {
+  Config config;
+  config.engine = options.engine;
+  config.scheduler = options.scheduler;
+  const size_t longest = *std::max_element(options.sizes.begin(), options.sizes.end());
+  configure_port(config.plain, kPlainAddress, kLocalHost, longest);
+  configure_port(config.cipher, kCipherAddress, kPeer, esp::outer_length(*options.suite, longest));
+  for (uint32_t i = 0; i < options.tunnels; ++i) {
+    TunnelConfig& tunnel = config.tunnels.emplace_back();
+    tunnel.name = std::to_string(i);
+    tunnel.local = kCipherAddress.address;
+    tunnel.remote = kPeer;
+    tunnel.local_subnets = {kPlainAddress.network()};
+    tunnel.remote_subnets = {{{kRemoteHosts + i}, 32}};
+    tunnel.suite = options.suite;
+    tunnel.outbound = random_sa(0x100000 + i, *options.suite);
+    tunnel.inbound = random_sa(0x200000 + i, *options.suite);
+  }
+  return config;
+}
+
+Workload::Workload(const GatewayOptions& options, const Config& config, size_t flows_per_queue)
+    : config_(config),
+      encrypt_(options.encrypt),
+      sizes_(options.sizes),
+      flows_per_queue_(flows_per_queue),
+      tunnels_by_queue_(std::min(options.lanes, options.tunnels)),
+      noise_(kNoiseOffsets + config.plain.mtu),
+      stamp_offset_(register_stamp()) {
+  // Each tunnel arrives on the queue that its lane polls, as flow steering would have it.
+  for (uint32_t i = 0; i < options.tunnels; ++i) tunnels_by_queue_[i % options.lanes].push_back(i);
+  std::mt19937 shuffler(std::random_device{}());
+  for (auto& tunnels : tunnels_by_queue_) std::shuffle(tunnels.begin(), tunnels.end(), shuffler);
+  fill_randomly(noise_);
+}
+
+void Workload::write_inner(Bytes to, const Stamp& stamp) const {
+  const Ipv4 remote_host{kRemoteHosts + tunnel_of(stamp)};
+  Ipv4Header{.source = encrypt_ ? kLocalHost : remote_host,
+             .destination = encrypt_ ? remote_host : kLocalHost,
+             .protocol = protocol::kUdp,
+             .total_length = static_cast<uint16_t>(to.size()),
+             .id = static_cast<uint16_t>(stamp.number),
+             .dont_fragment = true}
+      .write(to.data());
+  const Bytes udp = to.subspan(Ipv4Header::kBytes);
+  store_be16(udp.data(), static_cast<uint16_t>(1024 + stamp.flow));
+  store_be16(&udp[2], 9);
+  store_be16(&udp[4], static_cast<uint16_t>(udp.size()));
+  store_be16(&udp[6], 0);
+  std::memcpy(udp.data() + kUdpHeaderBytes, &noise_[stamp.number * 61 % kNoiseOffsets],
+              udp.size() - kUdpHeaderBytes);
+}
+
+void Workload::write_outer_header(uint8_t* to, size_t esp_bytes) {
+  Ipv4Header{.source = kPeer,
+             .destination = kCipherAddress.address,
+             .protocol = protocol::kEsp,
+             .total_length = static_cast<uint16_t>(Ipv4Header::kBytes + esp_bytes),
+             .dont_fragment = true}
+      .write(to);
+}
+
+ReferenceEsp Workload::make_reference(uint32_t tunnel) const {
+  const TunnelConfig& config = config_.tunnels[tunnel];
+  const SaConfig& sa = encrypt_ ? config.outbound : config.inbound;
+  return {sa.key, sa.spi, config.esn};
+}
+
+}  // namespace warpseal::bench
