@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/counter.h"
+#include "common/prefetch.h"
 #include "common/time.h"
 #include "pipeline/engine/engine.h"
 
@@ -54,6 +55,8 @@ class Scheduler {
   void add(const Job& job, const Ticket& ticket, Instant now) {
     Batch& batch = batches_[filling_];
     if (batch.count == 0) batch.since = now;
+    // The engine read these records last.
+    prefetch_to_write(batch.jobs.data() + std::min(batch.count + 8, batch.jobs.size() - 1));
     batch.jobs[batch.count] = job;
     batch.tickets[batch.count] = ticket;
     batch.bytes += job.length;

@@ -35,13 +35,20 @@ struct TunnelSpec {
   SaIdentity outbound;
   SaIdentity inbound;
 
+  bool admits_outbound(Ipv4 source, Ipv4 destination) const {
+    return covers(remote_subnets, destination) && covers(local_subnets, source);
+  }
   // RFC 4301 section 5.2, step 4.
   bool admits_inbound(Ipv4 source, Ipv4 destination) const {
-    const auto covers = [](const std::vector<Prefix>& subnets, Ipv4 address) {
-      return std::any_of(subnets.begin(), subnets.end(),
-                         [&](Prefix subnet) { return subnet.contains(address); });
-    };
     return covers(remote_subnets, source) && covers(local_subnets, destination);
+  }
+
+ private:
+  static bool covers(const std::vector<Prefix>& subnets, Ipv4 address) {
+    for (const Prefix subnet : subnets) {  // NOLINT(readability-use-anyofallof): GCC unrolls that
+      if (subnet.contains(address)) return true;
+    }
+    return false;
   }
 };
 

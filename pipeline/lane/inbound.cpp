@@ -4,11 +4,9 @@
 
 namespace warpseal {
 
-void Inbound::admit(Burst packets) {
-  for (rte_mbuf* packet : packets) {
-    if (ip_of(packet).is_fragment()) packet = take_fragment(packet);
-    if (packet != nullptr) submit(packet);
-  }
+void Inbound::admit(rte_mbuf* packet) {
+  if (ip_of(packet).is_fragment()) packet = take_fragment(packet);
+  if (packet != nullptr) submit(packet);
 }
 
 // Later fragments carry no SPI, so all of one peer's meet on one lane.

@@ -11,8 +11,8 @@ class Inbound {
   Inbound(LaneContext& context, Responder& responder)
       : context_(context), responder_(responder), reassembler_(context) {}
 
-  // Takes valid IPv4 packets that carry ESP to one of our addresses; the scheduler has room.
-  void admit(Burst packets);
+  // Takes a valid IPv4 packet that carries ESP to one of our addresses; the scheduler has room.
+  void admit(rte_mbuf* packet);
   void finish(const Ticket& ticket, const Job& job, JobResult result);
 
   void expire_fragments(Instant now) { reassembler_.expire(now); }

@@ -6,17 +6,16 @@ namespace warpseal {
 namespace {
 
 constexpr std::chrono::milliseconds kHousekeepingInterval{1};
-constexpr size_t kPrefetchDistance = 16;
+// In packets. Another core or a device wrote each one last, so every line is a miss; asking this
+// far ahead hides the misses behind the work on earlier packets.
+constexpr size_t kArrivalsAhead = 6;
+constexpr size_t kResultsAhead = 12;
 
-// Another core or a device wrote these packets last. Asking for all their lines at once costs
-// about one miss, where meeting them one by one costs one each.
-void prefetch_headers(Burst packets, Side side) {
-  for (const rte_mbuf* packet : packets) prefetch_to_write(packet);
-  for (const rte_mbuf* packet : packets) {
-    const uint8_t* frame = frame_of(packet).data();
-    prefetch_to_write(frame);
-    if (side == Side::kPlain) prefetch_to_write(frame - 1);  // for the outer headers
-  }
+void prefetch_headers(const rte_mbuf* packet, Side side) {
+  const uint8_t* frame = PacketPool::usual_frame_of(packet);
+  prefetch_to_write(packet);
+  prefetch_to_write(frame);
+  if (side == Side::kPlain) prefetch_to_write(frame - 1);  // for the outer headers
 }
 
 void prefetch_inner_header(const Job& job) {
@@ -86,19 +85,21 @@ bool Lane::take_in(Side side) {
 }
 
 void Lane::sort(Burst packets, Side side, bool from_port) {
-  prefetch_headers(packets, side);
-  size_t kept = 0;
-  for (rte_mbuf* packet : packets) {
+  for (size_t i = 0; i < std::min(kArrivalsAhead, packets.size()); ++i) {
+    prefetch_headers(packets[i], side);
+  }
+  for (size_t i = 0; i < packets.size(); ++i) {
+    if (i + kArrivalsAhead < packets.size()) prefetch_headers(packets[i + kArrivalsAhead], side);
+    rte_mbuf* packet = packets[i];
     if (!context_.fabric.pool.is_workable(packet)) packet = make_workable(packet, side);
-    if (packet != nullptr && inspect(packet, side, from_port) == Verdict::kForTunnel) {
-      packets[kept++] = packet;
+    if (packet == nullptr || inspect(packet, side, from_port) == Verdict::kTaken) continue;
+    if (side == Side::kPlain) {
+      outbound_.admit(packet);
+    } else {
+      inbound_.admit(packet);
     }
   }
-  if (side == Side::kPlain) {
-    outbound_.admit(packets.first(kept));
-  } else {
-    inbound_.admit(packets.first(kept));
-  }
+  if (side == Side::kPlain) outbound_.end_burst();
 }
 
 rte_mbuf* Lane::make_workable(rte_mbuf* packet, Side side) {
@@ -152,10 +153,10 @@ void Lane::finish(const Scheduler::Finished& batch) {
   }
   context_.ledger.engine_packets.add(count);
   prefetch_to_write(batch.results.data(), batch.results.size_bytes());
-  for (size_t i = 0; i < std::min(kPrefetchDistance, count); ++i)
+  for (size_t i = 0; i < std::min(kResultsAhead, count); ++i)
     prefetch_inner_header(batch.jobs[i]);
   for (size_t i = 0; i < count; ++i) {
-    if (i + kPrefetchDistance < count) prefetch_inner_header(batch.jobs[i + kPrefetchDistance]);
+    if (i + kResultsAhead < count) prefetch_inner_header(batch.jobs[i + kResultsAhead]);
     if (batch.jobs[i].operation == Operation::kSeal) {
       outbound_.finish(batch.tickets[i], batch.jobs[i], batch.results[i]);
     } else {

@@ -1,14 +1,19 @@
 #include "pipeline/lane/outbound.h"
 
+#include <utility>
+
 #include "pipeline/esp/tunnel_mode.h"
 
 namespace warpseal {
 
-void Outbound::admit(Burst packets) {
+void Outbound::end_burst() {
+  const Burst packets = Burst(unmatched_).first(std::exchange(unmatched_count_, 0));
+  if (packets.empty()) return;
+  const TunnelIndex& index = context_.fabric.tunnels;
   std::array<const uint8_t*, limits::kBurst> headers;
   std::array<uint32_t, limits::kBurst> tunnels;
   for (size_t i = 0; i < packets.size(); ++i) headers[i] = ip_of(packets[i]).bytes().data();
-  context_.fabric.tunnels.match_outbound(std::span(headers).first(packets.size()), tunnels);
+  index.match_outbound(std::span(headers).first(packets.size()), tunnels);
   for (size_t i = 0; i < packets.size(); ++i) {
     if (tunnels[i] == TunnelIndex::kNone) {
       context_.ledger.drop(packets[i], Side::kPlain, Drop::kNoTunnel);
@@ -16,9 +21,14 @@ void Outbound::admit(Burst packets) {
       encapsulate(packets[i], tunnels[i]);
     }
   }
+  if (const uint32_t last = tunnels[packets.size() - 1];
+      last != TunnelIndex::kNone && index.can_match_alone(last)) {
+    shortcut_ = &index[last].spec;
+    shortcut_tunnel_ = last;
+  }
 }
 
-inline void Outbound::encapsulate(rte_mbuf* packet, uint32_t tunnel_index) {
+void Outbound::encapsulate(rte_mbuf* packet, uint32_t tunnel_index) {
   constexpr auto kPath = Responder::Path::kPlainLink;
   Tunnel& tunnel = context_.fabric.tunnels[tunnel_index];
   const TunnelSpec& spec = tunnel.spec;

@@ -9,8 +9,15 @@ class Outbound {
  public:
   Outbound(LaneContext& context, Responder& responder) : context_(context), responder_(responder) {}
 
-  // Takes at most a burst of valid IPv4 packets; the scheduler has room for them.
-  void admit(Burst packets);
+  // Takes a valid IPv4 packet; the scheduler has room for it. Call end_burst() after a burst.
+  void admit(rte_mbuf* packet) {
+    const Ipv4Packet ip = ip_of(packet);
+    if (shortcut_ != nullptr && shortcut_->admits_outbound(ip.source(), ip.destination())) {
+      return encapsulate(packet, shortcut_tunnel_);
+    }
+    unmatched_[unmatched_count_++] = packet;
+  }
+  void end_burst();
 
   void finish(const Ticket& ticket, const Job& job, JobResult result) {
     if (result.status != JobStatus::kDone) {
@@ -26,6 +33,12 @@ class Outbound {
 
   LaneContext& context_;
   Responder& responder_;
+  // Packets that wait for the index, which is fastest with many at once.
+  std::array<rte_mbuf*, limits::kBurst> unmatched_{};
+  size_t unmatched_count_ = 0;
+  // Packets come in runs of one tunnel. It changes only between bursts, so none overtakes another.
+  const TunnelSpec* shortcut_ = nullptr;
+  uint32_t shortcut_tunnel_ = TunnelIndex::kNone;
 };
 
 }  // namespace warpseal

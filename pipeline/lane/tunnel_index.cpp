@@ -1,6 +1,7 @@
 #include "pipeline/lane/tunnel_index.h"
 
 #include <array>
+#include <tuple>
 
 #include "pipeline/port/word_hash.h"
 
@@ -31,6 +32,7 @@ TunnelIndex::TunnelIndex(std::vector<TunnelSpec> specs) {
   for (TunnelSpec& spec : specs) tunnels_.push_back(std::make_unique<Tunnel>(std::move(spec)));
   index_selectors();
   index_spis();
+  find_lone_tunnels();
 }
 
 void TunnelIndex::index_selectors() {
@@ -64,6 +66,30 @@ void TunnelIndex::index_spis() {
     const int32_t position = rte_hash_add_key(spis_.get(), &tunnels_[i]->spec.inbound.spi);
     check_dpdk(position, "cannot index the inbound SPIs");
     tunnel_at_position_.at(position) = i;
+  }
+}
+
+void TunnelIndex::find_lone_tunnels() {
+  constexpr size_t kFewSubnets = 8;
+  std::vector<std::tuple<uint32_t, uint8_t, uint32_t>> subnets;
+  for (uint32_t i = 0; i < size(); ++i) {
+    const TunnelSpec& spec = tunnels_[i]->spec;
+    matches_alone_.push_back(spec.local_subnets.size() + spec.remote_subnets.size() <= kFewSubnets);
+    for (const Prefix subnet : spec.remote_subnets) {
+      subnets.emplace_back(subnet.network().address.bits, subnet.length, i);
+    }
+  }
+  // Prefixes nest or are disjoint, so in this order each follows the widest one that holds it.
+  std::sort(subnets.begin(), subnets.end());
+  for (auto widest = subnets.begin(), end = widest; widest != subnets.end(); widest = end) {
+    const Prefix outer{{std::get<0>(*widest)}, std::get<1>(*widest)};
+    end = std::find_if(widest, subnets.end(),
+                       [&](const auto& subnet) { return !outer.contains({std::get<0>(subnet)}); });
+    const auto same_tunnel = [&](const auto& subnet) {
+      return std::get<2>(subnet) == std::get<2>(*widest);
+    };
+    if (std::all_of(widest, end, same_tunnel)) continue;
+    for (auto subnet = widest; subnet != end; ++subnet) matches_alone_[std::get<2>(*subnet)] = false;
   }
 }
 

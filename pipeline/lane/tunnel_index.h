@@ -31,6 +31,10 @@ class TunnelIndex {
     for (size_t i = 0; i < headers.size(); ++i) --found[i];
   }
 
+  // Whether the tunnel's own selectors are a quick and sure test: it has few, and no other tunnel
+  // leads to any of its remote addresses.
+  bool can_match_alone(uint32_t tunnel) const { return matches_alone_[tunnel]; }
+
   uint32_t find_inbound(Spi spi) const {
     const int32_t position = rte_hash_lookup(spis_.get(), &spi);
     return position < 0 ? kNone : tunnel_at_position_[position];
@@ -39,10 +43,12 @@ class TunnelIndex {
  private:
   void index_selectors();
   void index_spis();
+  void find_lone_tunnels();
 
   std::vector<std::unique_ptr<Tunnel>> tunnels_;
   DpdkPointer<rte_acl_ctx, rte_acl_free> selectors_;
   DpdkPointer<rte_hash, rte_hash_free> spis_;
+  std::vector<bool> matches_alone_;
   std::vector<uint32_t> tunnel_at_position_;
 };
 

@@ -3,15 +3,10 @@
 #include <rte_eal.h>
 
 #include "common/limits.h"
-#include "pipeline/engine/job.h"
 
 namespace warpseal {
 namespace {
 
-// The mempool's header, the mbuf and this much private space fill whole lines before the buffer.
-constexpr size_t kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
-constexpr size_t kBeforeBuffer = round_up(kObjectHeaderBytes + sizeof(rte_mbuf), kJobLineBytes);
-constexpr size_t kPrivateBytes = kBeforeBuffer - kObjectHeaderBytes - sizeof(rte_mbuf);
 static_assert(RTE_PKTMBUF_HEADROOM % kJobLineBytes == 0);
 
 // The margin holds a full-size inner packet with IP options and the most padding that ESP allows.
@@ -22,7 +17,7 @@ constexpr size_t frame_room_for(size_t mtu) {
 static_assert(frame_room_for(limits::kMostMtu) <= kMostJobBytes);
 
 size_t stride_for(size_t frame_room) {
-  return kBeforeBuffer + RTE_PKTMBUF_HEADROOM + frame_room;
+  return PacketPool::kBeforeBuffer + RTE_PKTMBUF_HEADROOM + frame_room;
 }
 
 size_t memory_for(size_t packets, size_t frame_room) {
@@ -46,7 +41,7 @@ PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket)
   check_dpdk(rte_mempool_set_ops_byname(get(), "stack", nullptr), "cannot set up the packet pool");
   rte_pktmbuf_pool_private layout{};
   layout.mbuf_data_room_size = static_cast<uint16_t>(RTE_PKTMBUF_HEADROOM + frame_room_);
-  layout.mbuf_priv_size = kPrivateBytes;
+  layout.mbuf_priv_size = kBeforeBuffer - kObjectHeaderBytes - sizeof(rte_mbuf);
   rte_pktmbuf_pool_init(get(), &layout);
   check_dpdk(rte_mempool_populate_virt(get(), reinterpret_cast<char*>(memory().data()),
                                        memory().size(), kHugePageBytes, nullptr, nullptr),

@@ -2,6 +2,7 @@
 
 #include <rte_mempool.h>
 
+#include "pipeline/engine/job.h"
 #include "pipeline/port/dma_memory.h"
 #include "pipeline/port/dpdk.h"
 #include "pipeline/port/packet.h"
@@ -13,6 +14,16 @@ namespace warpseal {
 class PacketPool {
  public:
   static constexpr size_t kCachePerThread = 384;  // the most that DPDK keeps aside
+  // The mempool's header, the mbuf and some private space fill whole lines before the buffer.
+  static constexpr size_t kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
+  static constexpr size_t kBeforeBuffer =
+      round_up(kObjectHeaderBytes + sizeof(rte_mbuf), kJobLineBytes);
+
+  // Where drivers put a received frame. It reads nothing, so a prefetch need not wait for the mbuf.
+  static const uint8_t* usual_frame_of(const rte_mbuf* packet) {
+    return reinterpret_cast<const uint8_t*>(packet) - kObjectHeaderBytes + kBeforeBuffer +
+           RTE_PKTMBUF_HEADROOM;
+  }
 
   PacketPool(size_t packets, uint16_t mtu, int socket);
 
