@@ -5,10 +5,7 @@
 namespace warpseal::gpu {
 namespace {
 
-#ifndef XW
-#define XW 8
-#endif
-constexpr uint32_t kMostWarps = XW;
+constexpr uint32_t kMostWarps = 8;
 constexpr uint32_t kTableBytes = kBankedTableWords * sizeof(uint32_t);
 // What sm_89, the smallest of our targets, gives a block, less the kernel's static part.
 constexpr uint32_t kMostSharedBytes = 98 * 1024;
@@ -18,6 +15,12 @@ __device__ const aes::Table kAesTable = aes::make_table();
 
 struct DeviceWarp {
   uint32_t lane;
+  LinkGate* gate;
+
+  template <class Step>
+  __device__ __forceinline__ void each_reading(uint32_t lines, const Step& step) const {
+    read_through(*gate, lines, lane, step);
+  }
 
   template <class Step>
   __device__ __forceinline__ void each(const Step& step) const {
@@ -45,11 +48,7 @@ __device__ void fill_banked_table(Block* table) {
 
 // The last block to end tells the host, which then needs no CUDA call to learn of it.
 __device__ void report_block_done(const BatchLaunch& batch) {
-#ifdef XS
-  __threadfence_system();
-#else
   __threadfence();
-#endif
   if (atomicInc(batch.blocks_done, gridDim.x - 1) == gridDim.x - 1) {
     __threadfence_system();
     *static_cast<volatile uint32_t*>(batch.finished) = batch.ticket;
@@ -75,7 +74,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpLanes, 2) gcm_kernel(const Ba
   __syncthreads();
 
   if (const uint32_t index = threadIdx.x / kWarpLanes; index < count) {
-    const DeviceWarp warp{threadIdx.x % kWarpLanes};
+    const DeviceWarp warp{threadIdx.x % kWarpLanes, batch.gate};
     const Job job = jobs[index];
     Block* stage =
         shared + (kTableBytes + index * stage_bytes_for(batch.longest_job)) / kBlockBytes;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "gpu/device_key.h"
+#include "gpu/link_gate.h"
 
 namespace warpseal::gpu {
 
@@ -11,6 +12,7 @@ struct BatchLaunch {
   JobResult* results;     // pinned host memory
   uint32_t* finished;     // pinned host memory: becomes `ticket` after all other writes have landed
   uint32_t* blocks_done;  // device memory: zero between launches
+  LinkGate* gate;
   const DeviceKey* keys;
   uint32_t count;
   uint32_t longest_job;

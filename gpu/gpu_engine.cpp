@@ -18,8 +18,9 @@ namespace {
 
 class GpuQueue final : public EngineQueue {
  public:
-  GpuQueue(const DeviceKey* keys, size_t batches, size_t jobs_per_batch)
+  GpuQueue(const DeviceKey* keys, LinkGate* gate, size_t batches, size_t jobs_per_batch)
       : keys_(keys),
+        gate_(gate),
         capacity_(jobs_per_batch),
         blocks_done_(allocate_on_device<uint32_t>(batches)) {
     for (size_t i = 0; i < batches; ++i) {
@@ -41,6 +42,7 @@ class GpuQueue final : public EngineQueue {
                              .results = batch.results.get(),
                              .finished = batch.finished.get(),
                              .blocks_done = blocks_done_.get() + index,
+                             .gate = gate_,
                              .keys = keys_,
                              .count = static_cast<uint32_t>(count),
                              .longest_job = longest,
@@ -77,6 +79,7 @@ class GpuQueue final : public EngineQueue {
   };
 
   const DeviceKey* keys_;
+  LinkGate* gate_;
   size_t capacity_;
   DeviceMemory<uint32_t> blocks_done_;
   std::vector<Batch> batches_;
@@ -114,13 +117,13 @@ class GpuEngine final : public Engine {
 
   EngineKind kind() const override { return EngineKind::kGpu; }
   std::string description() const override { return name_; }
-  size_t preferred_batch() const override { return 256; }
+  size_t preferred_batch() const override { return 512; }
 
   std::unique_ptr<Attachment> attach(Bytes memory) override {
     return std::make_unique<RegisteredMemory>(memory);
   }
   std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) override {
-    return std::make_unique<GpuQueue>(keys_.get(), batches, jobs_per_batch);
+    return std::make_unique<GpuQueue>(keys_.get(), gate_.get(), batches, jobs_per_batch);
   }
 
   void load_key(KeySlot slot, const SaKey& sa) override {
@@ -148,6 +151,7 @@ class GpuEngine final : public Engine {
   std::string name_;
   size_t key_slots_;
   DeviceMemory<DeviceKey> keys_;
+  DeviceMemory<LinkGate> gate_ = allocate_on_device<LinkGate>(1);
   Stream key_stream_;
   std::mutex upload_mutex_;
   PinnedMemory<DeviceKey> upload_buffer_ = allocate_pinned<DeviceKey>(1);

@@ -3,8 +3,9 @@
 // with the misalignment in the stage, where that is cheap.
 //
 // Code here and in gcm_packet.h is written against a `Warp`, so that it also runs on the host:
-//   warp.each(f)     calls f(lane) for all 32 lanes, then makes their writes visible to each other
-//   warp.xor_all(f)  the same, and gives every lane the XOR of the Blocks that f returned
+//   warp.each(f)                 calls f(lane) for all 32 lanes; then they see each other's writes
+//   warp.each_reading(lines, f)  the same, for an f that reads that many lines of host memory
+//   warp.xor_all(f)              the same, and returns the XOR of the Blocks that f returned
 #pragma once
 
 #include <cstddef>
@@ -16,10 +17,7 @@ namespace warpseal::gpu {
 
 inline constexpr uint32_t kWarpLanes = 32;
 inline constexpr uint32_t kBlockBytes = sizeof(Block);
-#ifndef XG
-#define XG 64
-#endif
-inline constexpr uint32_t kHostLineBytes = XG;
+inline constexpr uint32_t kHostLineBytes = 64;
 
 // The stage that a job of `length` bytes needs, whatever its offset, trailer and ICV.
 WARPSEAL_PORTABLE constexpr uint32_t stage_bytes_for(uint32_t length) {
@@ -44,7 +42,8 @@ class StagedPacket {
   WARPSEAL_PORTABLE void fetch(const Warp& warp, uint32_t length) const {
     constexpr uint32_t kAtOnce = 4;
     const uint32_t blocks = blocks_covering(length);
-    warp.each([&](uint32_t lane) {
+    const uint32_t lines = (blocks * kBlockBytes + kJobLineBytes - 1) / kJobLineBytes;
+    warp.each_reading(lines, [&](uint32_t lane) {
       for (uint32_t first = lane; first < blocks; first += kAtOnce * kWarpLanes) {
         std::array<Block, kAtOnce> fetched{};
         WARPSEAL_UNROLL

@@ -81,13 +81,16 @@ double measure_in_place(const Streams& streams, std::span<const uint16_t> mix) {
       round_up(std::max<size_t>(*std::max_element(mix.begin(), mix.end()), 2048), 1024) + 384);
   const HostHalves host(kBuffersPerStream * stride);
   const size_t bytes = streams.size() * std::accumulate(sizes.begin(), sizes.end(), size_t{0});
-  return median_gbps(bytes, [&] {
-    for (size_t i = 0; i < streams.size(); ++i) {
-      check(launch_rewrite_kernel({host.half(i), device_sizes.get(), stride, kBuffersPerStream},
-                                  streams[i].get()),
-            kFailure);
-    }
-  });
+  const auto measure = [&](gpu::LinkGate* gate) {
+    return median_gbps(bytes, [&] {
+      for (size_t i = 0; i < streams.size(); ++i) {
+        const RewriteLaunch launch{host.half(i), device_sizes.get(), stride, kBuffersPerStream,
+                                   gate};
+        check(launch_rewrite_kernel(launch, streams[i].get()), kFailure);
+      }
+    });
+  };
+  return std::max(measure(nullptr), measure(gpu::allocate_on_device<gpu::LinkGate>(1).get()));
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "gpu/link_gate.h"
+
 namespace warpseal::bench {
 
 struct RewriteLaunch {
@@ -11,6 +13,7 @@ struct RewriteLaunch {
   const uint16_t* sizes;  // device memory, one for each buffer
   uint32_t stride;
   uint32_t count;
+  gpu::LinkGate* gate;  // or null
 };
 
 // Reads each packet's lines and writes them back, a warp for each packet.
