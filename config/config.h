@@ -54,7 +54,7 @@ struct SchedulerConfig {
   size_t depth = 8;
   std::optional<size_t> batch_packets;  // none: what suits the engine
   size_t batch_bytes = size_t{1} << 20;
-  std::chrono::microseconds flush_time{50};
+  std::chrono::microseconds flush_time{100};
 };
 
 struct Config {

@@ -71,10 +71,9 @@ void collect_drops(const Gateway& gateway, Page& page) {
   for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
     for (const Side side : kSides) {
       add(drops, {label("reason", kDropNames[reason]), label("direction", direction_from(side))},
-          over_lanes(
-              gateway, [&](const Lane& lane) -> auto& {
-                return lane.ledger().sides[side].dropped[reason];
-              }));
+          over_lanes(gateway, [&](const Lane& lane) -> auto& {
+            return lane.ledger().sides[side].dropped[reason];
+          }));
     }
   }
 }
@@ -84,10 +83,8 @@ void collect_ports(const Gateway& gateway, Page& page) {
     auto& packets = counter(page, name, help);
     for (const Side side : kSides) {
       add(packets, {label("port", name_of(side))},
-          over_lanes(
-              gateway, [&](const Lane& lane) -> auto& {
-                return lane.ledger().sides[side].*member;
-              }));
+          over_lanes(gateway,
+                     [&](const Lane& lane) -> auto& { return lane.ledger().sides[side].*member; }));
     }
   };
   account("port_received_packets", "Frames received.", &Ledger::Accounts::received);
@@ -105,32 +102,29 @@ template <class Histogram>
 void add_histogram(const Gateway& gateway, MetricFamily& to, Histogram SchedulerCounters::*member,
                    double units_per_one) {
   ClientMetric::Histogram& histogram = to.metric.emplace_back().histogram;
-  const auto of = [&](const Lane& lane) -> auto& {
-    return lane.scheduler_counters().*member;
-  };
+  const auto of = [&](const Lane& lane) -> auto& { return lane.scheduler_counters().*member; };
   for (size_t i = 0; i < Histogram::kBuckets; ++i) {
-    histogram.sample_count += over_lanes(
-        gateway, [&](const Lane& lane) -> auto& { return of(lane).counts[i]; });
+    histogram.sample_count +=
+        over_lanes(gateway, [&](const Lane& lane) -> auto& { return of(lane).counts[i]; });
     histogram.bucket.push_back(
         {histogram.sample_count, static_cast<double>(Histogram::upper_bound(i)) / units_per_one});
   }
   histogram.bucket.back().upper_bound = std::numeric_limits<double>::infinity();
-  const uint64_t sum = over_lanes(
-      gateway, [&](const Lane& lane) -> auto& { return of(lane).sum; });
+  const uint64_t sum = over_lanes(gateway, [&](const Lane& lane) -> auto& { return of(lane).sum; });
   histogram.sample_sum = static_cast<double>(sum) / units_per_one;
 }
 
 void collect_engine(const Gateway& gateway, Page& page) {
   auto& packets = counter(page, "engine_packets", "Packets that each engine has worked on.");
-  const uint64_t done = over_lanes(
-      gateway, [](const Lane& lane) -> auto& { return lane.ledger().engine_packets; });
+  const uint64_t done =
+      over_lanes(gateway, [](const Lane& lane) -> auto& { return lane.ledger().engine_packets; });
   for (const EngineKind kind : {EngineKind::kCpu, EngineKind::kGpu}) {
     add(packets, {label("engine", name_of(kind))}, kind == gateway.engine().kind() ? done : 0);
   }
   add(gauge(page, "batches_in_flight", "Batches that the engine has, over all lanes."), {},
-      over_lanes(
-          gateway,
-          [](const Lane& lane) -> auto& { return lane.scheduler_counters().batches_in_flight; }));
+      over_lanes(gateway, [](const Lane& lane) -> auto& {
+        return lane.scheduler_counters().batches_in_flight;
+      }));
   add_histogram(gateway,
                 family(page, MetricType::Histogram, "batch_size_packets", "Packets in a batch."),
                 &SchedulerCounters::batch_packets, 1);

@@ -18,7 +18,9 @@ void prefetch_headers(const rte_mbuf* packet, Side side) {
   if (side == Side::kPlain) prefetch_to_write(frame - 1);  // for the outer headers
 }
 
-void prefetch_inner_header(const Job& job) {
+void prefetch_to_finish(const Scheduler::Finished& batch, size_t index) {
+  const Job& job = batch.jobs[index];
+  prefetch_to_write(batch.tickets[index].packet);
   if (job.operation != Operation::kOpen) return;
   prefetch_to_write(job.payload);
   prefetch_to_read(job.payload + Ipv4Header::kBytes - 1);
@@ -153,10 +155,9 @@ void Lane::finish(const Scheduler::Finished& batch) {
   }
   context_.ledger.engine_packets.add(count);
   prefetch_to_write(batch.results.data(), batch.results.size_bytes());
-  for (size_t i = 0; i < std::min(kResultsAhead, count); ++i)
-    prefetch_inner_header(batch.jobs[i]);
+  for (size_t i = 0; i < std::min(kResultsAhead, count); ++i) prefetch_to_finish(batch, i);
   for (size_t i = 0; i < count; ++i) {
-    if (i + kResultsAhead < count) prefetch_inner_header(batch.jobs[i + kResultsAhead]);
+    if (i + kResultsAhead < count) prefetch_to_finish(batch, i + kResultsAhead);
     if (batch.jobs[i].operation == Operation::kSeal) {
       outbound_.finish(batch.tickets[i], batch.jobs[i], batch.results[i]);
     } else {

@@ -12,7 +12,8 @@ class Outbound {
   // Takes a valid IPv4 packet; the scheduler has room for it. Call end_burst() after a burst.
   void admit(rte_mbuf* packet) {
     const Ipv4Packet ip = ip_of(packet);
-    if (shortcut_ != nullptr && shortcut_->admits_outbound(ip.source(), ip.destination())) {
+    if (unmatched_count_ == 0 && shortcut_ != nullptr &&
+        shortcut_->admits_outbound(ip.source(), ip.destination())) {
       return encapsulate(packet, shortcut_tunnel_);
     }
     unmatched_[unmatched_count_++] = packet;
@@ -36,7 +37,7 @@ class Outbound {
   // Packets that wait for the index, which is fastest with many at once.
   std::array<rte_mbuf*, limits::kBurst> unmatched_{};
   size_t unmatched_count_ = 0;
-  // Packets come in runs of one tunnel. It changes only between bursts, so none overtakes another.
+  // Packets come in runs of one tunnel. None takes the shortcut past one that waits.
   const TunnelSpec* shortcut_ = nullptr;
   uint32_t shortcut_tunnel_ = TunnelIndex::kNone;
 };

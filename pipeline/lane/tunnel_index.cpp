@@ -89,7 +89,8 @@ void TunnelIndex::find_lone_tunnels() {
       return std::get<2>(subnet) == std::get<2>(*widest);
     };
     if (std::all_of(widest, end, same_tunnel)) continue;
-    for (auto subnet = widest; subnet != end; ++subnet) matches_alone_[std::get<2>(*subnet)] = false;
+    for (auto subnet = widest; subnet != end; ++subnet)
+      matches_alone_[std::get<2>(*subnet)] = false;
   }
 }
 

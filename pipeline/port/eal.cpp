@@ -16,7 +16,9 @@ namespace {
 
 ssize_t log_dpdk_message(void* /*cookie*/, const char* text, size_t size) {
   const std::string_view message = trimmed({text, size});
-  if (!message.empty()) spdlog::warn("dpdk: {}", printable(message));
+  // memif always says this where secondary processes are off.
+  const bool harmless = message.find("Failed to register mp action") != std::string_view::npos;
+  if (!message.empty() && !harmless) spdlog::warn("dpdk: {}", printable(message));
   return static_cast<ssize_t>(size);
 }
 
