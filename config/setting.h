@@ -29,6 +29,7 @@ class Setting {
   std::string where() const;
 
   bool is_number() const { return value_->getType() == libconfig::Setting::TypeInt64; }
+  bool is_zero() const { return is_number() && static_cast<long long>(*value_) == 0; }
   bool is_text() const { return value_->getType() == libconfig::Setting::TypeString; }
 
   std::string text() const;

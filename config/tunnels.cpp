@@ -31,7 +31,7 @@ const Suite& read_suite(const Setting& setting) {
 }
 
 uint32_t read_replay_window(const Setting& setting) {
-  if (setting.is_number() && setting.number(0, limits::kMostReplayWindow) == 0) return 0;
+  if (setting.is_zero()) return 0;
   try {
     return setting.number(limits::kLeastReplayWindow, limits::kMostReplayWindow);
   } catch (Finding& finding) {
