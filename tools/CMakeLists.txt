@@ -14,3 +14,6 @@ if(WARPSEAL_HAVE_CUDA)
 else()
   target_sources(warpseal-bench PRIVATE bench/no_link_ceiling.cpp)
 endif()
+
+add_executable(warpseal-demo-hosts demo/hosts.cpp)
+target_link_libraries(warpseal-demo-hosts PRIVATE warpseal_pipeline)

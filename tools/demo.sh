@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Two gateways between two hosts, on this machine. It installs what is missing, builds, sends
+# traffic through the tunnel and cleans up.
+set -euo pipefail
+# shellcheck source=tools/lib/setup.sh
+source "$(dirname "$0")/lib/setup.sh"
+
+usage="usage: tools/demo.sh [--in-memory] [--no-build]
+  --in-memory  use in-memory ports even where network namespaces can be made
+  --no-build   install and build nothing; use the programs in build/bin, or in \$WARPSEAL_BIN"
+in_memory=false
+builds=true
+for argument in "$@"; do
+  case $argument in
+    --in-memory) in_memory=true ;;
+    --no-build) builds=false ;;
+    -h | --help) echo "$usage" && exit 0 ;;
+    *) fail "unknown argument $argument"$'\n'"$usage" ;;
+  esac
+done
+
+bin=${WARPSEAL_BIN:-$root/build/bin}
+if $builds; then
+  bin=$root/build/bin
+  install_packages "${build_packages[@]}" "${demo_packages[@]}"
+  build warpseald warpseal-demo-hosts
+fi
+
+if ! $in_memory; then
+  for isolate in "unshare --net" "unshare --net --map-root-user" "sudo -n unshare --net"; do
+    if $isolate ip link add probe type veth 2>/dev/null; then
+      exec $isolate "$root/tools/demo/namespaces.sh" "$bin"
+    fi
+  done
+  echo "Network namespaces cannot be made here, so the demo uses in-memory ports."
+fi
+exec "$root/tools/demo/in-memory.sh" "$bin"

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Puts NVIDIA's CUDA compiler, from NVIDIA's packages on PyPI, into .deps/cuda, where the build
+# finds it. What it compiles needs driver 580 or later; for an older one, install CUDA 12 instead.
+set -euo pipefail
+# shellcheck source=tools/lib/setup.sh
+source "$(dirname "$0")/lib/setup.sh"
+
+packages=(nvidia-cuda-{nvcc,crt,runtime,cccl} nvidia-nvvm)
+install_python_packages "$root/.deps/cuda-packages" "${packages[@]/%/==13.0.*}"
+toolkit=$(cd "$root/.deps" && echo cuda-packages/lib/python3*/site-packages/nvidia/cu13)
+ln -sfn "$toolkit" "$root/.deps/cuda"
+ln -sfn lib "$root/.deps/cuda/lib64" # where nvcc looks
+"$root/.deps/cuda/bin/nvcc" --version | grep release

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs every test. Arguments go to ctest.
+set -euo pipefail
+# shellcheck source=tools/lib/setup.sh
+source "$(dirname "$0")/lib/setup.sh"
+
+install_packages "${build_packages[@]}" "${demo_packages[@]}" python3-pytest python3-scapy \
+  python3-cryptography qemu-system-x86 busybox-static cpio kmod xz-utils zstd
+"$root/tests/system/unpack-kernel.sh" "$root/.deps/guest-kernel"
+build all
+ctest --test-dir "$root/build" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"
