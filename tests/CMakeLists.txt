@@ -1,0 +1,41 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(test_support support/emulated_gpu_engine.cpp support/engines.cpp)
+target_link_libraries(test_support PUBLIC warpseal_engine warpseal_gpu warpseal_reference
+                      GTest::gmock GTest::gtest nlohmann_json::nlohmann_json)
+target_compile_definitions(test_support PUBLIC WARPSEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+function(add_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support ${arg_LIBRARIES} GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES TIMEOUT 300)
+endfunction()
+
+# Apart from the others and free of DPDK, so that compute-sanitizer can run it alone.
+add_test_program(test-conformance SOURCES pipeline/engine/conformance_test.cpp)
+
+add_test_program(test-units
+  SOURCES cipher/gcm_test.cpp config/load_test.cpp pipeline/engine/scheduler_test.cpp
+          pipeline/esp/replay_window_test.cpp pipeline/keys/supervisor_test.cpp
+  LIBRARIES warpseal_testbed)
+
+add_test_program(test-gateway
+  SOURCES support/frames.cpp support/gateway_fixture.cpp daemon/metrics_test.cpp
+          pipeline/lane/inbound_test.cpp pipeline/lane/lanes_test.cpp pipeline/lane/link_test.cpp
+          pipeline/lane/outbound_test.cpp
+  LIBRARIES warpseal_testbed warpseal_metrics)
+
+# Debian's Python, because the Scapy and pytest that tools/test.sh installs belong to it.
+find_program(SYSTEM_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH)
+file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
+foreach(file ${system_tests})
+  cmake_path(GET file STEM name)
+  string(REPLACE "test_" "system." name ${name})
+  add_test(NAME ${name} COMMAND ${SYSTEM_PYTHON} -m pytest -q -rs ${file})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT WARPSEAL_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 600)
+endforeach()

@@ -1,0 +1,63 @@
+#include <gtest/gtest.h>
+
+#include "cipher/gcm_key.h"
+#include "cipher/ghash.h"
+#include "tests/support/data.h"
+
+namespace warpseal::test {
+namespace {
+
+std::string encrypted(size_t key_bytes) {
+  Data key(key_bytes);
+  std::iota(key.begin(), key.end(), 0);
+  aes::Key expanded{};
+  aes::expand_key(key, expanded);
+  const auto input = load_native<Block>(hex("00112233445566778899aabbccddeeff").data());
+  Data output(sizeof(Block));
+  store_native(output.data(), aes::encrypt(expanded, aes::ComputedLookup{}, input));
+  return to_hex(output);
+}
+
+TEST(Aes, Fips197AppendixC) {
+  EXPECT_EQ(encrypted(16), "69c4e0d86a7b0430d8cdb78070b4c55a");
+  EXPECT_EQ(encrypted(24), "dda97ca4864cdfe06eaf70a0ec0d7191");
+  EXPECT_EQ(encrypted(32), "8ea2b7ca516745bfeafc49904b496089");
+}
+
+// NIST SP 800-38D, algorithm 1.
+Block multiply_bit_by_bit(const Block& x, Block v) {
+  Block z{};
+  for (unsigned bit = 0; bit < 128; ++bit) {
+    if ((x[bit / 32] >> (31 - bit % 32) & 1) != 0) z = z ^ v;
+    const bool overflows = (v[3] & 1) != 0;
+    for (unsigned i = 3; i > 0; --i) v[i] = v[i] >> 1 | v[i - 1] << 31;
+    v[0] = v[0] >> 1 ^ (overflows ? 0xe1000000 : 0);
+  }
+  return z;
+}
+
+TEST(Ghash, AgreesWithTheDefinition) {
+  // All ones make the most carries in the integer products.
+  std::vector<Block> operands{{}, {~0U, ~0U, ~0U, ~0U}, {0x80000000, 0, 0, 0}, {0, 0, 0, 1}};
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    operands.push_back(load_native<Block>(noise(sizeof(Block), seed).data()));
+  }
+  for (const Block& a : operands) {
+    for (const Block& b : operands) {
+      ASSERT_EQ(ghash::multiply(a, b).words, multiply_bit_by_bit(a, b).words);
+    }
+  }
+}
+
+TEST(GcmKey, HoldsThePowersOfTheHashKey) {
+  GcmKey key{};
+  expand_gcm_key(Data(16), key);
+  const Block hash_key{0x66e94bd4, 0xef8a2c3b, 0x884cfa59, 0xca342b2e};  // GCM's test case 1
+  Block power = hash_key;
+  for (size_t i = GcmKey::kPowers; i-- > 0; power = multiply_bit_by_bit(power, hash_key)) {
+    ASSERT_EQ(key.hash_powers[i].words, power.words);
+  }
+}
+
+}  // namespace
+}  // namespace warpseal::test

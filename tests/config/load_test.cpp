@@ -1,0 +1,237 @@
+#include "config/load.h"
+
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "common/file.h"
+#include "tests/support/data.h"
+#include "tools/testbed/scratch_folder.h"
+
+namespace warpseal::test {
+namespace {
+
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+constexpr std::string_view kKey = "a0a1a2a3a4a5a6a7a8a9aaabacadaeaf0000000a";
+constexpr std::string_view kSound = R"(engine = "cpu";
+ports = {
+  plain = { device = "net_null0"; addresses = ["10.1.0.1/24"]; };
+  cipher = { device = "net_null1"; addresses = ["192.0.2.1/24"]; };
+};
+tunnels = ( {
+  name = "b"; local = "192.0.2.1"; remote = "192.0.2.2";
+  local_subnets = ["10.1.0.0/24"]; remote_subnets = ["10.2.0.0/24"];
+  suite = "aes128gcm16";
+  outbound = { spi = "0x1001"; key = "0xa0a1a2a3a4a5a6a7a8a9aaabacadaeaf0000000a"; };
+  inbound = { spi = "0x2001"; key = "0xb0b1b2b3b4b5b6b7b8b9babbbcbdbebf0000000b"; };
+}, {
+  name = "c"; local = "192.0.2.1"; remote = "192.0.2.3";
+  local_subnets = ["10.1.0.0/24"]; remote_subnets = ["10.3.0.0/24"];
+  suite = "aes128gcm16"; replay_window = 64;
+  outbound = { spi = "0x1001"; key = "0xc0c1c2c3c4c5c6c7c8c9cacbcccdcecf0000000c"; };
+  inbound = { spi = "0x2002"; key = "0xd0d1d2d3d4d5d6d7d8d9dadbdcdddedf0000000d"; };
+} ); # the end
+)";
+
+std::string replaced(std::string_view from, std::string_view to, std::string_view in = kSound) {
+  std::string text(in);
+  EXPECT_THAT(text, HasSubstr(std::string(from)));
+  for (size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::string upper_case(std::string_view text) {
+  std::string upper;
+  for (const char c : text) upper += static_cast<char>(std::toupper(c));
+  return upper;
+}
+
+std::string utf16(std::string_view text) {
+  std::string wide = "\xff\xfe";
+  for (const char c : text) wide += {c, '\0'};
+  return wide;
+}
+
+class ConfigTest : public testing::Test {
+ protected:
+  void save(const char* name, std::string_view text) const {
+    std::ofstream(folder_.path() / name, std::ios::binary) << text;
+  }
+  LoadedConfig load(std::string_view text) const {
+    save("gateway.conf", text);
+    return load_config(folder_.path() / "gateway.conf");
+  }
+  void expect_sound(std::string_view text, uint32_t spi = 0x1001) const {
+    const LoadedConfig loaded = load(text);
+    ASSERT_THAT(loaded.errors, IsEmpty()) << text;
+    EXPECT_EQ(loaded.config->engine, EngineChoice::kCpu);
+    ASSERT_EQ(loaded.config->tunnels.size(), 2U);
+    EXPECT_EQ(loaded.config->tunnels[0].outbound.spi, spi);
+    EXPECT_EQ(to_hex(loaded.config->tunnels[0].outbound.key), kKey);
+  }
+
+ private:
+  ScratchFolder folder_;
+};
+
+Config example(const std::string& name) {
+  return load_config(source_folder() / "config/examples" / name).config.value();
+}
+
+TEST(Examples, AllLoadWithOnlyTheStaticKeyWarning) {
+  size_t files = 0;
+  for (const auto& file :
+       std::filesystem::directory_iterator(source_folder() / "config/examples")) {
+    const LoadedConfig loaded = load_config(file);
+    EXPECT_THAT(loaded.errors, IsEmpty());
+    EXPECT_THAT(loaded.warnings, ElementsAre(HasSubstr("RFC 8221")));
+    ++files;
+  }
+  EXPECT_GE(files, 3U);
+}
+
+TEST(Examples, TheTwoSitesMirrorEachOther) {
+  const TunnelConfig a = example("site-a.conf").tunnels.at(0);
+  const TunnelConfig b = example("site-b.conf").tunnels.at(0);
+  const auto sent = [](const TunnelConfig& t) {
+    return std::tie(t.local, t.local_subnets, t.outbound.spi, t.outbound.key);
+  };
+  const auto received = [](const TunnelConfig& t) {
+    return std::tie(t.remote, t.remote_subnets, t.inbound.spi, t.inbound.key);
+  };
+  EXPECT_TRUE(sent(a) == received(b));
+  EXPECT_TRUE(sent(b) == received(a));
+}
+
+TEST(Examples, TheHubShowsTheTrueDefaults) {
+  const auto defaulted = [](const Config& c) {
+    return std::tie(c.engine, c.state_dir, c.control_socket, c.log_level, c.key_workers,
+                    c.metrics_listen, c.dpdk.idle_sleep, c.scheduler.depth, c.scheduler.batch_bytes,
+                    c.scheduler.flush_time, c.cipher.mtu, c.tunnels[0].esn,
+                    c.tunnels[0].replay_window);
+  };
+  const Config hub = example("hub.conf");
+  EXPECT_TRUE(defaulted(hub) == defaulted(example("site-a.conf")));
+  EXPECT_THAT(hub.dpdk.cores, ElementsAre(2, 3, 4, 5));
+  EXPECT_EQ(hub.cipher.routes.back().via, parse_ipv4("192.0.2.254"));
+  EXPECT_EQ(hub.plain.routes.back().via, parse_ipv4("10.1.0.254"));
+  EXPECT_EQ(hub.tunnels[1].outbound.spi, 0x1009U);
+}
+
+TEST_F(ConfigTest, FilesAsPeopleSaveThem) {
+  expect_sound(kSound);
+  expect_sound(replaced("\n", "\r\n"));
+  expect_sound(replaced("\n", "\r"));
+  expect_sound("\xef\xbb\xbf" + std::string(kSound));
+  expect_sound(utf16(replaced("\n", "\r\n")));
+  expect_sound(kSound.substr(0, kSound.size() - 1));
+  expect_sound(upper_case(kSound));
+  expect_sound(replaced("\"0x", "\""));
+  expect_sound(replaced("  ", "\t"));
+  expect_sound(replaced(" = ", "\xc2\xa0= "));
+  expect_sound(replaced("\"]", "\",]"));
+  expect_sound(replaced("\"0x" + std::string(kKey) + '"', "0x" + std::string(kKey)));
+}
+
+TEST_F(ConfigTest, EveryWayToWriteAnSpi) {
+  const std::vector<std::pair<std::string, uint32_t>> ways{{"256", 256},
+                                                           {"4097", 4097},
+                                                           {"0x1001", 0x1001},
+                                                           {"0x80000000", 1U << 31},
+                                                           {"2147483648", 1U << 31},
+                                                           {"4294967295", ~0U},
+                                                           {"0xFFFFFFFF", ~0U},
+                                                           {"0xffffffffL", ~0U},
+                                                           {"\"0XffffFFFF\"", ~0U},
+                                                           {"\"c0ffee00\"", 0xc0ffee00}};
+  for (const auto& [text, spi] : ways) expect_sound(replaced("\"0x1001\"", text), spi);
+  EXPECT_THAT(load(replaced("0x1001", "1001")).warnings, Contains(HasSubstr("read as hex")));
+}
+
+TEST_F(ConfigTest, KeyFilesAsPeopleSaveThem) {
+  const std::string key(kKey);
+  const std::string config = replaced("key = \"0x" + key + '"', "key_file = \"out.key\"");
+  for (const std::string& text : {key, key + "\n",
+                                  "\xef\xbb\xbf"
+                                  "0X" +
+                                      upper_case(key) + "\r\n",
+                                  utf16(key + "\r\n"), key.substr(0, 20) + "\n" + key.substr(20)}) {
+    save("out.key", text);
+    expect_sound(config);
+  }
+}
+
+TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
+  struct Refusal {
+    std::string from, to, place, remedy;
+  };
+  const std::string key(kKey);
+  const std::vector<Refusal> refusals{
+      {"engine", "engin", ":1: engin: unknown", "did you mean \"engine\"?"},
+      {"replay_window", "replay_windw", ":15: tunnels[1].replay_windw", "\"replay_window\"?"},
+      {"\"cpu\"", "\"cuda\"", ":1: engine", "auto, gpu, cpu"},
+      {"aes128gcm16", "aes128gcm", ":9: tunnels[0].suite", "\"aes128gcm16\"?"},
+      {"0000000a", "", ":10: tunnels[0].outbound.key: the key has 32 hex digits", "-hex 20"},
+      {"0000000a", "0000000a0", ":10: tunnels[0].outbound.key: the key has 41", "-hex 20"},
+      {"0000000a", "0000000z", ":10: tunnels[0].outbound.key: character 40", "-hex 20"},
+      {"\"0x2001\"", "255", ":11: tunnels[0].inbound.spi: SPIs below 256", "0x100"},
+      {"\"0x2001\"", "4294967552", ":11: tunnels[0].inbound.spi", "4294967295"},
+      {"\"0x2001\"", "0x100002001", ":11: tunnels[0].inbound.spi", "4294967295"},
+      {"\"0x2001\"", "-1", ":11: tunnels[0].inbound.spi", "4294967295"},
+      {"0x2002", "0x2001", ":17: tunnels[1].inbound.spi", "tunnels[0].inbound.spi (line 11)"},
+      {"192.0.2.3", "192.0.2.2", ":16: tunnels[1].outbound.spi", "choose another"},
+      {"d0d1d2d3d4d5d6d7d8d9dadbdcdddedf", key.substr(0, 32), ":17: tunnels[1].inbound.key",
+       "tunnels[0].outbound.key (line 10)"},
+      {"name = \"c\"", "name = \"b\"", ":13: tunnels[1].name", "its own"},
+      {"= 64", "= 63", ":15: tunnels[1].replay_window", "64 to 65536, or 0"},
+      {"= 64", "= 65537", ":15: tunnels[1].replay_window", "64 to 65536, or 0"},
+      {"192.0.2.3", "198.51.100.1", ":13: tunnels[1].remote", "add routes"},
+      {"local = \"192.0.2.1\"", "local = \"10.1.0.1\"", ":7: tunnels[0].local", "use 192.0.2.1"},
+      {"10.3.0.0/24", "10.3.0.0/33", ":14: tunnels[1].remote_subnets[0]", "10.1.0.0/24"},
+      {"net_null0", "eth0", ":3: ports.plain.device", "net_af_packet0,iface="},
+      {"suite = \"aes128gcm16\";", "", ":6: tunnels[0].suite: it is missing", "add suite ="},
+      {"\"cpu\"", "\"cpu", ":1: engine: the text has no closing quote", "add the \""},
+      {"# the end", "/* the end", ":18:", "add */"},
+      {"\"cpu\"", "cpu", ":1: engine: syntax error", "double quotes"},
+      {"\"0x2001\"", '"' + key + '"', ":11: tunnels[0].inbound.spi", "withheld"},
+      {"aes128gcm16", key, ":9: tunnels[0].suite", "withheld"},
+      {"key = \"0xa0", "key_file = \"0xa0", ":10: tunnels[0].outbound.key_file", "withheld"}};
+  for (const Refusal& refusal : refusals) {
+    const LoadedConfig loaded = load(replaced(refusal.from, refusal.to));
+    EXPECT_FALSE(loaded.config);
+    EXPECT_THAT(loaded.errors, Contains(AllOf(HasSubstr("gateway.conf" + refusal.place),
+                                              HasSubstr(refusal.remedy))));
+    EXPECT_THAT(loaded.errors, Not(Contains(HasSubstr("a2a3a4"))));
+  }
+}
+
+TEST_F(ConfigTest, OneRunReportsEveryMistake) {
+  EXPECT_EQ(load(replaced("\"cpu\"", "1", replaced("aes128gcm16", "des"))).errors.size(), 3U);
+}
+
+TEST_F(ConfigTest, AFileCutShortAnywhereIsRefused) {
+  for (size_t size = 0; size <= kSound.rfind(')'); ++size) {
+    EXPECT_THAT(load(kSound.substr(0, size)).errors, Not(IsEmpty())) << size;
+  }
+}
+
+TEST_F(ConfigTest, UsersTextCannotForgeALine) {
+  EXPECT_THAT(load(replaced("\"cpu\"", R"("x\nerror: \x1b[2J")")).errors,
+              ElementsAre(AllOf(Not(HasSubstr("\n")), Not(HasSubstr("\x1b")))));
+}
+
+TEST(ConfigFile, ThatCannotBeReadSaysWhy) {
+  EXPECT_THAT(load_config("/no/such.conf").errors, ElementsAre(HasSubstr("No such file")));
+  EXPECT_THAT(load_config("/").errors, ElementsAre(HasSubstr("Is a directory")));
+}
+
+}  // namespace
+}  // namespace warpseal::test

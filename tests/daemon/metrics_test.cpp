@@ -1,0 +1,78 @@
+#include "daemon/metrics.h"
+
+#include <prometheus/text_serializer.h>
+
+#include "common/file.h"
+#include "tests/support/gateway_fixture.h"
+
+namespace warpseal::test {
+namespace {
+
+using testing::HasSubstr;
+
+class MetricsPage : public GatewayTest {
+ protected:
+  static std::string page(const Metrics& metrics) {
+    return prometheus::TextSerializer().Serialize(metrics.Collect());
+  }
+  static void expect_lines(const Metrics& metrics, std::initializer_list<std::string> lines) {
+    for (const std::string& line : lines) EXPECT_THAT(page(metrics), HasSubstr('\n' + line + '\n'));
+  }
+};
+
+TEST_P(MetricsPage, StartsAtZeroAndCountsTraffic) {
+  start(2);
+  Metrics metrics(*gateway, now);
+  expect_lines(metrics, {R"(warpseal_tunnel_up{tunnel="tunnel-0"} 1)",
+                         R"(warpseal_tunnel_bytes_total{tunnel="tunnel-0",direction="decrypt"} 0)",
+                         R"(warpseal_drops_total{reason="replay",direction="decrypt"} 0)",
+                         R"(warpseal_engine_packets_total{engine="cpu"} 0)",
+                         R"(warpseal_engine_packets_total{engine="gpu"} 0)",
+                         R"(warpseal_throughput_gbps{direction="encrypt"} 0)",
+                         "warpseal_batch_duration_seconds_count 0"});
+
+  for (int i = 0; i < 1000; ++i) offer(Side::kPlain, outward.sized(1250));
+  for (int i = 0; i < 2; ++i) offer(Side::kCipher, from_peer(inward.sized(100), 1));
+  settle();
+  metrics.tick(now + std::chrono::seconds(2));
+  expect_lines(metrics,
+               {R"(warpseal_tunnel_packets_total{tunnel="tunnel-0",direction="encrypt"} 1000)",
+                R"(warpseal_tunnel_bytes_total{tunnel="tunnel-0",direction="decrypt"} 100)",
+                R"(warpseal_drops_total{reason="replay",direction="decrypt"} 1)",
+                R"(warpseal_engine_packets_total{engine=")" + GetParam() + "\"} 1002",
+                R"(warpseal_throughput_gbps{direction="encrypt"} 0.005)",
+                "warpseal_batch_size_packets_sum 1002"});
+}
+
+TEST_P(MetricsPage, ATunnelsNameStaysText) {
+  config.tunnels[0].name = "Zürich \"1\"}\\\nforged 1";
+  start();
+  expect_lines({*gateway, now}, {R"(warpseal_tunnel_up{tunnel="Zürich \"1\"}\\\nforged 1"} 1)"});
+}
+
+TEST_P(MetricsPage, ATunnelWithNoNumbersLeftIsDown) {
+  config.tunnels[0].esn = false;
+  resume_after(0xffff'ffff, 0);
+  start();
+  expect_lines({*gateway, now}, {R"(warpseal_tunnel_up{tunnel="tunnel-0"} 0)"});
+}
+
+WARPSEAL_ON_EACH_ENGINE(MetricsPage);
+
+using MetricsManual = GatewayTest;
+
+TEST_P(MetricsManual, NamesEveryMetricAndDropReason) {
+  start();
+  const std::string manual = read_file(source_folder() / "docs/metrics.md", 1 << 20);
+  for (const auto& family : Metrics(*gateway, now).Collect()) {
+    EXPECT_THAT(manual, HasSubstr('`' + family.name));
+  }
+  for (const std::string_view reason : kDropNames) {
+    EXPECT_THAT(manual, HasSubstr(fmt::format("`{}`", reason)));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Engines, MetricsManual, testing::Values("cpu"), EngineTest::name);
+
+}  // namespace
+}  // namespace warpseal::test

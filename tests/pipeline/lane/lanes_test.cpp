@@ -1,0 +1,97 @@
+// Several lanes and tunnels at once, overload and stopping.
+#include "tests/support/gateway_fixture.h"
+
+namespace warpseal::test {
+namespace {
+
+class Lanes : public GatewayTest {
+ protected:
+  static std::string host_behind(size_t tunnel) { return fmt::format("10.{}.0.2", 2 + tunnel); }
+};
+
+TEST_P(Lanes, EachTunnelKeepsItsOrderBothWaysWhicheverQueueItArrivesOn) {
+  constexpr size_t kTunnels = 100;
+  constexpr size_t kRounds = 20;
+  constexpr size_t kLanes = 3;
+  for (size_t i = 1; i < kTunnels; ++i) add_tunnel(host_behind(i));
+  start(kLanes);
+  const auto leaving = [](size_t tunnel, size_t round) {
+    return Ip{"10.1.0.2", host_behind(tunnel)}.sized(60 + tunnel, round);
+  };
+  const auto arriving = [](size_t tunnel, size_t round) {
+    return Ip{host_behind(tunnel), "10.1.0.2"}.sized(60 + tunnel, round);
+  };
+  for (size_t round = 1; round <= kRounds; ++round) {
+    for (size_t tunnel = 0; tunnel < kTunnels; ++tunnel) {
+      const size_t queue = tunnel / kLanes % kLanes;
+      offer(Side::kPlain, leaving(tunnel, round), queue);
+      offer(Side::kCipher, from_peer(arriving(tunnel, round), round, tunnel), queue);
+    }
+  }
+
+  std::vector<size_t> encrypted(kTunnels);
+  for (const Data& outer : packets_from(Side::kCipher)) {
+    const size_t tunnel = load_be32(&outer[20]) - 0x1000;
+    ASSERT_EQ(sequence_of(outer), ++encrypted.at(tunnel));
+    ASSERT_EQ(opened_by_peer(outer, 0, tunnel), forwarded(leaving(tunnel, encrypted[tunnel])));
+  }
+  std::vector<size_t> decrypted(kTunnels);
+  for (const Data& inner : packets_from(Side::kPlain)) {
+    const size_t tunnel = inner.size() - 60;
+    ASSERT_EQ(inner, forwarded(arriving(tunnel, ++decrypted.at(tunnel))));
+  }
+  EXPECT_THAT(encrypted, testing::Each(kRounds));
+  EXPECT_THAT(decrypted, testing::Each(kRounds));
+}
+
+TEST_P(Lanes, AReplayOnAnotherQueueIsStillAReplay) {
+  start(2);
+  for (const size_t queue : {0, 1}) offer(Side::kCipher, from_peer(inward.sized(60), 1), queue);
+  EXPECT_EQ(packets_from(Side::kPlain).size(), 1U);
+  EXPECT_EQ(drops(), (Drops{{"replay", 1}}));
+}
+
+TEST_P(Lanes, AFullPortDelaysPacketsAndLosesNone) {
+  start();
+  for (int round = 0; round < 2; ++round) {
+    for (int i = 0; i < 3000; ++i) offer(Side::kPlain, outward.sized(60));
+    for (int i = 0; i < 1000; ++i) step();  // nobody empties the cipher port meanwhile
+  }
+  const std::vector<Data> sent = packets_from(Side::kCipher);
+  ASSERT_EQ(sent.size(), 6000U);
+  for (size_t i = 0; i < sent.size(); ++i) ASSERT_EQ(sequence_of(sent[i]), i + 1);
+}
+
+TEST_P(Lanes, StoppingSendsWhatWasTakenIn) {
+  add_tunnel(host_behind(1));
+  start(2);
+  for (size_t i = 0; i < 40; ++i) offer(Side::kPlain, Ip{"10.1.0.2", host_behind(i % 2)}.sized(60));
+  gateway->lanes()[0]->step(now);
+  gateway->stop();
+  for (const auto& lane : gateway->lanes()) {
+    EXPECT_EQ(lane->ledger().sides.cipher.sent.value(), 20U);
+  }
+}
+
+TEST_P(Lanes, DamagedFramesAreAllAccountedForAndNoneCrossesInTheClear) {
+  start(2);
+  const std::array<Data, 3> sound{outward.sized(90), from_peer(inward.sized(90), 1),
+                                  Ip{"10.1.0.2", "10.1.0.1", 1}.around(echo(8, Data(40)))};
+  for (uint64_t seed = 0; seed < 3000; ++seed) {
+    const Data dice = noise(4, seed);
+    Data packet = sound[seed % sound.size()];
+    packet[dice[0] % 40] = dice[1];
+    store_be16(&packet[10], 0);
+    store_be16(&packet[10], internet_checksum(part(packet, 0, size_t{4} * (packet[0] & 15))));
+    if (dice[2] < 40) packet.resize(dice[2]);
+    offer(kSides[dice[3] % 2], packet, dice[3] / 2 % 2);
+  }
+  const std::vector<Data> sent = packets_from(Side::kCipher);
+  EXPECT_GT(sent.size(), 100U);
+  for (const Data& outer : sent) ASSERT_FALSE(opened_by_peer(outer).empty());
+}
+
+WARPSEAL_ON_EACH_ENGINE(Lanes);
+
+}  // namespace
+}  // namespace warpseal::test

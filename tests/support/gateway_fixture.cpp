@@ -1,0 +1,188 @@
+#include "tests/support/gateway_fixture.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "pipeline/port/eal.h"
+
+namespace warpseal::test {
+namespace {
+
+constexpr size_t kRingPackets = 4096;
+
+void configure(PortConfig& port, const char* own, const char* neighbour, const Mac& mac) {
+  port.addresses = {*parse_prefix(own)};
+  port.routes = {{port.addresses[0].network(), std::nullopt}};
+  port.neighbours = {{*parse_ipv4(neighbour), mac}};
+}
+
+SaConfig make_sa(uint32_t spi, const Suite& suite) {
+  const Data key = noise(suite.key_bytes(), spi);
+  return {spi, {key.begin(), key.end()}};
+}
+
+// DPDK starts once in a process.
+class DpdkEnvironment final : public testing::Environment {
+  void SetUp() override {
+    spdlog::set_level(spdlog::level::err);
+    eal_.emplace(EalSettings{});
+  }
+  void TearDown() override { eal_.reset(); }
+
+  std::optional<Eal> eal_;
+};
+// NOLINTNEXTLINE(cert-err58-cpp)
+const testing::Environment* const kDpdk = testing::AddGlobalTestEnvironment(new DpdkEnvironment);
+
+}  // namespace
+
+GatewayTest::GatewayTest() {
+  config.state_dir = state.path();
+  configure(config.plain, "10.1.0.1/24", "10.1.0.2", kHostMac);
+  configure(config.cipher, "192.0.2.1/24", "192.0.2.2", kPeerMac);
+  add_tunnel("10.2.0.0/24");
+}
+
+void GatewayTest::TearDown() {
+  if (!gateway) return;
+  settle();
+  gateway->stop();
+  collect();
+  uint64_t came = 0;
+  uint64_t went = 0;
+  for (const auto& lane : gateway->lanes()) {
+    for (const Side side : kSides) {
+      const Ledger::Accounts& accounts = lane->ledger().sides[side];
+      came += accounts.received.value() + accounts.generated.value();
+      went += accounts.sent.value() + accounts.delivered_locally.value();
+      for (const Counter& dropped : accounts.dropped) went += dropped.value();
+    }
+  }
+  EXPECT_EQ(came, went);
+  EXPECT_EQ(gateway->pool().in_use(), buffers_withheld);
+}
+
+TunnelConfig& GatewayTest::add_tunnel(const std::string& remote_subnet) {
+  const auto number = static_cast<uint32_t>(config.tunnels.size());
+  TunnelConfig& tunnel = config.tunnels.emplace_back();
+  tunnel.name = "tunnel-" + std::to_string(number);
+  tunnel.local = *parse_ipv4("192.0.2.1");
+  tunnel.remote = *parse_ipv4("192.0.2.2");
+  tunnel.local_subnets = {*parse_prefix("10.1.0.0/16")};
+  tunnel.remote_subnets = {*parse_prefix(remote_subnet)};
+  tunnel.suite = &all_suites()[number % all_suites().size()];
+  tunnel.outbound = make_sa(0x1000 + number, *tunnel.suite);
+  tunnel.inbound = make_sa(0x2000 + number, *tunnel.suite);
+  return tunnel;
+}
+
+void GatewayTest::start_with(Engine& chosen, size_t lanes) {
+  config.dpdk.cores.resize(lanes);
+  config.plain.device = ports.plain.emplace(lanes, kRingPackets).device();
+  config.cipher.device = ports.cipher.emplace(lanes, kRingPackets).device();
+  gateway.emplace(config, chosen, clock, lanes * kRingPackets);
+}
+
+void GatewayTest::resume_after(uint64_t sent, uint64_t received) {
+  const auto name = [](const SaConfig& sa) { return sa_fingerprint(Spi{sa.spi}, sa.key); };
+  const TunnelConfig& tunnel = config.tunnels[0];
+  StateStore(config.state_dir)
+      .save({0, {{name(tunnel.outbound), sent}}, {{name(tunnel.inbound), received}}});
+}
+
+void GatewayTest::offer_frame(Side side, const Data& bytes, size_t queue) {
+  rte_mbuf* packet = gateway->pool().allocate(bytes.size());
+  ASSERT_NE(packet, nullptr);
+  std::copy(bytes.begin(), bytes.end(), frame_of(packet).begin());
+  ASSERT_EQ(ports[side]->offer(queue, {&packet, 1}), 1U);
+}
+
+void GatewayTest::offer(Side side, const Data& packet, size_t queue) {
+  const Mac& sender = side == Side::kPlain ? kHostMac : kPeerMac;
+  offer_frame(side, frame(gateway->port(side).mac(), sender, 0x0800, packet), queue);
+}
+
+void GatewayTest::step() {
+  for (const auto& lane : gateway->lanes()) lane->step(now);
+}
+
+void GatewayTest::settle() {
+  const Instant deadline = Clock::now() + std::chrono::minutes(1);
+  for (bool busy = true; busy; collect()) {
+    ASSERT_LT(Clock::now(), deadline) << "packets are stuck in the gateway";
+    busy = false;
+    for (const auto& lane : gateway->lanes()) busy |= lane->step(now);
+    for (const auto& lane : gateway->lanes()) busy |= lane->has_work_in_flight();
+  }
+}
+
+void GatewayTest::pass(Duration time) {
+  settle();
+  for (const Instant end = now + time; now < end; settle()) now += std::chrono::milliseconds(10);
+}
+
+void GatewayTest::collect() {
+  std::array<rte_mbuf*, kRingPackets> room{};
+  for (const Side side : kSides) {
+    for (size_t queue = 0; queue < ports[side]->queues(); ++queue) {
+      for (rte_mbuf* packet : ports[side]->collect(queue, room)) {
+        sent_[side].push_back(part(frame_of(packet), 0));
+        rte_pktmbuf_free(packet);
+      }
+    }
+  }
+}
+
+std::vector<Data> GatewayTest::frames_from(Side side) {
+  settle();
+  return std::exchange(sent_[side], {});
+}
+
+std::vector<Data> GatewayTest::packets_from(Side side) {
+  const Data header =
+      frame(side == Side::kPlain ? kHostMac : kPeerMac, gateway->port(side).mac(), 0x0800, {});
+  std::vector<Data> packets = frames_from(side);
+  for (Data& packet : packets) {
+    EXPECT_EQ(part(packet, 0, kEthernetBytes), header);
+    packet = part(packet, kEthernetBytes);
+  }
+  return packets;
+}
+
+Drops GatewayTest::drops() {
+  settle();
+  Drops counts;
+  for (const auto& lane : gateway->lanes()) {
+    for (const Side side : kSides) {
+      for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
+        const uint64_t count = lane->ledger().sides[side].dropped[reason].value();
+        if (count != 0) counts[std::string(kDropNames[reason])] += count;
+      }
+    }
+  }
+  return counts;
+}
+
+Data GatewayTest::esp_from_peer(const Data& padded, uint64_t sequence, size_t tunnel) const {
+  const TunnelConfig& chosen = config.tunnels.at(tunnel);
+  return ReferenceEsp(chosen.inbound.key, chosen.inbound.spi, chosen.esn)
+      .seal(padded, sequence, ~sequence);
+}
+
+Data GatewayTest::from_peer(const Data& inner, uint64_t sequence, size_t tunnel) const {
+  return outer_from_peer.around(
+      esp_from_peer(ReferenceEsp::with_trailer(inner, 4), sequence, tunnel));
+}
+
+Data GatewayTest::opened_by_peer(const Data& outer, uint32_t sequence_high, size_t tunnel) const {
+  const TunnelConfig& chosen = config.tunnels.at(tunnel);
+  const auto padded = ReferenceEsp(chosen.outbound.key, chosen.outbound.spi, chosen.esn)
+                          .open(part(outer, 20), sequence_high);
+  if (!padded) return {};
+  Data inner = part(*padded, 0, load_be16(&padded->at(2)));
+  EXPECT_EQ(*padded, ReferenceEsp::with_trailer(inner, 4));
+  return inner;
+}
+
+}  // namespace warpseal::test

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "daemon/gateway.h"
+#include "tests/support/engines.h"
+#include "tests/support/frames.h"
+#include "tests/support/set_clock.h"
+#include "tools/testbed/reference_esp.h"
+#include "tools/testbed/ring_port.h"
+#include "tools/testbed/scratch_folder.h"
+
+namespace warpseal::test {
+
+using Drops = std::map<std::string, uint64_t>;
+
+inline constexpr Mac kHostMac{2, 0, 0, 0, 1, 2};
+inline constexpr Mac kPeerMac{2, 0, 0, 0, 2, 2};
+
+// The real gateway between two ring ports, stepped by the test on a clock of its own:
+//
+//   host 10.1.0.2 -- 10.1.0.1 [gateway] 192.0.2.1 -- peer 192.0.2.2 -- 10.2.0.0/24
+//
+// Change `config`, call start(), put frames in and look at what comes out. Each test ends with a
+// check that every packet is accounted for and every buffer is back in the pool.
+class GatewayTest : public EngineTest {
+ protected:
+  GatewayTest();
+  void TearDown() override;
+
+  TunnelConfig& add_tunnel(const std::string& remote_subnet);
+  void start(size_t lanes = 1) { start_with(engine(), lanes); }
+  void start_with(Engine& chosen, size_t lanes = 1);
+  // As if an earlier run of the first tunnel had got this far.
+  void resume_after(uint64_t sent, uint64_t received);
+
+  void offer_frame(Side side, const Data& bytes, size_t queue = 0);
+  void offer(Side side, const Data& packet, size_t queue = 0);
+  void step();
+  // Steps until nothing moves. Time stands still.
+  void settle();
+  void pass(Duration time);
+  // Both settle first.
+  std::vector<Data> frames_from(Side side);
+  std::vector<Data> packets_from(Side side);
+  Drops drops();
+
+  // What the peer would send, and what it would make of our packet.
+  Data esp_from_peer(const Data& padded, uint64_t sequence, size_t tunnel = 0) const;
+  Data from_peer(const Data& inner, uint64_t sequence, size_t tunnel = 0) const;
+  Data opened_by_peer(const Data& outer, uint32_t sequence_high = 0, size_t tunnel = 0) const;
+
+  Ip outward{"10.1.0.2", "10.2.0.2"};
+  Ip inward{"10.2.0.2", "10.1.0.2"};
+  Ip outer_from_peer{"192.0.2.2", "192.0.2.1", 50};
+  Config config;
+  Instant now = Clock::now();
+  size_t buffers_withheld = 0;
+  ScratchFolder state;
+  SetClock clock;
+  BySide<std::optional<RingPort>> ports;
+  std::optional<Gateway> gateway;
+
+ private:
+  void collect();
+
+  BySide<std::vector<Data>> sent_;
+};
+
+inline uint32_t sequence_of(const Data& outer) {
+  return load_be32(&outer.at(24));
+}
+
+#define WARPSEAL_ON_EACH_ENGINE(suite) \
+  INSTANTIATE_TEST_SUITE_P(Engines, suite, testing::Values("cpu", "gpu"), EngineTest::name)
+
+}  // namespace warpseal::test

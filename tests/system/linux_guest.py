@@ -1,0 +1,65 @@
+"""Boots the distribution's kernel in QEMU, with busybox, ip and a script."""
+
+import re
+import shutil
+import subprocess
+
+from testbed import ROOT, run
+
+KERNEL_ROOT = ROOT / ".deps" / "guest-kernel"
+MODULES = """virtio_pci virtio_net aes_generic sha512_generic hmac ctr jitterentropy_rng drbg
+             ghash-generic gcm seqiv xfrm_user esp4""".split()
+
+
+def find_kernel():
+    return next(KERNEL_ROOT.glob("boot/vmlinuz-*"), None)
+
+
+def add_modules(tree, version):
+    """Returns them in the order in which they load. Built-in ones are left out."""
+    probe = ["modprobe", "-d", KERNEL_ROOT, "-S", version, "--show-depends", "--all", *MODULES]
+    paths = dict.fromkeys(re.findall(r"^insmod (\S+)", run(*probe, check=False).stdout, re.M))
+    for number, path in enumerate(paths):
+        unpack = {"xz": "xzcat", "zst": "zstdcat", "ko": "cat"}[path.rsplit(".", 1)[1]]
+        (tree / f"{number}.ko").write_bytes(subprocess.check_output([unpack, path]))
+    return [f"/{number}.ko" for number in range(len(paths))]
+
+
+def add_program(tree, name):
+    program = shutil.which(name)
+    shutil.copy(program, tree / "bin")
+    for library in re.findall(r"(/\S+) \(0x", run("ldd", program, check=False).stdout):
+        (tree / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, tree / library[1:])
+
+
+def boot(bed, tap, script):
+    """Returns the file that the console goes to."""
+    kernel = find_kernel()
+    tree = bed.folder / "guest"
+    for folder in ("bin", "proc", "dev"):
+        (tree / folder).mkdir(parents=True)
+    for program in ("busybox", "ip"):
+        add_program(tree, program)
+    modules = add_modules(tree, kernel.name.removeprefix("vmlinuz-"))
+    (tree / "init").write_text(f"""#!/bin/busybox sh
+        /bin/busybox --install -s /bin
+        mount -t proc proc /proc
+        mount -t devtmpfs dev /dev
+        for module in {" ".join(modules)}; do insmod $module; done
+        set -e
+        {script}
+        sleep 300""")
+    (tree / "init").chmod(0o755)
+    run("sh", "-c", "find . | cpio -o -H newc > ../initramfs", cwd=tree)
+
+    console = bed.folder / "console"
+    console.touch()
+    bed.spawn(
+        *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-m", 256),
+        *("-kernel", kernel, "-initrd", bed.folder / "initramfs"),
+        *("-append", "console=ttyS0 quiet panic=-1", "-serial", f"file:{console}"),
+        *("-netdev", f"tap,id=wan,ifname={tap},script=no,downscript=no,vnet_hdr=off"),
+        *("-device", "virtio-net-pci,netdev=wan,romfile="),
+    )
+    return console

@@ -1,0 +1,160 @@
+"""Links, hosts and gateways. Site N has 10.N.0.0/16 behind the gateway 192.0.2.N."""
+
+import dataclasses
+import http.client
+import os
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("WARPSEAL_BIN", ROOT / "build" / "bin"))
+os.environ["PATH"] += ":/usr/sbin:/sbin"
+
+
+def run(*command, check=True, timeout=120, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert not check or done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+    return done
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+@dataclasses.dataclass
+class Tunnel:
+    """Between sites 1 and 2, for the subnets 10.N.number.0/24."""
+
+    number: int = 0
+    bits: int = 256
+    esn: bool = True
+
+    def __post_init__(self):
+        self.key_from = {site: os.urandom(self.bits // 8 + 4) for site in (1, 2)}
+        self.spi_from = {site: 0xC0000000 + 0x1000 * site + self.number for site in (1, 2)}
+
+    def config(self, own, peer):
+        return f"""{{
+          name = "tunnel-{self.number}"; local = "192.0.2.{own}"; remote = "192.0.2.{peer}";
+          local_subnets = ["10.{own}.0.0/16"]; remote_subnets = ["10.{peer}.{self.number}.0/24"];
+          suite = "aes{self.bits}gcm16"; esn = {self.esn};
+          outbound = {{ spi = {self.spi_from[own]}; key = "{self.key_from[own].hex()}"; }};
+          inbound = {{ spi = {self.spi_from[peer]}; key = "{self.key_from[peer].hex()}"; }};
+        }}"""
+
+
+class Gateway:
+    def __init__(self, bed, site, tunnels, settings="", devices=None):
+        self.bed = bed
+        self.port = 9730 + site
+        self.config = bed.folder / f"site-{site}.conf"
+        self.log = bed.folder / f"site-{site}.log"
+        self.state = bed.folder / f"state-{site}"
+        self.process = None
+        plain, cipher = devices or (
+            f"net_af_packet0,iface=lan{site}",
+            f"net_af_packet1,iface=wan{site}",
+        )
+        self.config.write_text(f"""{settings}
+          state_dir = "{self.state}";
+          metrics = {{ listen = "127.0.0.1:{self.port}"; }};
+          ports = {{
+            plain = {{ device = "{plain}"; addresses = ["10.{site}.0.1/16"]; }};
+            cipher = {{ device = "{cipher}"; addresses = ["192.0.2.{site}/24"]; }};
+          }};
+          tunnels = ( {", ".join(tunnel.config(site, 3 - site) for tunnel in tunnels)} );""")
+
+    def start(self):
+        with self.log.open("w") as log:
+            self.process = self.bed.spawn(BIN / "warpseald", "--config", self.config, stderr=log)
+        wait_for(lambda: "ready:" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(30) == 0, self.log.read_text()
+
+    def page(self):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=10)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+    def metric(self, name):
+        """The sum of the series that begin with `name`."""
+        lines = [line for line in self.page().splitlines() if line.startswith("warpseal_" + name)]
+        assert lines, name
+        return sum(float(line.split()[-1]) for line in lines)
+
+
+class Testbed:
+    __test__ = False
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+        run("ip", "link", "set", "lo", "up")
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def spawn(self, *command, **options):
+        self.processes.append(subprocess.Popen(list(map(str, command)), **options))
+        return self.processes[-1]
+
+    def bring_up(self, link):
+        run("ip", "link", "set", link, "addrgenmode", "none")
+        run("ip", "link", "set", link, "up")
+
+    def cable(self, one, other):
+        run("ip", "link", "add", one, "type", "veth", "peer", "name", other)
+        self.bring_up(one)
+        self.bring_up(other)
+
+    def host(self, site, link=None):
+        """10.site.0.2 behind lan<site>, or on `link`. Returns the prefix for its commands."""
+        holder = self.spawn("unshare", "--net", "sleep", 600).pid
+        namespace = Path(f"/proc/{holder}/ns/net")
+        wait_for(lambda: not namespace.samefile("/proc/self/ns/net"))
+        inside = ["nsenter", f"--net={namespace}"]
+        if link is None:
+            link = f"host{site}"
+            self.cable(f"lan{site}", link)
+            run("ethtool", "-K", link, "tx", "off")
+        run("ip", "link", "set", link, "netns", holder)
+        run(*inside, "ip", "address", "add", f"10.{site}.0.2/16", "dev", link)
+        run(*inside, "ip", "link", "set", link, "up")
+        run(*inside, "ip", "route", "add", "default", "via", f"10.{site}.0.1")
+        return inside
+
+    def copy_over_tcp(self, sender, receiver, address, size=8 << 20):
+        sent, received = self.folder / "sent", self.folder / "received"
+        sent.write_bytes(os.urandom(size))
+        with received.open("wb") as output, sent.open("rb") as source:
+            server = self.spawn(*receiver, "nc", "-dl", 9000, stdout=output)
+            wait_for(lambda: run(*receiver, "ss", "-Hltn", "sport = :9000").stdout)
+            run(*sender, "nc", "-N", address, 9000, stdin=source)
+        assert server.wait(30) == 0
+        assert run("cmp", sent, received, check=False).returncode == 0
+
+    def check_two_gateways(self, settings):
+        """Passes TCP both ways, with path MTU discovery, and returns the running gateways."""
+        self.cable("wan1", "wan2")
+        host_a, host_b = self.host(1), self.host(2)
+        tunnels = [Tunnel()]
+        gateways = [Gateway(self, site, tunnels, settings).start() for site in (1, 2)]
+        self.copy_over_tcp(host_a, host_b, "10.2.0.2")
+        self.copy_over_tcp(host_b, host_a, "10.1.0.2")
+        for gateway in gateways:
+            for reason in ("auth_failed", "replay", "engine_failure"):
+                assert gateway.metric(f'drops_total{{reason="{reason}"') == 0
+        return gateways
