@@ -8,8 +8,8 @@ namespace {
 constexpr std::chrono::milliseconds kHousekeepingInterval{1};
 // In packets. Another core or a device wrote each one last, so every line is a miss; asking this
 // far ahead hides the misses behind the work on earlier packets.
-constexpr size_t kArrivalsAhead = 6;
-constexpr size_t kResultsAhead = 12;
+constexpr size_t kArrivalsAhead = 12;
+constexpr size_t kResultsAhead = 24;
 
 void prefetch_headers(const rte_mbuf* packet, Side side) {
   const uint8_t* frame = PacketPool::usual_frame_of(packet);
