@@ -13,11 +13,12 @@ namespace {
 template <class Value>
 class FirstUses {
  public:
-  void claim(Value value, const Setting& setting, std::string_view what, std::string remedy) {
+  void claim(Value value, const Setting& setting, std::string_view what,
+             const std::string& remedy) {
     const auto [first, fresh] = uses_.emplace(std::move(value), setting);
     if (fresh) return;
     throw setting.finding(fmt::format("{} is already used by {}", what, first->second.where()),
-                          std::move(remedy));
+                          remedy);
   }
 
  private:

@@ -1,4 +1,6 @@
 // One launch a batch, one warp a packet.
+#include <algorithm>
+
 #include "gpu/gcm_kernel.h"
 #include "gpu/gcm_packet.h"
 
@@ -97,7 +99,7 @@ cudaError_t prepare_gcm_kernel() {
 
 cudaError_t launch_gcm_kernel(const BatchLaunch& batch, cudaStream_t stream) {
   const uint32_t stage_bytes = stage_bytes_for(batch.longest_job);
-  const uint32_t warps = min(kMostWarps, (kMostSharedBytes - kTableBytes) / stage_bytes);
+  const uint32_t warps = std::min(kMostWarps, (kMostSharedBytes - kTableBytes) / stage_bytes);
   gcm_kernel<<<(batch.count + warps - 1) / warps, warps * kWarpLanes,
                kTableBytes + warps * stage_bytes, stream>>>(batch);
   return cudaGetLastError();

@@ -45,7 +45,7 @@ struct TunnelSpec {
 
  private:
   static bool covers(const std::vector<Prefix>& subnets, Ipv4 address) {
-    for (const Prefix subnet : subnets) {  // NOLINT(readability-use-anyofallof): GCC unrolls that
+    for (const Prefix subnet : subnets) {
       if (subnet.contains(address)) return true;
     }
     return false;

@@ -32,7 +32,6 @@ class DpdkEnvironment final : public testing::Environment {
 
   std::optional<Eal> eal_;
 };
-// NOLINTNEXTLINE(cert-err58-cpp)
 const testing::Environment* const kDpdk = testing::AddGlobalTestEnvironment(new DpdkEnvironment);
 
 }  // namespace

@@ -7,8 +7,9 @@ import subprocess
 from testbed import ROOT, run
 
 KERNEL_ROOT = ROOT / ".deps" / "guest-kernel"
-MODULES = """virtio_pci virtio_net aes_generic sha512_generic hmac ctr jitterentropy_rng drbg
-             ghash-generic gcm seqiv xfrm_user esp4""".split()
+DRIVERS = ["virtio_pci", "virtio_net", "xfrm_user", "esp4"]
+CIPHERS = ["aes_generic", "sha512_generic", "hmac", "ctr", "drbg", "ghash-generic", "gcm", "seqiv"]
+MODULES = [*DRIVERS, "jitterentropy_rng", *CIPHERS]
 
 
 def find_kernel():
