@@ -1,4 +1,4 @@
-// AES encryption (FIPS 197) for host and device. A block's words are its columns, little-endian.
+// AES (FIPS 197) for host and device. A block's words are its columns, little-endian.
 #pragma once
 
 #include <span>
@@ -26,12 +26,22 @@ constexpr uint32_t table_entry(uint8_t x) {
   return twice | uint32_t{once} << 8 | uint32_t{once} << 16 | (twice ^ once) << 24;
 }
 
-using Table = std::array<uint32_t, 256>;
+// Likewise for InvSubBytes and InvMixColumns: 14s, 9s, 13s, 11s.
+constexpr uint32_t inverse_table_entry(uint8_t x) {
+  const uint32_t spread = uint32_t{x} << 1 ^ uint32_t { x } << 3 ^ uint32_t { x } << 6;
+  const uint8_t once = gf256::invert(static_cast<uint8_t>(spread ^ spread >> 8 ^ 5), kModulus);
+  const auto times = [once](uint8_t factor) -> uint32_t {
+    return gf256::multiply(once, factor, kModulus);
+  };
+  return times(14) | times(9) << 8 | times(13) << 16 | times(11) << 24;
+}
 
-constexpr Table make_table() {
-  Table table{};
-  for (unsigned x = 0; x < table.size(); ++x) table[x] = table_entry(static_cast<uint8_t>(x));
-  return table;
+// Section 5.1.3.
+WARPSEAL_PORTABLE constexpr uint32_t mix_column(uint32_t column) {
+  const uint32_t next = rotate_right(column, 8);
+  const uint32_t pairs = column ^ next;
+  const uint32_t doubled = (pairs & 0x7f7f7f7f) << 1 ^ (pairs >> 7 & 0x01010101) * 0x1b;
+  return doubled ^ next ^ rotate_left(pairs, 16);
 }
 
 struct Key {
@@ -42,10 +52,14 @@ struct Key {
 // Section 5.2, in constant time. `key` has 16, 24 or 32 bytes.
 void expand_key(std::span<const uint8_t> key, Key& expanded);
 
-// `entry(x)` returns table_entry(x). The caller chooses where the table lives, and with that what
-// the timing of a look-up can reveal.
-template <class Lookup>
-WARPSEAL_PORTABLE Block encrypt(const Key& key, const Lookup& entry, const Block& input) {
+// Section 5.3.5: the key for decrypt().
+void invert_key(const Key& key, Key& inverted);
+// Rijndael's rule for a key of `key_words`, which `words` begins with.
+void expand_words(std::span<uint32_t> words, unsigned key_words, uint8_t (*sbox)(uint8_t));
+
+// All rounds but the last. Row r of a column comes from the column r * `Shift` further on.
+template <unsigned Shift, class Lookup>
+WARPSEAL_PORTABLE Block mixing_rounds(const Key& key, const Lookup& entry, const Block& input) {
   Block state = input ^ key.round_keys[0];
   const uint32_t rounds = key.rounds;
   WARPSEAL_KEEP_LOOP
@@ -54,14 +68,22 @@ WARPSEAL_PORTABLE Block encrypt(const Key& key, const Lookup& entry, const Block
     WARPSEAL_UNROLL
     for (unsigned column = 0; column < 4; ++column) {
       next[column] ^= entry(byte_of(state[column], 0)) ^
-                      rotate_left(entry(byte_of(state[(column + 1) % 4], 1)), 8) ^
-                      rotate_left(entry(byte_of(state[(column + 2) % 4], 2)), 16) ^
-                      rotate_left(entry(byte_of(state[(column + 3) % 4], 3)), 24);
+                      rotate_left(entry(byte_of(state[(column + Shift) % 4], 1)), 8) ^
+                      rotate_left(entry(byte_of(state[(column + 2 * Shift) % 4], 2)), 16) ^
+                      rotate_left(entry(byte_of(state[(column + 3 * Shift) % 4], 3)), 24);
     }
     state = next;
   }
+  return state;
+}
+
+// `entry(x)` returns table_entry(x). The caller chooses where the table lives, and with that what
+// the timing of a look-up can reveal.
+template <class Lookup>
+WARPSEAL_PORTABLE Block encrypt(const Key& key, const Lookup& entry, const Block& input) {
+  const Block state = mixing_rounds<1>(key, entry, input);
   // The last round has no MixColumns: take the plain S-box value from the entry's middle bytes.
-  Block output = key.round_keys[rounds];
+  Block output = key.round_keys[key.rounds];
   WARPSEAL_UNROLL
   for (unsigned column = 0; column < 4; ++column) {
     output[column] ^= (entry(byte_of(state[column], 0)) >> 8 & 0x000000ff) ^
@@ -72,9 +94,19 @@ WARPSEAL_PORTABLE Block encrypt(const Key& key, const Lookup& entry, const Block
   return output;
 }
 
-// A look-up that computes its answer: slow, but it touches no memory. For key set-up.
-struct ComputedLookup {
-  constexpr uint32_t operator()(uint32_t x) const { return table_entry(static_cast<uint8_t>(x)); }
-};
+// `entry(x)` returns inverse_table_entry(x).
+template <class Lookup>
+WARPSEAL_PORTABLE Block decrypt(const Key& inverted, const Lookup& entry, const Block& input) {
+  const Block state = mixing_rounds<3>(inverted, entry, input);
+  Block output = inverted.round_keys[inverted.rounds];
+  WARPSEAL_UNROLL
+  for (unsigned i = 0; i < 16; ++i) {
+    // 14 + 9 + 13 + 11 = 1 in the field, so an entry's bytes add up to the plain S-box value.
+    uint32_t sum = entry(byte_of(state[(i / 4 + 3 * (i % 4)) % 4], i % 4));
+    sum ^= sum >> 16;
+    output[i / 4] ^= ((sum ^ sum >> 8) & 0xff) << (8 * (i % 4));
+  }
+  return output;
+}
 
 }  // namespace warpseal::aes

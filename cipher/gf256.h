@@ -27,4 +27,15 @@ constexpr uint8_t invert(uint8_t x, uint32_t modulus) {
   return inverse;
 }
 
+// A linear map of bytes as the GFNI instructions take it: the row of output bit 0 in the top byte.
+template <class Linear>
+constexpr uint64_t matrix_of(const Linear& map) {
+  uint64_t matrix = 0;
+  for (unsigned in = 0; in < 8; ++in) {
+    const uint64_t image = map(static_cast<uint8_t>(1U << in));
+    for (unsigned out = 0; out < 8; ++out) matrix |= (image >> out & 1) << (8 * (7 - out) + in);
+  }
+  return matrix;
+}
+
 }  // namespace warpseal::gf256

@@ -61,4 +61,12 @@ WARPSEAL_PORTABLE Block multiply(const Block& a, const Block& b) {
   return {z[0], z[1], z[2], z[3]};
 }
 
+// H^32 first, H^1 last, so that 32 threads can each hash every 32nd block.
+using Powers = std::array<Block, 32>;
+
+inline void raise_to_powers(const Block& hash_key, Powers& powers) {
+  powers.back() = hash_key;
+  for (size_t i = powers.size() - 1; i > 0; --i) powers[i - 1] = multiply(powers[i], hash_key);
+}
+
 }  // namespace warpseal::ghash

@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
+#include <span>
 
 #ifdef __CUDACC__
 #define WARPSEAL_PORTABLE __host__ __device__ __forceinline__
@@ -13,8 +15,11 @@
 #ifdef __CUDA_ARCH__
 #define WARPSEAL_UNROLL _Pragma("unroll")
 #define WARPSEAL_KEEP_LOOP _Pragma("unroll 1")
-#else
+#elif defined(__CUDACC__)
 #define WARPSEAL_UNROLL
+#define WARPSEAL_KEEP_LOOP
+#else
+#define WARPSEAL_UNROLL _Pragma("GCC unroll 80")
 #define WARPSEAL_KEEP_LOOP
 #endif
 
@@ -32,10 +37,31 @@ WARPSEAL_PORTABLE constexpr Block operator^(const Block& a, const Block& b) {
   return {a[0] ^ b[0], a[1] ^ b[1], a[2] ^ b[2], a[3] ^ b[3]};
 }
 
-// `bits` is 1 to 31.
-WARPSEAL_PORTABLE constexpr uint32_t rotate_left(uint32_t word, unsigned bits) {
+// `bits` is 1 to 31. Here and in the ciphers, a `Word` is uint32_t or a vector of them.
+template <class Word>
+WARPSEAL_PORTABLE constexpr Word rotate_left(Word word, unsigned bits) {
   return word << bits | word >> (32 - bits);
 }
+
+template <class Word>
+WARPSEAL_PORTABLE constexpr Word rotate_right(Word word, unsigned bits) {
+  return rotate_left(word, 32 - bits);
+}
+
+// A cipher's look-up table, one word for each byte.
+using ByteTable = std::array<uint32_t, 256>;
+
+constexpr ByteTable tabulate(uint32_t (*entry)(uint8_t)) {
+  ByteTable table{};
+  for (unsigned x = 0; x < table.size(); ++x) table[x] = entry(static_cast<uint8_t>(x));
+  return table;
+}
+
+// A look-up that computes its answer: slow, but it touches no memory. For key set-up.
+template <uint32_t (*Entry)(uint8_t)>
+struct ComputedLookup {
+  constexpr uint32_t operator()(uint32_t x) const { return Entry(static_cast<uint8_t>(x)); }
+};
 
 WARPSEAL_PORTABLE constexpr uint32_t byte_of(uint32_t word, unsigned index) {
   return word >> (8 * index) & 0xff;
@@ -51,6 +77,13 @@ WARPSEAL_PORTABLE uint32_t swap_bytes(uint32_t word) {
 
 WARPSEAL_PORTABLE Block swap_bytes(const Block& block) {
   return {swap_bytes(block[0]), swap_bytes(block[1]), swap_bytes(block[2]), swap_bytes(block[3])};
+}
+
+// Big-endian words from `bytes`, whose size is a multiple of 4. The other words stay as they are.
+template <size_t Count>
+void read_words(std::span<const uint8_t> bytes, std::array<uint32_t, Count>& words) {
+  std::memcpy(words.data(), bytes.data(), bytes.size());
+  for (size_t i = 0; i < bytes.size() / 4; ++i) words[i] = swap_bytes(words[i]);
 }
 
 }  // namespace warpseal

@@ -6,6 +6,7 @@ find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
+find_library(CRYPTOPP_LIBRARY cryptopp REQUIRED)  # a peer in tests and benchmarks only
 # prometheus-cpp's own CMake package would demand the push client and libcurl as well.
 find_library(PROMETHEUS_CORE_LIBRARY prometheus-cpp-core REQUIRED)
 find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull REQUIRED)

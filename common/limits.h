@@ -16,6 +16,7 @@ inline constexpr size_t kSelectorPairs = 262144;  // local x remote subnets, ove
 inline constexpr size_t kRoutes = 16384;
 inline constexpr size_t kPortAddresses = 256;
 inline constexpr size_t kLanes = 64;
+inline constexpr size_t kWorkers = 64;      // of each kind
 inline constexpr uint32_t kLeastSpi = 256;  // RFC 4303 section 2.1
 inline constexpr uint32_t kLeastReplayWindow = 64;
 inline constexpr uint32_t kMostReplayWindow = 65536;
@@ -28,6 +29,14 @@ inline constexpr size_t kMostBatchPackets = 4096;
 inline constexpr size_t kLeastDepth = 2;
 inline constexpr size_t kMostDepth = 32;
 inline constexpr std::chrono::seconds kBatchTimeout{5};
+
+// Epochs. An SA's ring has slots for this much traffic, within the two bounds.
+inline constexpr uint64_t kLeastEpochBytes = 4096;
+inline constexpr uint64_t kMostEpochBytes = uint64_t{1} << 40;
+inline constexpr uint64_t kEpochRingBytes = uint64_t{128} << 20;
+inline constexpr size_t kEpochSlotsPerSa = 128;
+inline constexpr size_t kEpochSlots = 65536;     // over all SAs, unless each has only the least
+inline constexpr size_t kWaitingForKeys = 2048;  // packets, for each lane and direction
 
 // Queues, for each lane and port.
 inline constexpr uint16_t kDescriptors = 2048;

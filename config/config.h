@@ -18,6 +18,7 @@ enum class EngineChoice : uint8_t { kAuto, kGpu, kCpu };
 struct SaConfig {
   uint32_t spi = 0;
   SecretBytes key;
+  SecretBytes auth_key;
 };
 
 struct TunnelConfig {
@@ -29,6 +30,7 @@ struct TunnelConfig {
   const Suite* suite = nullptr;
   bool esn = true;
   uint32_t replay_window = 4096;
+  uint64_t epoch_bytes = uint64_t{128} << 20;
   SaConfig outbound;
   SaConfig inbound;
 };
@@ -64,6 +66,8 @@ struct Config {
   std::optional<std::string> metrics_listen = "127.0.0.1:9737";
   std::string log_level = "info";
   size_t key_workers = 2;
+  size_t cipher_workers = 0;
+  bool allow_research_ciphers = false;
   DpdkConfig dpdk;
   SchedulerConfig scheduler;
   PortConfig plain;

@@ -107,9 +107,9 @@ void read_log_level(const Setting& setting, Config& config) {
 }
 
 void read_root(const Setting& setting, Config& config) {
-  const Group root(setting,
-                   {"engine", "state_dir", "control_socket", "log_level", "key_workers", "metrics",
-                    "dpdk", "scheduler", "ports", "routes", "neighbours", "tunnels"});
+  const Group root(setting, {"engine", "state_dir", "control_socket", "log_level", "key_workers",
+                             "cipher_workers", "allow_research_ciphers", "metrics", "dpdk",
+                             "scheduler", "ports", "routes", "neighbours", "tunnels"});
   Findings& findings = setting.findings();
   const auto optional = [&](std::string_view name, void (*read)(const Setting&, Config&)) {
     if (const auto member = root.find(name)) findings.attempt([&] { read(*member, config); });
@@ -118,7 +118,12 @@ void read_root(const Setting& setting, Config& config) {
   optional("state_dir", [](const Setting& s, Config& c) { c.state_dir = s.file_path(); });
   optional("control_socket", [](const Setting& s, Config& c) { c.control_socket = s.file_path(); });
   optional("log_level", read_log_level);
-  optional("key_workers", [](const Setting& s, Config& c) { c.key_workers = s.number(1, 64); });
+  optional("key_workers",
+           [](const Setting& s, Config& c) { c.key_workers = s.number(1, limits::kWorkers); });
+  optional("cipher_workers",
+           [](const Setting& s, Config& c) { c.cipher_workers = s.number(0, limits::kWorkers); });
+  optional("allow_research_ciphers",
+           [](const Setting& s, Config& c) { c.allow_research_ciphers = s.boolean(); });
   optional("metrics", read_metrics);
   optional("dpdk", read_dpdk);
   optional("scheduler", read_scheduler);

@@ -65,14 +65,15 @@ std::string read_key_file(const Setting& setting) {
   return *std::move(text);
 }
 
-// Spaces, colons and line breaks may group the digits.
-SecretBytes parse_key(std::string text, const Setting& setting, const Suite& suite) {
+// Spaces, colons and line breaks may group the digits. `parts` says what the `bytes` consist of.
+SecretBytes parse_key(std::string text, const Setting& setting, const Suite& suite, size_t bytes,
+                      std::string_view parts) {
   SecretVector<char> digits;
   for (const char c : without_0x(trimmed(text))) {
     if (c != ' ' && c != ':' && c != '\t' && c != '\n') digits.push_back(c);
   }
   wipe(text);
-  const std::string remedy = fmt::format("make one with: openssl rand -hex {}", suite.key_bytes());
+  const std::string remedy = fmt::format("make one with: openssl rand -hex {}", bytes);
   const auto stray = std::find_if(digits.begin(), digits.end(), [](char c) {
     return !parse_unsigned({&c, 1}, 16);
   });
@@ -82,26 +83,44 @@ SecretBytes parse_key(std::string text, const Setting& setting, const Suite& sui
         remedy);
   }
   auto key = from_hex<SecretBytes>({digits.data(), digits.size()});
-  if (!key || key->size() != suite.key_bytes()) {
-    throw setting.finding(
-        fmt::format("the key has {} hex digits, but {} takes {} ({} bytes of key, then {} of salt)",
-                    digits.size(), suite.name, 2 * suite.key_bytes(), suite.cipher_key_bytes,
-                    suite.salt_bytes),
-        remedy);
+  if (!key || key->size() != bytes) {
+    throw setting.finding(fmt::format("the key has {} hex digits, but {} takes {} ({} bytes{})",
+                                      digits.size(), suite.name, 2 * bytes, bytes, parts),
+                          remedy);
   }
   return *std::move(key);
+}
+
+// From the setting `name`, or the file in its twin. Also returns which it was.
+std::pair<SecretBytes, Setting> read_key(const Group& group, const std::string& name,
+                                         const Suite& suite, size_t bytes, std::string_view parts) {
+  const auto file = group.find(name + "_file");
+  if (file && group.find(name)) throw file->finding(name + " is set as well", "keep only one");
+  const Setting key = file ? *file : group.require(name, "\"0x...\"");
+  return {parse_key(file ? read_key_file(key) : key.text(), key, suite, bytes, parts), key};
 }
 
 }  // namespace
 
 ReadSa read_sa(const Setting& setting, const Suite& suite) {
-  const Group group(setting, {"spi", "key", "key_file"});
+  const Group group(setting, {"spi", "key", "key_file", "auth_key", "auth_key_file"});
   const Setting spi = group.require("spi", "\"0x1001\"");
-  const auto key_file = group.find("key_file");
-  if (key_file && group.find("key")) throw key_file->finding("key is set as well", "keep only one");
-  const Setting key = key_file ? *key_file : group.require("key", "\"0x...\"");
-  return {
-      {read_spi(spi), parse_key(key_file ? read_key_file(key) : key.text(), key, suite)}, spi, key};
+  const uint32_t number = read_spi(spi);
+  auto [key, key_setting] = read_key(group, "key", suite, suite.key_bytes(),
+                                     suite.salt_bytes == 0 ? "" : ", the last 4 of them salt");
+  ReadSa sa{{number, std::move(key), {}}, spi, key_setting, std::nullopt};
+  if (suite.hmac != Hmac::kNone) {
+    std::tie(sa.value.auth_key, sa.auth_key) =
+        read_key(group, "auth_key", suite, suite.auth_key_bytes(), "");
+    return sa;
+  }
+  for (const char* name : {"auth_key", "auth_key_file"}) {
+    if (const auto unused = group.find(name)) {
+      throw unused->finding(fmt::format("{} authenticates with its one key", suite.name),
+                            "remove it");
+    }
+  }
+  return sa;
 }
 
 }  // namespace warpseal::config

@@ -10,6 +10,7 @@ struct ReadSa {
   SaConfig value;
   Setting spi;
   Setting key;
+  std::optional<Setting> auth_key;
 };
 
 ReadSa read_sa(const Setting& setting, const Suite& suite);

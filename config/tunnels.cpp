@@ -71,12 +71,13 @@ void check_endpoints(const Setting& local, const Setting& remote, const PortConf
 
 class TunnelReader {
  public:
-  explicit TunnelReader(const PortConfig* cipher_port) : cipher_port_(cipher_port) {}
+  TunnelReader(const PortConfig* cipher_port, bool allows_research)
+      : cipher_port_(cipher_port), allows_research_(allows_research) {}
 
   TunnelConfig read(const Setting& setting) {
     const Group group(setting,
                       {"name", "local", "remote", "local_subnets", "remote_subnets", "suite", "esn",
-                       "udp_encap", "replay_window", "outbound", "inbound"});
+                       "udp_encap", "replay_window", "epoch_bytes", "outbound", "inbound"});
     TunnelConfig tunnel;
     tunnel.name = read_name(group.require("name", "\"site-b\""));
     const Setting local = group.require("local", "\"192.0.2.1\"");
@@ -85,7 +86,7 @@ class TunnelReader {
     tunnel.remote = remote.host_address();
     if (cipher_port_ != nullptr) check_endpoints(local, remote, *cipher_port_);
     read_selectors(group, tunnel);
-    tunnel.suite = &read_suite(group.require("suite", "\"aes256gcm16\""));
+    read_cipher(group, tunnel);
     if (const auto esn = group.find("esn")) tunnel.esn = esn->boolean();
     if (const auto size = group.find("replay_window"))
       tunnel.replay_window = read_replay_window(*size);
@@ -104,6 +105,31 @@ class TunnelReader {
     if (!is_utf8(name)) throw setting.finding("it is not UTF-8", "save the file as UTF-8");
     names_.claim(name, setting, "this name", "give each tunnel its own");
     return name;
+  }
+
+  void read_cipher(const Group& group, TunnelConfig& tunnel) const {
+    const Setting setting = group.require("suite", "\"aes256gcm16\"");
+    const Suite& suite = *(tunnel.suite = &read_suite(setting));
+    if (suite.is_research()) {
+      const std::string problem =
+          fmt::format("{} is a research cipher: {}", suite.name,
+                      suite.transform == Transform::kSeal
+                          ? "its keystream can be told from random"
+                          : "it has had little study, and has 160 key bits at most");
+      if (!allows_research_) {
+        throw setting.finding(
+            problem,
+            "use aes256gcm16, or set allow_research_ciphers = true; at the top of the file");
+      }
+      setting.findings().warn(setting.finding(problem, "use aes256gcm16 for traffic that matters"));
+    }
+    if (const auto bytes = group.find("epoch_bytes")) {
+      tunnel.epoch_bytes = bytes->number(limits::kLeastEpochBytes, limits::kMostEpochBytes);
+      if (!suite.has_epochs()) {
+        setting.findings().warn(
+            bytes->finding(fmt::format("{} has no epochs", suite.name), "remove it"));
+      }
+    }
   }
 
   void read_selectors(const Group& group, TunnelConfig& tunnel) {
@@ -126,18 +152,22 @@ class TunnelReader {
     outbound_spis_.claim({tunnel.remote, outbound.value.spi}, outbound.spi,
                          "towards this remote, this SPI", "choose another, at both ends");
     inbound_spis_.claim(inbound.value.spi, inbound.spi, "this SPI", "choose another, at both ends");
-    // Without the salt: a different salt does not make it a different key.
-    for (const ReadSa* sa : {&outbound, &inbound}) {
-      const auto first = sa->value.key.begin();
-      keys_.claim(SecretText(first, first + tunnel.suite->cipher_key_bytes), sa->key, "this key",
+    const auto claim = [&](const SecretBytes& key, size_t counted, const Setting& setting) {
+      keys_.claim(SecretText(key.data(), key.data() + counted), setting, "this key",
                   fmt::format("each direction of each tunnel needs its own: openssl rand -hex {}",
-                              tunnel.suite->key_bytes()));
+                              key.size()));
+    };
+    for (const ReadSa* sa : {&outbound, &inbound}) {
+      // Without the salt: a different salt does not make it a different key.
+      claim(sa->value.key, tunnel.suite->cipher_key_bytes, sa->key);
+      if (sa->auth_key) claim(sa->value.auth_key, sa->value.auth_key.size(), *sa->auth_key);
     }
     tunnel.outbound = std::move(outbound.value);
     tunnel.inbound = std::move(inbound.value);
   }
 
   const PortConfig* cipher_port_;
+  bool allows_research_;
   size_t selector_pairs_ = 0;
   FirstUses<std::string> names_;
   FirstUses<std::pair<Ipv4, uint32_t>> outbound_spis_;
@@ -150,13 +180,15 @@ class TunnelReader {
 void read_tunnels(const Setting& setting, bool check_network, Config& config) {
   const std::vector<Setting> entries = setting.entries(limits::kTunnels);
   if (entries.empty()) throw setting.finding("it is empty", "add a tunnel");
-  TunnelReader reader(check_network ? &config.cipher : nullptr);
+  TunnelReader reader(check_network ? &config.cipher : nullptr, config.allow_research_ciphers);
   for (const Setting& entry : entries) {
     setting.findings().attempt([&] { config.tunnels.push_back(reader.read(entry)); });
   }
-  if (config.tunnels.empty()) return;
+  const auto counts = [](const TunnelConfig& tunnel) { return tunnel.suite->has_counter_iv(); };
+  if (std::none_of(config.tunnels.begin(), config.tunnels.end(), counts)) return;
   setting.findings().warn(setting.finding(
-      "static keys with GCM depart from RFC 8221 section 3, which wants automatic keying",
+      "static keys with GCM, CTR or ChaCha20 depart from RFC 8221 section 3, which wants automatic "
+      "keying",
       "warpseal keeps IVs from repeating, provided that each outbound key is on one machine only "
       "and state_dir and the clock are never rolled back together"));
 }

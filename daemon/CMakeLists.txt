@@ -1,4 +1,4 @@
-add_library(warpseal_gateway gateway.cpp setup.cpp)
+add_library(warpseal_gateway gateway.cpp setup.cpp tunnel_specs.cpp)
 target_link_libraries(warpseal_gateway PUBLIC warpseal_config warpseal_gpu warpseal_pipeline)
 
 add_library(warpseal_metrics metrics.cpp)

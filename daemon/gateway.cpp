@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "pipeline/esp/tunnel_mode.h"
+#include "daemon/tunnel_specs.h"
 
 namespace warpseal {
 namespace {
@@ -17,33 +17,13 @@ Interface make_interface(Port& port, const PortConfig& config) {
   return {port, config.addresses, config.neighbours, RouteTable(config.routes)};
 }
 
-// Tunnels are dealt to the lanes in turn, inbound SAs from the last lane down, so that even one
-// tunnel can use two lanes.
-std::vector<TunnelSpec> make_specs(const Config& config) {
-  std::vector<TunnelSpec> specs;
-  const auto lanes = static_cast<uint32_t>(config.lanes());
-  for (uint32_t i = 0; i < config.tunnels.size(); ++i) {
-    const TunnelConfig& tunnel = config.tunnels[i];
-    specs.push_back(
-        {.name = tunnel.name,
-         .local = tunnel.local,
-         .remote = tunnel.remote,
-         .local_subnets = tunnel.local_subnets,
-         .remote_subnets = tunnel.remote_subnets,
-         .suite = tunnel.suite,
-         .esn = tunnel.esn,
-         .replay_window = tunnel.replay_window,
-         .inner_mtu = esp::inner_mtu(*tunnel.suite, config.cipher.mtu),
-         .outbound = {Spi{tunnel.outbound.spi}, KeySlot{2 * i}, i % lanes},
-         .inbound = {Spi{tunnel.inbound.spi}, KeySlot{2 * i + 1}, lanes - 1 - i % lanes}});
-  }
-  return specs;
-}
-
 std::vector<TunnelKeys> keys_for(const TunnelIndex& tunnels, const Config& config) {
   std::vector<TunnelKeys> keys;
   for (size_t i = 0; i < tunnels.size(); ++i) {
-    keys.push_back({&tunnels[i], config.tunnels[i].outbound.key, config.tunnels[i].inbound.key});
+    const TunnelConfig& tunnel = config.tunnels[i];
+    keys.push_back({&tunnels[i],
+                    {tunnel.outbound.key, tunnel.outbound.auth_key},
+                    {tunnel.inbound.key, tunnel.inbound.auth_key}});
   }
   return keys;
 }
@@ -56,7 +36,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
       ports_{open_port(config.plain, config.lanes()), open_port(config.cipher, config.lanes())},
       interfaces_{make_interface(ports_.plain, config.plain),
                   make_interface(ports_.cipher, config.cipher)},
-      tunnels_(make_specs(config)),
+      tunnels_(make_tunnel_specs(config)),
       inboxes_(config.lanes()),
       supervisor_(engine, keys_for(tunnels_, config), config.state_dir, config.key_workers, clock) {
   const SchedulerSettings scheduler{

@@ -26,6 +26,7 @@ class Gateway {
 
   bool engine_has_failed() const;
   const Engine& engine() const { return engine_; }
+  const KeyCounters& key_counters() const { return supervisor_.key_counters(); }
   const PacketPool& pool() const { return *pool_; }
   const Port& port(Side side) const { return ports_[side]; }
   const TunnelIndex& tunnels() const { return tunnels_; }

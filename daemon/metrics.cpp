@@ -66,6 +66,28 @@ void collect_tunnels(const Gateway& gateway, Page& page) {
   }
 }
 
+void collect_keys(const Gateway& gateway, Page& page) {
+  const KeyCounters& keys = gateway.key_counters();
+  add(counter(page, "keys_built", "Keys prepared: one for each SA, and one for each epoch."), {},
+      keys.built.load());
+  add(counter(page, "key_build_seconds", "Time that the key workers spent on them."), {},
+      static_cast<double>(keys.nanoseconds) / 1e9);
+  auto& stalls = counter(page, "key_stalls", "Packets that had to wait for their epoch's key.");
+  auto& waiting = gauge(page, "key_waiting_packets", "Packets that are waiting for a key.");
+  for (const Side side : kSides) {
+    const auto direction = label("direction", direction_from(side));
+    add(waiting, {direction}, over_lanes(gateway, [&](const Lane& lane) -> auto& {
+          return lane.ledger().sides[side].waiting_for_keys;
+        }));
+    for (size_t i = 0; i < gateway.tunnels().size(); ++i) {
+      const Tunnel& tunnel = gateway.tunnels()[i];
+      if (!tunnel.spec.suite->has_epochs()) continue;
+      add(stalls, {label("tunnel", tunnel.spec.name), direction},
+          traffic_from(tunnel, side).stalls.value());
+    }
+  }
+}
+
 void collect_drops(const Gateway& gateway, Page& page) {
   auto& drops = counter(page, "drops", "Packets dropped.");
   for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
@@ -157,6 +179,7 @@ std::vector<MetricFamily> Metrics::Collect() const {
     add(throughput, {label("direction", direction_from(side))}, gbps_[side].load());
   }
   collect_tunnels(gateway_, page);
+  collect_keys(gateway_, page);
   collect_drops(gateway_, page);
   collect_ports(gateway_, page);
   collect_engine(gateway_, page);

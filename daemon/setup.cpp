@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/tunnel_specs.h"
 #include "gpu/gpu_engine.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/self_test.h"
@@ -36,12 +37,15 @@ EalSettings eal_settings_for(const Config& config) {
 }
 
 std::unique_ptr<Engine> make_engine_for(const Config& config) {
-  const size_t key_slots = 2 * config.tunnels.size();
-  if (config.engine != EngineChoice::kCpu) {
+  return make_engine(config.engine, key_slots_needed(config), config.cipher_workers);
+}
+
+std::unique_ptr<Engine> make_engine(EngineChoice choice, size_t key_slots, size_t cipher_workers) {
+  if (choice != EngineChoice::kCpu) {
     try {
       return tested(make_gpu_engine(key_slots));
     } catch (const EngineUnavailable& why) {
-      if (config.engine == EngineChoice::kGpu) {
+      if (choice == EngineChoice::kGpu) {
         throw EngineUnavailable(fmt::format(
             "the GPU engine cannot run: {}; engine \"auto\" or \"cpu\" works without it",
             why.what()));
@@ -49,7 +53,7 @@ std::unique_ptr<Engine> make_engine_for(const Config& config) {
       spdlog::warn("using the CPU engine, because the GPU engine cannot run: {}", why.what());
     }
   }
-  return tested(make_cpu_engine(key_slots));
+  return tested(make_cpu_engine(key_slots, cipher_workers));
 }
 
 }  // namespace warpseal

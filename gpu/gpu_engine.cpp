@@ -5,27 +5,41 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <mutex>
 #include <vector>
 
-#include "cipher/secret.h"
-#include "gpu/cuda_handles.h"
-#include "gpu/gcm_kernel.h"
+#include "gpu/batch_kernel.h"
+#include "gpu/key_uploader.h"
 
 namespace warpseal {
 namespace gpu {
 namespace {
 
+// What every launch of one engine uses.
+struct Shared {
+  explicit Shared(size_t key_slots)
+      : keys(allocate_on_device<DeviceKey>(key_slots)), transforms(key_slots) {
+    check(cudaMemcpy(pilsung_sboxes.get(), &pilsung::sboxes(), sizeof(pilsung::Sboxes),
+                     cudaMemcpyHostToDevice),
+          "cannot copy a table to the GPU");
+    check(cudaStreamSynchronize(nullptr), "cannot copy a table to the GPU");
+  }
+
+  DeviceMemory<DeviceKey> keys;
+  std::vector<Transform> transforms;  // of each slot's key
+  DeviceMemory<LinkGate> gate = allocate_on_device<LinkGate>(1);
+  DeviceMemory<uint8_t> pilsung_sboxes = allocate_on_device<uint8_t>(sizeof(pilsung::Sboxes));
+};
+
 class GpuQueue final : public EngineQueue {
  public:
-  GpuQueue(const DeviceKey* keys, LinkGate* gate, size_t batches, size_t jobs_per_batch)
-      : keys_(keys),
-        gate_(gate),
+  GpuQueue(const Shared& shared, size_t batches, size_t jobs_per_batch)
+      : shared_(shared),
         capacity_(jobs_per_batch),
         blocks_done_(allocate_on_device<uint32_t>(batches)) {
     for (size_t i = 0; i < batches; ++i) {
       batches_.push_back({allocate_pinned<Job>(capacity_), allocate_pinned<JobResult>(capacity_),
-                          allocate_pinned<uint32_t>(1), make_stream()});
+                          allocate_pinned<uint16_t>(capacity_), allocate_pinned<uint32_t>(1),
+                          make_stream()});
     }
   }
 
@@ -36,20 +50,19 @@ class GpuQueue final : public EngineQueue {
 
   void start(size_t index, size_t count) override {
     Batch& batch = batches_[index];
-    uint16_t longest = 0;
-    for (const Job& job : jobs(index).first(count)) longest = std::max(longest, job.length);
-    const BatchLaunch launch{.jobs = batch.jobs.get(),
-                             .results = batch.results.get(),
-                             .finished = batch.finished.get(),
-                             .blocks_done = blocks_done_.get() + index,
-                             .gate = gate_,
-                             .keys = keys_,
-                             .count = static_cast<uint32_t>(count),
-                             .longest_job = longest,
-                             .ticket = ++batch.ticket};
+    const BatchLaunch launch{
+        .plan = plan_batch(jobs(index).first(count), shared_.transforms, batch.order.get()),
+        .jobs = batch.jobs.get(),
+        .results = batch.results.get(),
+        .finished = batch.finished.get(),
+        .blocks_done = blocks_done_.get() + index,
+        .gate = shared_.gate.get(),
+        .keys = shared_.keys.get(),
+        .pilsung_sboxes = shared_.pilsung_sboxes.get(),
+        .ticket = ++batch.ticket};
     batch.polls = 0;
-    batch.failed =
-        longest > kMostJobBytes || launch_gcm_kernel(launch, batch.stream.get()) != cudaSuccess;
+    batch.failed = launch.plan.longest_job > kMostJobBytes ||
+                   launch_batch_kernel(launch, batch.stream.get()) != cudaSuccess;
   }
 
   BatchState poll(size_t index) override {
@@ -71,6 +84,7 @@ class GpuQueue final : public EngineQueue {
   struct Batch {
     PinnedMemory<Job> jobs;
     PinnedMemory<JobResult> results;
+    PinnedMemory<uint16_t> order;
     PinnedMemory<uint32_t> finished;
     Stream stream;
     uint32_t ticket = 0;
@@ -78,8 +92,7 @@ class GpuQueue final : public EngineQueue {
     bool failed = false;
   };
 
-  const DeviceKey* keys_;
-  LinkGate* gate_;
+  const Shared& shared_;
   size_t capacity_;
   DeviceMemory<uint32_t> blocks_done_;
   std::vector<Batch> batches_;
@@ -98,22 +111,14 @@ cudaDeviceProp open_device() {
     throw EngineUnavailable(fmt::format("{} has compute capability {}.{}; 8.0 or later is needed",
                                         device.name, device.major, device.minor));
   }
-  check(prepare_gcm_kernel(), "cannot load the kernels");
+  check(prepare_batch_kernel(), "cannot load the kernels");
   return device;
 }
 
 class GpuEngine final : public Engine {
  public:
   explicit GpuEngine(size_t key_slots)
-      : name_(open_device().name),
-        key_slots_(key_slots),
-        keys_(allocate_on_device<DeviceKey>(key_slots)),
-        key_stream_(make_stream()) {}
-
-  ~GpuEngine() override {
-    cudaMemsetAsync(keys_.get(), 0, key_slots_ * sizeof(DeviceKey), key_stream_.get());
-    cudaStreamSynchronize(key_stream_.get());
-  }
+      : name_(open_device().name), shared_(key_slots), uploader_({shared_.keys.get(), key_slots}) {}
 
   EngineKind kind() const override { return EngineKind::kGpu; }
   std::string description() const override { return name_; }
@@ -123,38 +128,21 @@ class GpuEngine final : public Engine {
     return std::make_unique<RegisteredMemory>(memory);
   }
   std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) override {
-    return std::make_unique<GpuQueue>(keys_.get(), gate_.get(), batches, jobs_per_batch);
+    return std::make_unique<GpuQueue>(shared_, batches, jobs_per_batch);
   }
 
-  void load_key(KeySlot slot, const SaKey& sa) override {
-    Wiped<DeviceKey> key;
-    build_device_key(sa, key.value);
-    upload(slot, key.value);
+  void load_keys(std::span<const KeyLoad> loads) override {
+    uploader_.load(loads);
+    for (const auto& [slot, key] : loads) {
+      shared_.transforms[static_cast<size_t>(slot)] = key.suite->transform;
+    }
   }
-  void wipe_key(KeySlot slot) override { upload(slot, DeviceKey{}); }
+  void wipe_key(KeySlot slot) override { uploader_.wipe(slot); }
 
  private:
-  // Through a pinned buffer of our own: the driver would leave a copy in its staging memory.
-  void upload(KeySlot slot, const DeviceKey& key) {
-    const auto index = static_cast<size_t>(slot);
-    if (index >= key_slots_) throw std::out_of_range("no such key slot");
-    const std::lock_guard lock(upload_mutex_);
-    *upload_buffer_ = key;
-    const cudaError_t copied =
-        cudaMemcpyAsync(keys_.get() + index, upload_buffer_.get(), sizeof key,
-                        cudaMemcpyHostToDevice, key_stream_.get());
-    const cudaError_t landed = cudaStreamSynchronize(key_stream_.get());
-    explicit_bzero(upload_buffer_.get(), sizeof key);
-    check(copied != cudaSuccess ? copied : landed, "cannot copy a key to the GPU");
-  }
-
   std::string name_;
-  size_t key_slots_;
-  DeviceMemory<DeviceKey> keys_;
-  DeviceMemory<LinkGate> gate_ = allocate_on_device<LinkGate>(1);
-  Stream key_stream_;
-  std::mutex upload_mutex_;
-  PinnedMemory<DeviceKey> upload_buffer_ = allocate_pinned<DeviceKey>(1);
+  Shared shared_;
+  KeyUploader uploader_;
 };
 
 }  // namespace

@@ -2,10 +2,13 @@
 // whole aligned lines, so the packet keeps its offset within its first line, and the cipher deals
 // with the misalignment in the stage, where that is cheap.
 //
-// Code here and in gcm_packet.h is written against a `Warp`, so that it also runs on the host:
-//   warp.each(f)                 calls f(lane) for all 32 lanes; then they see each other's writes
-//   warp.each_reading(lines, f)  the same, for an f that reads that many lines of host memory
-//   warp.xor_all(f)              the same, and returns the XOR of the Blocks that f returned
+// Code here and in the files that use it is written against a `Warp`, so that it also runs on the
+// host. Each of these calls f(lane) for all 32 lanes, after which they see each other's writes:
+//   warp.each(f)
+//   warp.each_reading(lines, f)  for an f that reads that many lines of host memory
+//   warp.each_then(f, g)         and after that g(lane, what f returned)
+//   warp.xor_all(f)              and returns the XOR of the Blocks that f returned
+//   warp.add_all(f)              and returns the sum of the arrays that f returned
 #pragma once
 
 #include <cstddef>
@@ -19,16 +22,19 @@ inline constexpr uint32_t kWarpLanes = 32;
 inline constexpr uint32_t kBlockBytes = sizeof(Block);
 inline constexpr uint32_t kHostLineBytes = 64;
 
-// The stage that a job of `length` bytes needs, whatever its offset, trailer and ICV.
+// The stage that a job of `length` bytes needs, whatever its offset, header, IV, trailer and ICV.
+// It is an odd number of blocks, so that threads with a stage each spread over the banks.
 WARPSEAL_PORTABLE constexpr uint32_t stage_bytes_for(uint32_t length) {
   constexpr uint32_t kLine = kJobLineBytes;
-  return (kLine + length + 2 * kBlockBytes + kLine - 1) / kLine * kLine;
+  return (kLine + length + 4 * kBlockBytes + kLine - 1) / kLine * kLine + kBlockBytes;
 }
 
 class StagedPacket {
  public:
-  WARPSEAL_PORTABLE StagedPacket(uint8_t* payload, Block* stage)
-      : offset_(reinterpret_cast<uintptr_t>(payload) % kJobLineBytes),
+  // `front` is how many bytes before the payload are wanted as well.
+  WARPSEAL_PORTABLE StagedPacket(uint8_t* payload, uint32_t front, Block* stage)
+      : offset_(reinterpret_cast<uintptr_t>(payload - front) % kJobLineBytes + front),
+        front_(front),
         host_(reinterpret_cast<Block*>(payload - offset_)),
         stage_(stage) {}
 
@@ -41,18 +47,20 @@ class StagedPacket {
   template <class Warp>
   WARPSEAL_PORTABLE void fetch(const Warp& warp, uint32_t length) const {
     constexpr uint32_t kAtOnce = 4;
-    const uint32_t blocks = blocks_covering(length);
-    const uint32_t lines = (blocks * kBlockBytes + kJobLineBytes - 1) / kJobLineBytes;
+    const uint32_t begin = line_start(offset_ - front_);
+    const uint32_t end = line_start(offset_ + length + kHostLineBytes - 1);
+    const uint32_t lines = ((end - begin) * kBlockBytes + kJobLineBytes - 1) / kJobLineBytes;
     warp.each_reading(lines, [&](uint32_t lane) {
-      for (uint32_t first = lane; first < blocks; first += kAtOnce * kWarpLanes) {
+      for (uint32_t first = lane; first < end; first += kAtOnce * kWarpLanes) {
         std::array<Block, kAtOnce> fetched{};
         WARPSEAL_UNROLL
         for (uint32_t i = 0; i < kAtOnce; ++i) {
-          if (const uint32_t at = first + i * kWarpLanes; at < blocks) fetched[i] = host_[at];
+          const uint32_t at = first + i * kWarpLanes;
+          if (at >= begin && at < end) fetched[i] = host_[at];
         }
         WARPSEAL_UNROLL
         for (uint32_t i = 0; i < kAtOnce; ++i) {
-          if (const uint32_t at = first + i * kWarpLanes; at < blocks) stage_[at] = fetched[i];
+          if (const uint32_t at = first + i * kWarpLanes; at < end) stage_[at] = fetched[i];
         }
       }
     });
@@ -61,19 +69,23 @@ class StagedPacket {
   // `length` is at most what was fetched.
   template <class Warp>
   WARPSEAL_PORTABLE void write_back(const Warp& warp, uint32_t length) const {
-    const uint32_t blocks = blocks_covering(length);
+    const uint32_t begin = line_start(offset_);
+    const uint32_t end = line_start(offset_ + length + kHostLineBytes - 1);
     warp.each([&](uint32_t lane) {
-      for (uint32_t at = lane; at < blocks; at += kWarpLanes) host_[at] = stage_[at];
+      for (uint32_t at = lane; at < end; at += kWarpLanes) {
+        if (at >= begin) host_[at] = stage_[at];
+      }
     });
   }
 
  private:
-  WARPSEAL_PORTABLE uint32_t blocks_covering(uint32_t length) const {
-    const uint32_t lines = (offset_ + length + kHostLineBytes - 1) / kHostLineBytes;
-    return lines * (kHostLineBytes / kBlockBytes);
+  // In blocks.
+  WARPSEAL_PORTABLE static uint32_t line_start(uint32_t byte) {
+    return byte / kHostLineBytes * (kHostLineBytes / kBlockBytes);
   }
 
   uint32_t offset_;
+  uint32_t front_;
   Block* host_;
   Block* stage_;
 };
@@ -117,6 +129,17 @@ WARPSEAL_PORTABLE Block first_bytes(Block block, uint32_t bytes) {
     }
   }
   return block;
+}
+
+// XORs `keystream` into the block at `at`, as far as the text of `length` bytes goes.
+WARPSEAL_PORTABLE void xor_into(uint8_t* text, uint32_t length, uint32_t at,
+                                const Block& keystream) {
+  if (at < length)
+    store_block(text + at, load_block(text + at) ^ first_bytes(keystream, length - at));
+}
+
+WARPSEAL_PORTABLE bool is_zero(const Block& block) {
+  return (block[0] | block[1] | block[2] | block[3]) == 0;
 }
 
 }  // namespace warpseal::gpu

@@ -1,14 +1,17 @@
-add_library(warpseal_engine engine/cpu_engine.cpp engine/scheduler.cpp engine/self_test.cpp)
+add_library(warpseal_engine
+  engine/cpu/batch_runner.cpp engine/cpu/cipher_workers.cpp engine/cpu/key.cpp
+  engine/cpu_engine.cpp engine/scheduler.cpp engine/self_test.cpp)
 target_link_libraries(warpseal_engine PUBLIC warpseal_cipher warpseal_common
                       PRIVATE ${IPSEC_MB_LIBRARY} OpenSSL::Crypto)
 
 add_library(warpseal_pipeline
   net/icmp.cpp
   esp/replay_window.cpp
-  keys/key_workers.cpp keys/state_store.cpp keys/supervisor.cpp
+  keys/epoch_ring.cpp keys/key_builder.cpp keys/key_workers.cpp keys/random.cpp
+  keys/state_store.cpp keys/supervisor.cpp
   port/dma_memory.cpp port/eal.cpp port/packet_pool.cpp port/port.cpp port/route_table.cpp
   lane/egress.cpp lane/handover.cpp lane/inbound.cpp lane/lane.cpp lane/lane_thread.cpp
   lane/neighbours.cpp lane/outbound.cpp lane/reassembler.cpp lane/responder.cpp
-  lane/transmitter.cpp lane/tunnel_index.cpp)
-target_link_libraries(warpseal_pipeline PUBLIC warpseal_engine dpdk spdlog::spdlog
-                      PRIVATE OpenSSL::Crypto nlohmann_json::nlohmann_json)
+  lane/transmitter.cpp lane/tunnel_index.cpp lane/waiting_room.cpp)
+target_link_libraries(warpseal_pipeline PUBLIC warpseal_engine dpdk spdlog::spdlog OpenSSL::Crypto
+                      PRIVATE nlohmann_json::nlohmann_json)

@@ -15,18 +15,24 @@ function(add_test_program name)
 endfunction()
 
 # Apart from the others and free of DPDK, so that compute-sanitizer can run it alone.
-add_test_program(test-conformance SOURCES pipeline/engine/conformance_test.cpp)
+add_test_program(test-conformance
+  SOURCES support/conformance_fixture.cpp pipeline/engine/conformance_test.cpp)
 
 add_test_program(test-units
-  SOURCES cipher/gcm_test.cpp config/load_test.cpp pipeline/engine/scheduler_test.cpp
+  SOURCES cipher/bulk_test.cpp cipher/primitives_test.cpp config/load_test.cpp
+          pipeline/keys/epoch_ring_test.cpp pipeline/engine/scheduler_test.cpp
           pipeline/esp/replay_window_test.cpp pipeline/keys/supervisor_test.cpp
   LIBRARIES warpseal_testbed)
 
 add_test_program(test-gateway
   SOURCES support/frames.cpp support/gateway_fixture.cpp daemon/metrics_test.cpp
           pipeline/lane/inbound_test.cpp pipeline/lane/lanes_test.cpp pipeline/lane/link_test.cpp
-          pipeline/lane/outbound_test.cpp
+          pipeline/lane/epochs_test.cpp pipeline/lane/outbound_test.cpp
   LIBRARIES warpseal_testbed warpseal_metrics)
+
+add_test(NAME thread-sanitizer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/thread-sanitizer.sh
+         ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/thread-sanitizer)
+set_tests_properties(thread-sanitizer PROPERTIES RUN_SERIAL ON TIMEOUT 1200)
 
 # Debian's Python, because the Scapy and pytest that tools/test.sh installs belong to it.
 find_program(SYSTEM_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH)

@@ -1,12 +1,13 @@
-add_library(warpseal_reference testbed/reference_esp.cpp)
-target_link_libraries(warpseal_reference PUBLIC OpenSSL::Crypto)
+add_library(warpseal_reference
+  testbed/reference_cipher.cpp testbed/reference_esp.cpp testbed/reference_pilsung.cpp)
+target_link_libraries(warpseal_reference PUBLIC OpenSSL::Crypto PRIVATE ${CRYPTOPP_LIBRARY})
 
 add_library(warpseal_testbed testbed/ring_port.cpp testbed/scratch_folder.cpp)
 target_link_libraries(warpseal_testbed PUBLIC warpseal_gateway warpseal_reference)
 
 add_executable(warpseal-bench
-  bench/core_plan.cpp bench/gateway_bench.cpp bench/main.cpp bench/report.cpp bench/sink.cpp bench/source.cpp
-  bench/workload.cpp)
+  bench/ciphers_bench.cpp bench/core_plan.cpp bench/gateway_bench.cpp bench/keys_bench.cpp
+  bench/main.cpp bench/report.cpp bench/sink.cpp bench/source.cpp bench/workload.cpp)
 target_link_libraries(warpseal-bench PRIVATE warpseal_testbed CLI11::CLI11
                       nlohmann_json::nlohmann_json)
 if(WARPSEAL_HAVE_CUDA)

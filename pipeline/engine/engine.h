@@ -1,6 +1,7 @@
 // An engine runs batches of jobs. It knows nothing of IP, replay or order.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -25,12 +26,25 @@ class EngineUnavailable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// All that stays the same for the packets of one SA.
+// All that stays the same for the packets of one SA, or of one of its epochs.
 struct SaKey {
   const Suite* suite;
-  ConstBytes key;  // suite->key_bytes()
+  // suite->key_bytes(). With epochs: the epoch's key, or none for a slot that can only verify.
+  ConstBytes key;
+  ConstBytes auth_key;
   uint32_t spi;
   bool esn;
+
+  ConstBytes cipher_key() const { return key.first(key.size() - suite->salt_bytes); }
+  // Little-endian, like the words of a Block.
+  uint32_t salt() const {
+    return suite->salt_bytes == 0 ? 0 : load_native<uint32_t>(key.last(4).data());
+  }
+};
+
+struct KeyLoad {
+  KeySlot slot;
+  SaKey key;
 };
 
 enum class BatchState : uint8_t {
@@ -74,9 +88,11 @@ class Engine {
   virtual std::unique_ptr<Attachment> attach(Bytes memory) = 0;
   virtual std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) = 0;
 
-  // No job that names the slot may be in flight during either call.
-  virtual void load_key(KeySlot slot, const SaKey& key) = 0;
+  // No job that names the slot may be in flight during these calls.
+  virtual void load_keys(std::span<const KeyLoad> loads) = 0;
   virtual void wipe_key(KeySlot slot) = 0;
+
+  void load_key(KeySlot slot, const SaKey& key) { load_keys(std::array{KeyLoad{slot, key}}); }
 };
 
 }  // namespace warpseal

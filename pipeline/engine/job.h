@@ -9,25 +9,35 @@ namespace warpseal {
 enum class KeySlot : uint32_t {};
 
 enum class Operation : uint8_t {
-  kSeal,  // append the ESP trailer, encrypt, append the ICV
-  kOpen,  // check the ICV that follows the payload, decrypt, take the trailer off
+  kSeal,    // append the ESP trailer, encrypt, append the ICV
+  kOpen,    // check the ICV that follows the payload, decrypt, take the trailer off
+  kVerify,  // only check the ICV, and leave the packet as it is; for suites with an HMAC
 };
 
-// An engine may rewrite, with the same values, the rest of each line that a payload and its ICV
-// touch. So two jobs in flight never share a line, and nobody else writes to one meanwhile.
+// The packet's ESP header and IV lie before its payload. An engine may rewrite, with the same
+// values, the rest of each line that the packet touches. So two jobs in flight never share a line,
+// and nobody else writes to one meanwhile.
+inline constexpr size_t kEspHeaderBytes = 8;  // SPI and sequence number
 inline constexpr size_t kJobLineBytes = 128;
 inline constexpr size_t kMostJobBytes = 10240;
 
 struct alignas(16) Job {
   uint8_t* payload;   // just after the IV, at any alignment, in memory attached to the engine
   uint64_t sequence;  // with its high half under ESN
-  uint64_t iv;        // the wire's bytes, read as a big-endian number
+  uint64_t iv;        // the IV's last 8 bytes, read as a big-endian number
   KeySlot key;
-  uint16_t length;  // kSeal: without the trailer; kOpen: with it, so at least 2
+  uint16_t
+      length;  // kSeal: without the trailer; else with it: at least 2, and whole blocks for CBC
   Operation operation;
   uint8_t next_header;  // kSeal only
 };
 static_assert(sizeof(Job) == 32);
+
+// With epochs, the IV ends with the packet's index in its epoch.
+inline constexpr unsigned kEpochIndexBits = 24;
+constexpr uint32_t index_in_epoch(uint64_t iv) {
+  return iv & ((1U << kEpochIndexBits) - 1);
+}
 
 // After any status but kDone, the payload's bytes mean nothing and must not be used.
 enum class JobStatus : uint8_t { kNotDone = 0, kDone, kAuthFailed, kBadPadding };

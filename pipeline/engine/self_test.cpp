@@ -13,50 +13,46 @@
 namespace warpseal {
 namespace {
 
+// One packet in each suite. Its ICV covers all of the ciphertext, so it stands for the whole.
+constexpr uint32_t kSpi = 0x1001;
+constexpr uint64_t kSequence = 0x5'0000'0009;
+constexpr std::array<uint64_t, 2> kIv{0xa1a2a3a4a5a6a7a8, 0x0102030405fffffe};
+constexpr uint8_t kNextHeader = 4;
+constexpr auto kPattern = [] {
+  std::array<uint8_t, 1101> bytes{};
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(7 * i + 1);
+  return bytes;
+}();
+constexpr size_t kAuthKeyAt = 64;  // in the pattern, which is the payload and begins with the key
+
 struct KnownAnswer {
   std::string_view suite;
-  std::string_view key;
-  bool esn;
-  uint64_t sequence_high;
-  std::string_view payload;
-  std::string_view esp;
+  std::string_view icv;
+  std::string_view epoch_key;
 };
 
-// draft-mcgrew-gcm-test-01 section 4, cases 1, 7 and 3.
-constexpr std::array kKnownAnswers{
-    KnownAnswer{
-        .suite = "aes128gcm16",
-        .key = "4c80cdefbb5d10da906ac73c3613a6342e443b68",
-        .esn = true,
-        .sequence_high = 0x87654321,
-        .payload =
-            "45000048699a000080114db7c0a80102c0a801010a9bf15638d301000001000000000000045f7369"
-            "70045f756470037369700963796265726369747902646b0000210001",
-        .esp = "00004321000000004956ed7e3b244cfefecf537e729d5b07dc30df528dd22b768d1b98736696a6fd"
-               "348509fa13ceac34cfa2436f14a3f3cf65925bf1f4a13c5d15b21e1884f5ff6247aeabb786b93bce"
-               "61bc17d768fd9732459018148f6cbe722fd04796562dfdb4"},
-    KnownAnswer{
-        .suite = "aes192gcm16",
-        .key = "feffe9928665731c6d6a8f9467308308feffe9928665731ccafebabe",
-        .esn = false,
-        .sequence_high = 0x0,
-        .payload = "45000028a4ad4000400678800a01038f0a010612802306b8cb712602dd6bb03e501016d07568",
-        .esp = "0000a5f80000000afacedbaddecaf888a5b1f8066029aea40e598b8122de02420938b3ab33f828e6"
-               "87b8858b5bfbdbd0315b27452144cc7795457b9652037f5318027b5b4cd7a636"},
-    KnownAnswer{
-        .suite = "aes256gcm16",
-        .key = "abbccddef00112233445566778899aababbccddef00112233445566778899aab11223344",
-        .esn = false,
-        .sequence_high = 0x0,
-        .payload =
-            "4500003069a6400080062690c0a801029389155e0a9e008b2dc57ee0000000007002400020bf0000"
-            "020405b401010402",
-        .esp = "4a2cbfe3000000020102030405060708ff425c9b724599df7a3bcd510194e00d6a78107f1b0b1cbf"
-               "06efae9d65a5d763748a637985771d347f0545659f14e99def842d8eb335f4eecfdbf831824b4c49"
-               "15956c96"},
-};
-constexpr uint8_t kNextHeader = 1;
-constexpr size_t kHeaderBytes = 8;
+// From tools/testbed/reference_esp.h.
+constexpr auto kKnownAnswers = std::to_array<KnownAnswer>({
+    {"aes128gcm16", "4d1bc726a38ea6701fb617076becc4f0", ""},
+    {"aes192gcm16", "0ba81ab9a59c02aafee389147746d235", ""},
+    {"aes256gcm16", "b999357d6779c9a848e00694fe4944a1", ""},
+    {"aes128-sha256", "ea916ca36c14729e6e790ad2400ba9ab", ""},
+    {"aes192-sha256", "7cb0e0e512fff6faf1c6a13064053309", ""},
+    {"aes256-sha256", "c08bfdbc1026193609c3168cc1c38746", ""},
+    {"aes128-sha1", "9faf3cb024721bef1b62ab43", ""},
+    {"aes192-sha1", "9fc656b22d48ff16acffcd9b", ""},
+    {"aes256-sha1", "ab1c3acad6450316b81b2a7a", ""},
+    {"aes128ctr-sha256", "05fef35f231e0a506cf70aa0cba759b9", ""},
+    {"aes192ctr-sha256", "c78e36d7c20853af51825fe2400e96cf", ""},
+    {"aes256ctr-sha256", "ee270474d7780a2ba87f4d7d7a68e7d4", ""},
+    {"chacha20poly1305", "0cf03a3b46b49fce07be664f4f348d33", ""},
+    {"seed-sha256", "24d53715d61485c776a27caee9c7e35a", ""},
+    {"seed-sha1", "9c5e4894c580abb45e703151", ""},
+    {"seedgcm16", "67f10dad85f689b9ccb3f22826bbbf39", ""},
+    {"seal-sha256", "3453a4c27171fde58becf2b35c9f779f", "26e60c66513a626163118903e49412ed906339e3"},
+    {"pilsungctr-sha256", "c391034a3de251c5ed09277ed4bff94b",
+     "f65b0c214648feec6baa93ed2298b7dbf1541f9caf1b65c00fdbd9dff41ae93d"},
+});
 
 void run_to_end(EngineQueue& queue, size_t count) {
   std::fill_n(queue.results(0).begin(), count, JobResult{});
@@ -69,40 +65,40 @@ void run_to_end(EngineQueue& queue, size_t count) {
   if (state != BatchState::kFinished) throw EngineUnavailable("a known-answer test did not finish");
 }
 
-bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const KnownAnswer& answer) {
-  const Suite& suite = *find_suite(answer.suite);
-  const auto key = from_hex(answer.key).value();
-  const auto payload = from_hex(answer.payload).value();
-  const auto esp = from_hex(answer.esp).value();
-  const ConstBytes sealed = ConstBytes(esp).subspan(kHeaderBytes + suite.iv_bytes);
-  engine.load_key(KeySlot{0}, {&suite, key, load_be32(esp.data()), answer.esn});
+bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const Suite& suite) {
+  const auto* answer = std::ranges::find(kKnownAnswers, suite.name, &KnownAnswer::suite);
+  if (answer == kKnownAnswers.end()) return false;
+  const ConstBytes pattern = kPattern;
+  const auto epoch_key = from_hex(answer->epoch_key).value();
+  engine.load_key(KeySlot{0},
+                  {&suite, suite.has_epochs() ? epoch_key : pattern.first(suite.key_bytes()),
+                   pattern.subspan(kAuthKeyAt, suite.auth_key_bytes()), kSpi, true});
 
   const auto add_job = [&](size_t index, Operation operation, ConstBytes input, size_t length) {
-    uint8_t* place = &memory[index * 4096 + 14];
-    std::copy(input.begin(), input.end(), place);
-    queue.jobs(0)[index] = {.payload = place,
-                            .sequence = answer.sequence_high << 32 | load_be32(&esp[4]),
-                            .iv = load_be64(&esp[kHeaderBytes]),
-                            .key = KeySlot{0},
-                            .length = static_cast<uint16_t>(length),
-                            .operation = operation,
-                            .next_header = kNextHeader};
-    return place;
+    uint8_t* payload = &memory[index * 4096 + 50];
+    uint8_t* header = payload - suite.iv_bytes - kEspHeaderBytes;
+    store_be64(header, uint64_t{kSpi} << 32 | static_cast<uint32_t>(kSequence));
+    store_be64(header + kEspHeaderBytes, kIv[0]);
+    store_be64(payload - 8, kIv[1]);
+    std::copy(input.begin(), input.end(), payload);
+    queue.jobs(0)[index % 2] = {
+        payload,   kSequence,  kIv[1], KeySlot{0}, static_cast<uint16_t>(length),
+        operation, kNextHeader};
+    return payload;
   };
-  const size_t text_bytes = sealed.size() - suite.icv_bytes;
-  const uint8_t* our_sealed = add_job(0, Operation::kSeal, payload, payload.size());
-  const uint8_t* our_opened = add_job(1, Operation::kOpen, sealed, text_bytes);
-  add_job(2, Operation::kOpen, sealed, text_bytes)[sealed.size() - 1] ^= 1;
-  run_to_end(queue, 3);
-  engine.wipe_key(KeySlot{0});
-
   const auto results = queue.results(0);
-  const auto gave = [](const JobResult& result, const uint8_t* output, ConstBytes expected) {
-    return result.status == JobStatus::kDone && result.length == expected.size() &&
-           std::equal(expected.begin(), expected.end(), output);
-  };
-  return gave(results[0], our_sealed, sealed) && gave(results[1], our_opened, payload) &&
-         results[1].next_header == kNextHeader && results[2].status == JobStatus::kAuthFailed;
+  const uint8_t* sealed_at = add_job(2, Operation::kSeal, pattern, pattern.size());
+  run_to_end(queue, 1);
+  const ConstBytes sealed(sealed_at, results[0].length);
+  if (results[0].status != JobStatus::kDone || !to_hex(sealed).ends_with(answer->icv)) return false;
+
+  const size_t text_bytes = sealed.size() - suite.icv_bytes();
+  const uint8_t* opened = add_job(0, Operation::kOpen, sealed, text_bytes);
+  add_job(1, Operation::kOpen, sealed, text_bytes)[sealed.size() - 1] ^= 1;
+  run_to_end(queue, 2);
+  return results[0].status == JobStatus::kDone && results[0].next_header == kNextHeader &&
+         std::ranges::equal(ConstBytes(opened, results[0].length), pattern) &&
+         results[1].status == JobStatus::kAuthFailed;
 }
 
 }  // namespace
@@ -110,12 +106,13 @@ bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const KnownAnswer&
 void run_known_answer_tests(Engine& engine) {
   const AlignedMemory memory(kHugePageBytes);
   const auto attachment = engine.attach(memory.bytes());
-  const auto queue = engine.make_queue(1, 3);
-  for (const KnownAnswer& answer : kKnownAnswers) {
-    if (!passes(engine, *queue, memory.bytes(), answer)) {
-      throw EngineUnavailable(fmt::format("it failed the known-answer test for {}", answer.suite));
+  const auto queue = engine.make_queue(1, 2);
+  for (const Suite& suite : all_suites()) {
+    if (!passes(engine, *queue, memory.bytes(), suite)) {
+      throw EngineUnavailable(fmt::format("it failed the known-answer test for {}", suite.name));
     }
   }
+  engine.wipe_key(KeySlot{0});
 }
 
 }  // namespace warpseal

@@ -14,12 +14,19 @@
 
 namespace warpseal {
 
+class InboundEpochs;
+class OutboundEpochs;
+
 enum class Spi : uint32_t {};
 
 struct SaIdentity {
   Spi spi;
   KeySlot key;
   uint32_t lane;
+  uint32_t epoch_slots = 0;  // they follow `key`, which then serves only to verify
+
+  uint32_t slots() const { return 1 + epoch_slots; }
+  KeySlot slot(uint32_t index) const { return KeySlot{static_cast<uint32_t>(key) + index}; }
 };
 
 struct TunnelSpec {
@@ -32,6 +39,7 @@ struct TunnelSpec {
   bool esn;
   uint32_t replay_window;
   uint16_t inner_mtu;
+  uint64_t epoch_bytes;
   SaIdentity outbound;
   SaIdentity inbound;
 
@@ -54,7 +62,8 @@ struct TunnelSpec {
 
 struct Traffic {
   Counter packets;
-  Counter bytes;  // of inner IP packets
+  Counter bytes;   // of inner IP packets
+  Counter stalls;  // packets that waited for their epoch
 
   void add(size_t packet_bytes) {
     packets.add();
@@ -67,6 +76,9 @@ struct Tunnel {
       : spec(std::move(tunnel_spec)), sequence(spec.esn), window(spec.replay_window, spec.esn) {}
 
   const TunnelSpec spec;
+  // The supervisor's, for a suite with epochs.
+  OutboundEpochs* outbound_epochs = nullptr;
+  InboundEpochs* inbound_epochs = nullptr;
   alignas(64) SequenceCounter sequence;
   Traffic encrypted;
   alignas(64) ReplayWindow window;

@@ -2,31 +2,69 @@
 
 #include <pthread.h>
 
+#include <utility>
+
+#include "common/backoff.h"
+
 namespace warpseal {
+namespace {
 
-KeyWorkers::KeyWorkers(size_t threads) {
-  for (size_t i = 0; i < threads; ++i) {
-    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+// A short nap even under load lets requests gather, which the GPU then takes in one copy.
+constexpr std::chrono::microseconds kLeastNap{200};
+constexpr std::chrono::microseconds kMostNap{2000};
+
+bool serve_each(KeyBuilder& builder, std::deque<EpochRequests>& requests) {
+  bool served = false;
+  for (EpochRequests& of_lane : requests) served |= builder.serve(of_lane);
+  return served;
+}
+
+}  // namespace
+
+template <class Work>
+void KeyWorkers::launch(const Work& work) {
+  for (size_t i = 0; i < count_; ++i) {
+    running_.push_back(std::async(std::launch::async, [this, work, i] {
+      pthread_setname_np(pthread_self(), "key-worker");
+      KeyBuilder builder(engine_, counters_);
+      work(builder, i);
+    }));
   }
 }
 
-std::future<void> KeyWorkers::submit(std::function<void()> job) {
-  const std::lock_guard lock(mutex_);
-  auto done = jobs_.emplace_back(std::move(job)).get_future();
-  wake_.notify_one();
-  return done;
+void KeyWorkers::build(std::span<const KeyLoad> loads, std::deque<EpochRequests>& requests) {
+  launch([this, loads, &requests](KeyBuilder& builder, size_t worker) {
+    const size_t first = loads.size() * worker / count_;
+    builder.build(loads.subspan(first, loads.size() * (worker + 1) / count_ - first));
+    while (serve_each(builder, requests)) {
+    }
+  });
+  for (std::future<void>& worker : std::exchange(running_, {})) worker.get();
 }
 
-void KeyWorkers::work(const std::stop_token& stop) {
-  pthread_setname_np(pthread_self(), "key-worker");
-  std::unique_lock lock(mutex_);
-  while (wake_.wait(lock, stop, [this] { return !jobs_.empty(); }) && !stop.stop_requested()) {
-    auto job = std::move(jobs_.front());
-    jobs_.pop_front();
-    lock.unlock();
-    job();
-    lock.lock();
+void KeyWorkers::serve(std::deque<EpochRequests>& requests) {
+  launch([this, &requests](KeyBuilder& builder, size_t /*worker*/) {
+    Backoff backoff(Duration::zero(), kMostNap, kLeastNap);
+    while (!stopping_) {
+      if (serve_each(builder, requests)) {
+        backoff.note_work(Clock::now());
+      } else {
+        backoff.rest(Clock::now());
+      }
+    }
+  });
+}
+
+void KeyWorkers::check() {
+  for (std::future<void>& worker : running_) {
+    if (worker.valid() && worker.wait_for(Duration::zero()) == std::future_status::ready)
+      worker.get();
   }
+}
+
+void KeyWorkers::stop() {
+  stopping_ = true;
+  running_.clear();
 }
 
 }  // namespace warpseal

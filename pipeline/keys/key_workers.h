@@ -1,31 +1,42 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
-#include <functional>
 #include <future>
-#include <mutex>
 #include <thread>
-#include <vector>
+
+#include "pipeline/keys/key_builder.h"
 
 namespace warpseal {
 
-// Threads that expand keys away from the lanes. Jobs that have not begun when the pool ends are
-// abandoned.
+// Threads that expand keys and build tables away from the lanes. One thread calls it.
 class KeyWorkers {
  public:
-  explicit KeyWorkers(size_t threads);
+  KeyWorkers(Engine& engine, size_t threads) : engine_(engine), count_(threads) {}
+  ~KeyWorkers() { stop(); }
+  KeyWorkers(const KeyWorkers&) = delete;
+  KeyWorkers& operator=(const KeyWorkers&) = delete;
 
-  // The future carries the job's exception, if it throws.
-  std::future<void> submit(std::function<void()> job);
+  // Returns when these, and all the epochs asked for so far, are built. Throws.
+  void build(std::span<const KeyLoad> loads, std::deque<EpochRequests>& requests);
+
+  // From now until stop(), they build epochs as the lanes ask. A lane cannot afford to wake a
+  // thread, so they poll.
+  void serve(std::deque<EpochRequests>& requests);
+  // Throws what stopped a worker, if anything has.
+  void check();
+  void stop();
+
+  const KeyCounters& counters() const { return counters_; }
 
  private:
-  void work(const std::stop_token& stop);
+  template <class Work>
+  void launch(const Work& work);
 
-  std::mutex mutex_;
-  std::condition_variable_any wake_;
-  std::deque<std::packaged_task<void()>> jobs_;
-  std::vector<std::jthread> threads_;
+  Engine& engine_;
+  size_t count_;
+  KeyCounters counters_;
+  std::atomic<bool> stopping_{false};
+  std::vector<std::future<void>> running_;
 };
 
 }  // namespace warpseal

@@ -11,10 +11,15 @@
 
 namespace warpseal {
 
+struct SaSecrets {
+  ConstBytes key;
+  ConstBytes auth_key;
+};
+
 struct TunnelKeys {
   Tunnel* tunnel;
-  ConstBytes outbound;
-  ConstBytes inbound;
+  SaSecrets outbound;
+  SaSecrets inbound;
 };
 
 // Owns the life of the SAs: has their keys built, resumes their counters, and reserves sequence
@@ -27,7 +32,9 @@ class Supervisor {
   Supervisor(Engine& engine, std::span<const TunnelKeys> tunnels,
              const std::filesystem::path& state_folder, size_t key_workers, WallClock& clock);
 
+  // Throws if a key worker has failed.
   void tick(Instant now);
+  const KeyCounters& key_counters() const { return workers_.counters(); }
 
   // Once no batch is in flight and no lane will run again: saves exact counters, wipes the keys.
   void finish();
@@ -43,6 +50,7 @@ class Supervisor {
   };
 
   void build_keys(std::span<const TunnelKeys> tunnels);
+  void make_epoch_rings(std::span<const TunnelKeys> tunnels);
   bool plan_reservation(Supervised& entry, Instant now);
   bool note_inbound_progress();
   void save_and_grant();
@@ -53,7 +61,10 @@ class Supervisor {
   State state_;
   std::vector<Supervised> tunnels_;
   Instant next_checkpoint_;
-  bool unsaved_ = false;  // the last save failed
+  bool unsaved_ = false;                      // the last save failed
+  std::deque<EpochRequests> epoch_requests_;  // by lane
+  std::deque<OutboundEpochs> outbound_epochs_;
+  std::deque<InboundEpochs> inbound_epochs_;
   KeyWorkers workers_;
 };
 

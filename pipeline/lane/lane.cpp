@@ -47,6 +47,8 @@ Lane::Lane(const Fabric& fabric, size_t index)
 bool Lane::step(Instant now) {
   context_.now = now;
   bool worked = context_.scheduler.retire(now, [this](const auto& batch) { finish(batch); });
+  if (!outbound_.waiting().empty()) worked |= outbound_.resume();
+  if (!inbound_.waiting().empty()) worked |= inbound_.resume();
 
   // The side that was served goes last next time, so that neither can keep the scheduler full.
   bool arriving = false;
@@ -68,6 +70,8 @@ bool Lane::step(Instant now) {
 // Takes one burst from the inbox or a receive queue, whichever in turn has one.
 bool Lane::take_in(Side side) {
   if (context_.scheduler.room() < limits::kBurst) return false;
+  const WaitingRoom& waiting = side == Side::kPlain ? outbound_.waiting() : inbound_.waiting();
+  if (!waiting.has_room_for_burst()) return false;
   if (context_.egress[opposite(side)].transmitter().is_congested()) return false;
 
   std::array<rte_mbuf*, limits::kBurst> room;
@@ -147,9 +151,14 @@ void Lane::finish(const Scheduler::Finished& batch) {
   const size_t count = batch.jobs.size();
   if (batch.failed) {
     // The buffers are not freed: the engine may still write to them.
-    for (const Job& job : batch.jobs) {
-      const Side from = job.operation == Operation::kSeal ? Side::kPlain : Side::kCipher;
-      context_.ledger.count_drops(from, Drop::kEngineFailure, 1);
+    for (size_t i = 0; i < count; ++i) {
+      const Job& job = batch.jobs[i];
+      if (job.operation == Operation::kVerify) {
+        inbound_.finish(batch.tickets[i], job, {});  // which only reads
+      } else {
+        const Side from = job.operation == Operation::kSeal ? Side::kPlain : Side::kCipher;
+        context_.ledger.count_drops(from, Drop::kEngineFailure, 1);
+      }
     }
     return;
   }
@@ -176,7 +185,8 @@ bool Lane::has_work_in_flight() const {
   const auto busy = [this](Side side) {
     return !context_.handover[side].empty() || !context_.egress[side].transmitter().empty();
   };
-  return !context_.scheduler.empty() || busy(Side::kPlain) || busy(Side::kCipher);
+  return !context_.scheduler.empty() || busy(Side::kPlain) || busy(Side::kCipher) ||
+         !outbound_.waiting().empty() || !inbound_.waiting().empty();
 }
 
 void Lane::abandon() {
@@ -188,11 +198,14 @@ void Lane::abandon() {
     context_.egress[side].neighbours().drop_held(Drop::kShutdown);
     context_.egress[side].transmitter().drop_all(Drop::kShutdown);
   }
+  outbound_.waiting().drop_all(Drop::kShutdown);
+  inbound_.waiting().drop_all(Drop::kShutdown);
   inbound_.expire_fragments(context_.now + 2 * limits::kReassemblyTime);
 }
 
 size_t Lane::buffers_needed(const SchedulerSettings& scheduler) {
-  const size_t for_each_side = limits::kInboxPackets + limits::kBacklogPause + limits::kHeldPackets;
+  const size_t for_each_side = limits::kInboxPackets + limits::kBacklogPause +
+                               limits::kHeldPackets + limits::kWaitingForKeys;
   return scheduler.depth * scheduler.batch_packets + 2 * for_each_side + limits::kHeldFragments +
          PacketPool::kCachePerThread;
 }

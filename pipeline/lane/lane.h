@@ -14,7 +14,8 @@ class alignas(64) Lane {
   // One round of work. Says whether there was any.
   bool step(Instant now);
 
-  // Whether packets are with the engine or on their way to another lane or a port.
+  // Whether packets are with the engine, waiting for keys, or on their way to another lane or a
+  // port.
   bool has_work_in_flight() const;
 
   // To stop: stop_receiving(), step() every lane until none has work in flight, then abandon().

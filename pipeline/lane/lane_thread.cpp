@@ -1,10 +1,10 @@
 #include "pipeline/lane/lane_thread.h"
 
 #include <pthread.h>
-#include <sys/prctl.h>
 
 #include <future>
 
+#include "common/backoff.h"
 #include "common/cores.h"
 #include "pipeline/port/eal.h"
 
@@ -14,22 +14,17 @@ namespace {
 // Long enough to cover the gaps in a busy stream, and a batch's time on the GPU.
 constexpr std::chrono::microseconds kPollWhenIdle{30};
 constexpr std::chrono::microseconds kPollWhenWaiting{500};
-constexpr unsigned long kTimerSlackNanoseconds = 1000;
 
 void run(Lane& lane, Duration most_sleep, const std::stop_token& stop) {
-  Instant last_work = Clock::now();
+  Backoff backoff(most_sleep == Duration::zero() ? Duration::max() : kPollWhenIdle, most_sleep);
   while (!stop.stop_requested()) {
     const Instant now = Clock::now();
     if (lane.step(now)) {
-      last_work = now;
-      continue;
-    }
-    const Duration idle = now - last_work;
-    if (most_sleep == Duration::zero() || idle < kPollWhenIdle) continue;
-    if (idle < kPollWhenWaiting && lane.has_work_in_flight()) {
+      backoff.note_work(now);
+    } else if (backoff.idle_for(now) >= kPollWhenWaiting || !lane.has_work_in_flight()) {
+      backoff.rest(now);
+    } else if (most_sleep != Duration::zero() && backoff.idle_for(now) >= kPollWhenIdle) {
       std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::min(idle / 2, most_sleep));
     }
   }
 }
@@ -50,7 +45,6 @@ LaneThread::LaneThread(Lane& lane, size_t index, std::optional<unsigned> core,
       return placed.set_exception(std::current_exception());
     }
     pthread_setname_np(pthread_self(), fmt::format("lane-{}", index).c_str());
-    prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
     placed.set_value();
     run(lane, most_sleep, stop);
   });

@@ -15,6 +15,7 @@ struct Ledger {
     Counter generated;
     Counter sent;
     Counter delivered_locally;
+    Counter waiting_for_keys;  // now; a part of what is in flight
     std::array<Counter, kDropNames.size()> dropped;
   };
 

@@ -114,9 +114,9 @@ TEST(Examples, TheTwoSitesMirrorEachOther) {
 TEST(Examples, TheHubShowsTheTrueDefaults) {
   const auto defaulted = [](const Config& c) {
     return std::tie(c.engine, c.state_dir, c.control_socket, c.log_level, c.key_workers,
-                    c.metrics_listen, c.dpdk.idle_sleep, c.scheduler.depth, c.scheduler.batch_bytes,
-                    c.scheduler.flush_time, c.cipher.mtu, c.tunnels[0].esn,
-                    c.tunnels[0].replay_window);
+                    c.cipher_workers, c.allow_research_ciphers, c.metrics_listen, c.dpdk.idle_sleep,
+                    c.scheduler.depth, c.scheduler.batch_bytes, c.scheduler.flush_time,
+                    c.cipher.mtu, c.tunnels[0].esn, c.tunnels[0].replay_window);
   };
   const Config hub = example("hub.conf");
   EXPECT_TRUE(defaulted(hub) == defaulted(example("site-a.conf")));
@@ -211,6 +211,66 @@ TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
                                               HasSubstr(refusal.remedy))));
     EXPECT_THAT(loaded.errors, Not(Contains(HasSubstr("a2a3a4"))));
   }
+}
+
+// The sound file, cut down to its first tunnel, in another suite.
+std::string in_suite(const Suite& suite) {
+  const auto sa = [&](const char* name, uint64_t seed) {
+    const std::string auth_key =
+        " auth_key = \"" + to_hex(noise(suite.auth_key_bytes(), seed + 1)) + "\";";
+    return std::string(name) + " = { spi = 256; key = \"" + to_hex(noise(suite.key_bytes(), seed)) +
+           "\";" + (suite.hmac == Hmac::kNone ? "" : auth_key) + " };\n";
+  };
+  return replaced("aes128gcm16", suite.name, kSound.substr(0, kSound.find("outbound"))) +
+         sa("outbound", 10) + sa("inbound", 20) + "} );\n";
+}
+
+TEST_F(ConfigTest, EverySuiteLoadsWithItsOwnWarningsAlone) {
+  for (const Suite& suite : all_suites()) {
+    const LoadedConfig loaded = load(in_suite(suite) + "allow_research_ciphers = true;");
+    ASSERT_THAT(loaded.errors, IsEmpty());
+    EXPECT_EQ(part(loaded.config->tunnels[0].inbound.auth_key, 0),
+              noise(suite.auth_key_bytes(), 21));
+    if (suite.is_cbc()) {
+      EXPECT_THAT(loaded.warnings, IsEmpty());
+    } else {
+      EXPECT_THAT(loaded.warnings,
+                  ElementsAre(HasSubstr(suite.is_research() ? "research cipher" : "RFC 8221")));
+    }
+  }
+}
+
+TEST_F(ConfigTest, ResearchCiphersAreRefusedUnlessAllowed) {
+  for (const char* name : {"seal-sha256", "pilsungctr-sha256"}) {
+    const std::string text = in_suite(*find_suite(name));
+    EXPECT_THAT(load(text).errors, ElementsAre(AllOf(HasSubstr(":9: tunnels[0].suite"),
+                                                     HasSubstr("allow_research_ciphers = true"))));
+    const auto with_epochs_of = [&](const std::string& bytes) {
+      return load(replaced("suite", "epoch_bytes = " + bytes + "; suite", text) +
+                  "allow_research_ciphers = true;");
+    };
+    EXPECT_THAT(with_epochs_of("4095").errors, ElementsAre(HasSubstr("from 4096 to")));
+    EXPECT_EQ(with_epochs_of("8589934592").config.value().tunnels[0].epoch_bytes,
+              uint64_t{1} << 33);
+  }
+}
+
+TEST_F(ConfigTest, AuthKeys) {
+  const std::string text = in_suite(*find_suite("aes128-sha1"));
+  const std::string key = to_hex(noise(20, 11));
+  const auto refusal = [&](const std::string& changed) { return load(changed).errors; };
+  EXPECT_THAT(refusal(replaced("auth_key = \"" + key + "\";", "", text)),
+              ElementsAre(HasSubstr("outbound.auth_key: it is missing")));
+  EXPECT_THAT(
+      refusal(replaced(key, key + "00", text)),
+      ElementsAre(AllOf(HasSubstr("outbound.auth_key: the key has 42"), HasSubstr("-hex 20"))));
+  EXPECT_THAT(refusal(replaced(to_hex(noise(20, 21)), key, text)),
+              ElementsAre(HasSubstr("inbound.auth_key: this key is already used")));
+  EXPECT_THAT(refusal(replaced("spi = \"0x2001\";", "spi = 300; auth_key = \"00\";")),
+              ElementsAre(HasSubstr("inbound.auth_key: aes128gcm16 authenticates")));
+  save("auth.key", key + "\r\n");
+  const auto loaded = load(replaced("auth_key = \"" + key, "auth_key_file = \"auth.key", text));
+  EXPECT_EQ(to_hex(loaded.config.value().tunnels[0].outbound.auth_key), key);
 }
 
 TEST_F(ConfigTest, OneRunReportsEveryMistake) {

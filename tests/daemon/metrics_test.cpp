@@ -44,6 +44,19 @@ TEST_P(MetricsPage, StartsAtZeroAndCountsTraffic) {
                 "warpseal_batch_size_packets_sum 1002"});
 }
 
+TEST_P(MetricsPage, CountsKeysAndStalls) {
+  add_tunnel("10.3.0.0/24", "seal-sha256");
+  start();
+  const Metrics metrics(*gateway, now);
+  expect_lines(metrics, {"warpseal_keys_built_total 10",  // four SAs and six epochs
+                         R"(warpseal_key_stalls_total{tunnel="tunnel-1",direction="decrypt"} 0)",
+                         R"(warpseal_key_waiting_packets{direction="decrypt"} 0)"});
+  EXPECT_THAT(page(metrics), testing::Not(HasSubstr("warpseal_key_build_seconds_total 0\n")));
+  offer(Side::kCipher, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(100), 1, 1));
+  settle();
+  expect_lines(metrics, {R"(warpseal_key_stalls_total{tunnel="tunnel-1",direction="decrypt"} 1)"});
+}
+
 TEST_P(MetricsPage, ATunnelsNameStaysText) {
   config.tunnels[0].name = "Zürich \"1\"}\\\nforged 1";
   start();

@@ -1,7 +1,6 @@
 // Bytes and files for tests.
 #pragma once
 
-#include <cstdlib>
 #include <filesystem>
 #include <random>
 #include <vector>
@@ -36,12 +35,6 @@ inline Data part(ConstBytes bytes, size_t from, size_t size = std::dynamic_exten
 
 inline std::filesystem::path source_folder() {
   return WARPSEAL_SOURCE_DIR;
-}
-
-// Published vectors, which are kept outside the repository.
-inline std::filesystem::path shared_folder() {
-  const char* given = secure_getenv("WARPSEAL_SHARED");
-  return given != nullptr ? given : source_folder() / ".." / "shared";
 }
 
 }  // namespace warpseal::test

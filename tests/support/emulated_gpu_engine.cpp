@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gpu/gcm_packet.h"
+#include "gpu/run_tile.h"
 #include "pipeline/engine/host_queue.h"
 
 namespace warpseal::test {
@@ -20,44 +20,81 @@ struct HostWarp {
   void each_reading(uint32_t /*lines*/, const Step& step) const {
     each(step);
   }
+  template <class First, class Second>
+  void each_then(const First& first, const Second& second) const {
+    std::array<decltype(first(0)), kWarpLanes> values{};
+    each([&](uint32_t lane) { values[lane] = first(lane); });
+    each([&](uint32_t lane) { second(lane, values[lane]); });
+  }
   template <class Step>
   Block xor_all(const Step& step) const {
     Block sum{};
     each([&](uint32_t lane) { sum = sum ^ step(lane); });
     return sum;
   }
+  template <class Step>
+  poly1305::Number add_all(const Step& step) const {
+    poly1305::Number sum{};
+    each([&](uint32_t lane) { sum = poly1305::add(sum, step(lane)); });
+    return sum;
+  }
+};
+
+struct HostTeam {
+  template <class Step>
+  void each_thread(const Step& step) const {
+    for (uint32_t thread = 0; thread < gpu::kTileThreads; ++thread) step(thread);
+  }
+  template <class Step>
+  void each_warp(uint32_t count, const Step& step) const {
+    for (uint32_t job = 0; job < count; ++job) step(HostWarp{}, job);
+  }
+};
+
+struct Slots {
+  std::vector<DeviceKey> keys;
+  std::vector<Transform> transforms;
 };
 
 class EmulatedQueue final : public HostQueue {
  public:
-  EmulatedQueue(const std::vector<DeviceKey>& keys, size_t batches, size_t jobs_per_batch)
-      : HostQueue(batches, jobs_per_batch), keys_(keys) {
-    for (const uint32_t entry : aes::make_table()) table_.insert(table_.end(), kWarpLanes, entry);
-  }
+  EmulatedQueue(const Slots& slots, size_t batches, size_t jobs_per_batch)
+      : HostQueue(batches, jobs_per_batch), slots_(slots) {}
 
  private:
-  // The stage has the size that the kernel gives it, and the next warp's would follow.
   void run(std::span<const Job> jobs, std::span<JobResult> results) override {
-    constexpr Block kGuard{0xdeadbeef, 1, 2, 3};
-    constexpr size_t kGuardBlocks = 16;
-    for (size_t i = 0; i < jobs.size(); ++i) {
-      const size_t blocks = gpu::stage_bytes_for(jobs[i].length) / sizeof(Block);
-      std::vector<Block> stage(blocks + kGuardBlocks, kGuard);
-      results[i] = gpu::run_gcm_job(HostWarp{}, keys_.at(static_cast<size_t>(jobs[i].key)), jobs[i],
-                                    table_.data(), stage.data());
-      for (const Block& block : std::span(stage).subspan(blocks)) {
-        ASSERT_EQ(block.words, kGuard.words) << "the stage overflows at " << jobs[i].length;
-      }
-    }
+    std::vector<uint16_t> order(jobs.size());
+    const gpu::BatchPlan plan = gpu::plan_batch(jobs, slots_.transforms, order.data());
+    ASSERT_LE(plan.shared_bytes, gpu::kMostSharedBytes);
+    for (uint32_t i = 0; i < plan.tiles; ++i) run_tile(plan, plan.jobs_of(i), jobs, results);
   }
 
-  const std::vector<DeviceKey>& keys_;
-  std::vector<uint32_t> table_;
+  // Shared memory has the size that the launch gives it, and holds rubbish at first.
+  void run_tile(const gpu::BatchPlan& plan, gpu::TileJobs own, std::span<const Job> jobs,
+                std::span<JobResult> results) const {
+    static constexpr gpu::Tables kTables;
+    constexpr Block kRubbish{0xdeadbeef, 1, 2, 3};
+    std::vector<Block> shared(plan.shared_bytes / sizeof(Block) + 1, kRubbish);
+    std::array<Job, gpu::kMostTileJobs> own_jobs{};
+    std::array<JobResult, gpu::kMostTileJobs> own_results{};
+    for (uint32_t i = 0; i < own.count; ++i) own_jobs.at(i) = jobs[plan.job_at(own.first + i)];
+    const gpu::Tile tile{own.routine,        own.count,
+                         own_jobs.data(),    own_results.data(),
+                         slots_.keys.data(), pilsung::sboxes().data(),
+                         shared.data(),      gpu::stage_bytes_for(plan.longest_job)};
+    HostTeam{}.each_thread([&](uint32_t thread) { gpu::fill_table(kTables, tile, thread); });
+    gpu::run_tile(HostTeam{}, tile);
+    ASSERT_EQ(shared.back().words, kRubbish.words) << "shared memory overflows";
+    for (uint32_t i = 0; i < own.count; ++i) results[plan.job_at(own.first + i)] = own_results[i];
+  }
+
+  const Slots& slots_;
 };
 
 class EmulatedEngine final : public Engine {
  public:
-  explicit EmulatedEngine(size_t key_slots) : keys_(key_slots) {}
+  explicit EmulatedEngine(size_t key_slots)
+      : slots_{std::vector<DeviceKey>(key_slots), std::vector<Transform>(key_slots)} {}
 
   EngineKind kind() const override { return EngineKind::kGpu; }
   std::string description() const override { return "the kernels on the host"; }
@@ -66,15 +103,21 @@ class EmulatedEngine final : public Engine {
     return std::make_unique<Attachment>();
   }
   std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) override {
-    return std::make_unique<EmulatedQueue>(keys_, batches, jobs_per_batch);
+    return std::make_unique<EmulatedQueue>(slots_, batches, jobs_per_batch);
   }
-  void load_key(KeySlot slot, const SaKey& key) override {
-    gpu::build_device_key(key, keys_.at(static_cast<size_t>(slot)));
+  void load_keys(std::span<const KeyLoad> loads) override {
+    for (const auto& [slot, key] : loads) {
+      wipe_key(slot);
+      gpu::build_device_key(key, slots_.keys[static_cast<size_t>(slot)]);
+      slots_.transforms[static_cast<size_t>(slot)] = key.suite->transform;
+    }
   }
-  void wipe_key(KeySlot slot) override { keys_.at(static_cast<size_t>(slot)) = {}; }
+  void wipe_key(KeySlot slot) override {
+    explicit_bzero(&slots_.keys.at(static_cast<size_t>(slot)), sizeof(DeviceKey));
+  }
 
  private:
-  std::vector<DeviceKey> keys_;
+  Slots slots_;
 };
 
 }  // namespace

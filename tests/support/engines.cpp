@@ -1,6 +1,7 @@
 #include "tests/support/engines.h"
 
 #include <cstdlib>
+#include <map>
 
 #include "gpu/gpu_engine.h"
 #include "pipeline/engine/cpu_engine.h"
@@ -9,13 +10,19 @@
 namespace warpseal::test {
 
 void EngineTest::SetUp() {
-  if (GetParam() != "gpu") {
-    engine_ =
-        GetParam() == "cpu" ? make_cpu_engine(kKeySlots) : make_emulated_gpu_engine(kKeySlots);
+  const std::map<std::string, bulk::Path> paths{{"cpu", bulk::best_path()},
+                                                {"cpu_workers", bulk::best_path()},
+                                                {"cpu_portable", bulk::Path::kPortable},
+                                                {"cpu_avx512", bulk::Path::kAvx512},
+                                                {"cpu_gfni", bulk::Path::kAvx512Gfni}};
+  if (const auto path = paths.find(GetParam()); path != paths.end()) {
+    if (path->second > bulk::best_path()) GTEST_SKIP() << "no " << bulk::name_of(path->second);
+    engine_ = make_cpu_engine(kKeySlots, GetParam() == "cpu_workers" ? 3 : 0, path->second);
     return;
   }
   try {
-    engine_ = make_gpu_engine(kKeySlots);
+    engine_ =
+        GetParam() == "gpu" ? make_gpu_engine(kKeySlots) : make_emulated_gpu_engine(kKeySlots);
   } catch (const EngineUnavailable& why) {
     if (secure_getenv("WARPSEAL_REQUIRE_GPU") != nullptr) FAIL() << why.what();
     GTEST_SKIP() << why.what();

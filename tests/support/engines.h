@@ -6,11 +6,12 @@
 
 namespace warpseal::test {
 
-// A test that runs once for each engine named: "cpu", "gpu" or "kernels_on_host". Without a GPU its
-// "gpu" run is skipped, unless WARPSEAL_REQUIRE_GPU is set.
+// A test that runs once for each engine named: "gpu", "kernels_on_host", "cpu", "cpu_workers", or a
+// path of the CPU engine. What this machine lacks is skipped; but not the GPU, if
+// WARPSEAL_REQUIRE_GPU is set.
 class EngineTest : public testing::TestWithParam<std::string> {
  public:
-  static constexpr size_t kKeySlots = 256;
+  static constexpr size_t kKeySlots = 1024;
 
   static std::string name(const testing::TestParamInfo<std::string>& info) { return info.param; }
 

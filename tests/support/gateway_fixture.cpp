@@ -19,7 +19,8 @@ void configure(PortConfig& port, const char* own, const char* neighbour, const M
 
 SaConfig make_sa(uint32_t spi, const Suite& suite) {
   const Data key = noise(suite.key_bytes(), spi);
-  return {spi, {key.begin(), key.end()}};
+  const Data auth_key = noise(suite.auth_key_bytes(), ~spi);
+  return {spi, {key.begin(), key.end()}, {auth_key.begin(), auth_key.end()}};
 }
 
 // DPDK starts once in a process.
@@ -62,7 +63,7 @@ void GatewayTest::TearDown() {
   EXPECT_EQ(gateway->pool().in_use(), buffers_withheld);
 }
 
-TunnelConfig& GatewayTest::add_tunnel(const std::string& remote_subnet) {
+TunnelConfig& GatewayTest::add_tunnel(const std::string& remote_subnet, std::string_view suite) {
   const auto number = static_cast<uint32_t>(config.tunnels.size());
   TunnelConfig& tunnel = config.tunnels.emplace_back();
   tunnel.name = "tunnel-" + std::to_string(number);
@@ -70,7 +71,7 @@ TunnelConfig& GatewayTest::add_tunnel(const std::string& remote_subnet) {
   tunnel.remote = *parse_ipv4("192.0.2.2");
   tunnel.local_subnets = {*parse_prefix("10.1.0.0/16")};
   tunnel.remote_subnets = {*parse_prefix(remote_subnet)};
-  tunnel.suite = &all_suites()[number % all_suites().size()];
+  tunnel.suite = find_suite(suite);
   tunnel.outbound = make_sa(0x1000 + number, *tunnel.suite);
   tunnel.inbound = make_sa(0x2000 + number, *tunnel.suite);
   return tunnel;
@@ -163,24 +164,27 @@ Drops GatewayTest::drops() {
   return counts;
 }
 
-Data GatewayTest::esp_from_peer(const Data& padded, uint64_t sequence, size_t tunnel) const {
+ReferenceEsp GatewayTest::reference_for(size_t tunnel, Side side) const {
   const TunnelConfig& chosen = config.tunnels.at(tunnel);
-  return ReferenceEsp(chosen.inbound.key, chosen.inbound.spi, chosen.esn)
-      .seal(padded, sequence, ~sequence);
+  const SaConfig& sa = side == Side::kPlain ? chosen.outbound : chosen.inbound;
+  return {chosen.suite->name, sa.key, sa.auth_key, sa.spi, chosen.esn};
+}
+
+Data GatewayTest::esp_from_peer(const Data& text, uint64_t sequence, size_t tunnel) const {
+  return reference_for(tunnel, Side::kCipher).seal(text, sequence, {7, sequence});
 }
 
 Data GatewayTest::from_peer(const Data& inner, uint64_t sequence, size_t tunnel) const {
-  return outer_from_peer.around(
-      esp_from_peer(ReferenceEsp::with_trailer(inner, 4), sequence, tunnel));
+  const Data text = reference_for(tunnel, Side::kCipher).with_trailer(inner, 4);
+  return outer_from_peer.around(esp_from_peer(text, sequence, tunnel));
 }
 
 Data GatewayTest::opened_by_peer(const Data& outer, uint32_t sequence_high, size_t tunnel) const {
-  const TunnelConfig& chosen = config.tunnels.at(tunnel);
-  const auto padded = ReferenceEsp(chosen.outbound.key, chosen.outbound.spi, chosen.esn)
-                          .open(part(outer, 20), sequence_high);
-  if (!padded) return {};
-  Data inner = part(*padded, 0, load_be16(&padded->at(2)));
-  EXPECT_EQ(*padded, ReferenceEsp::with_trailer(inner, 4));
+  ReferenceEsp peer = reference_for(tunnel, Side::kPlain);
+  const auto text = peer.open(part(outer, 20), sequence_high);
+  if (!text) return {};
+  Data inner = part(*text, 0, load_be16(&text->at(2)));
+  EXPECT_EQ(*text, peer.with_trailer(inner, 4));
   return inner;
 }
 

@@ -30,7 +30,8 @@ class GatewayTest : public EngineTest {
   GatewayTest();
   void TearDown() override;
 
-  TunnelConfig& add_tunnel(const std::string& remote_subnet);
+  TunnelConfig& add_tunnel(const std::string& remote_subnet,
+                           std::string_view suite = "aes128gcm16");
   void start(size_t lanes = 1) { start_with(engine(), lanes); }
   void start_with(Engine& chosen, size_t lanes = 1);
   // As if an earlier run of the first tunnel had got this far.
@@ -47,8 +48,13 @@ class GatewayTest : public EngineTest {
   std::vector<Data> packets_from(Side side);
   Drops drops();
 
+  // The peer's end of the SA for packets that arrive on that side.
+  ReferenceEsp reference_for(size_t tunnel, Side side) const;
+  Data padded(const Data& payload, uint8_t next_header, size_t extra_padding = 0) const {
+    return reference_for(0, Side::kCipher).with_trailer(payload, next_header, extra_padding);
+  }
   // What the peer would send, and what it would make of our packet.
-  Data esp_from_peer(const Data& padded, uint64_t sequence, size_t tunnel = 0) const;
+  Data esp_from_peer(const Data& text, uint64_t sequence, size_t tunnel = 0) const;
   Data from_peer(const Data& inner, uint64_t sequence, size_t tunnel = 0) const;
   Data opened_by_peer(const Data& outer, uint32_t sequence_high = 0, size_t tunnel = 0) const;
 

@@ -25,9 +25,9 @@ class ManualEngine final : public Engine {
   std::unique_ptr<EngineQueue> make_queue(size_t batches, size_t jobs_per_batch) override {
     return std::make_unique<Queue>(*this, batches, jobs_per_batch);
   }
-  void load_key(KeySlot slot, const SaKey& key) override {
+  void load_keys(std::span<const KeyLoad> loads) override {
     const std::lock_guard lock(mutex_);
-    keys[slot] = part(key.key, 0);
+    for (const auto& [slot, key] : loads) keys[slot] = part(key.key, 0);
   }
   void wipe_key(KeySlot slot) override { keys.erase(slot); }
 

@@ -9,6 +9,8 @@ from testbed import ROOT, run
 KERNEL_ROOT = ROOT / ".deps" / "guest-kernel"
 DRIVERS = ["virtio_pci", "virtio_net", "xfrm_user", "esp4"]
 CIPHERS = ["aes_generic", "sha512_generic", "hmac", "ctr", "drbg", "ghash-generic", "gcm", "seqiv"]
+CIPHERS += ["cbc", "echainiv", "authenc", "authencesn", "sha1_generic", "sha256_generic"]
+CIPHERS += ["chacha_generic", "poly1305_generic", "chacha20poly1305"]
 MODULES = [*DRIVERS, "jitterentropy_rng", *CIPHERS]
 
 

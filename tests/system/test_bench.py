@@ -27,6 +27,28 @@ def test_json(direction, size, mean_size, lanes):
     assert "link_ceiling_gbps" in report
 
 
+@pytest.mark.parametrize("direction", ["encrypt", "decrypt"])
+def test_short_epochs_on_cipher_workers(direction):
+    shape = f"--direction {direction} --suite seal-sha256 --epoch-bytes 65536 --cipher-workers 1"
+    report = json.loads(bench(f"--json {shape}").stdout)
+    assert (report["lost"], report["reordered"], report["corrupt"]) == (0, 0, 0)
+    assert report["verified"] > 0
+    assert report["cores"] >= 2
+
+
+def test_keys_reports_every_suite():
+    report = json.loads(run(BIN / "warpseal-bench", "keys", "--engine=cpu", "--json").stdout)
+    rates = {r["suite"]: r["keys_per_second"] for r in report["results"] if r["workers"] == 1}
+    assert len(rates) == 18
+    assert min(rates.values()) > 0
+
+
+def test_ciphers_reports_each_beside_its_peer():
+    results = json.loads(run(BIN / "warpseal-bench", "ciphers", "--json").stdout)["results"]
+    assert {result["peer"] for result in results} == {"OpenSSL", "Crypto++", "our portable code"}
+    assert all(result["gbps"] > 0 and result["peer_gbps"] > 0 for result in results)
+
+
 def test_a_load_offers_less_than_the_top_rate():
     report = json.loads(bench("--json --load 0.1").stdout)
     assert 0 < report["mpps"] <= 0.11 * report["top_mpps"]

@@ -9,10 +9,17 @@ from scapy.layers.inet import IP, UDP, fragment
 from scapy.layers.ipsec import ESP, SecurityAssociation
 from scapy.layers.l2 import ARP, Ether
 from scapy.packet import Raw
-from testbed import Gateway, Tunnel, wait_for
+from testbed import STANDARD_SUITES, Gateway, Tunnel, wait_for
 
 ALL_PROTOCOLS = 3
 MAC = "02:00:00:00:00:99"
+CIPHERS = {
+    "gcm16": "AES-GCM",
+    "cbc": "AES-CBC",
+    "ctr": "AES-CTR",
+    "chacha20poly1305": "CHACHA20-POLY1305",
+}
+HMACS = {"": None, "sha1": "HMAC-SHA1-96", "sha256": "SHA2-256-128"}
 
 
 class Station:
@@ -62,7 +69,9 @@ class Scene:
         return SecurityAssociation(
             ESP,
             spi=self.tunnel.spi_from[site],
-            crypt_algo="AES-GCM",
+            crypt_algo=CIPHERS[self.tunnel.mode],
+            auth_algo=HMACS[self.tunnel.hmac],
+            auth_key=self.tunnel.auth_key_from[site],
             crypt_key=self.tunnel.key_from[site],
             tunnel_header=IP(src=f"192.0.2.{site}", dst=f"192.0.2.{3 - site}"),
             esn_en=self.tunnel.esn,
@@ -87,11 +96,18 @@ def inner(site, size, ttl=64):
     return header / UDP(sport=4000, dport=4001) / Raw(bytes(i % 251 for i in range(size - 28)))
 
 
-@pytest.mark.parametrize("bits", [128, 192, 256])
-@pytest.mark.parametrize("esn", [False, True])
-def test_both_directions(bed, bits, esn):
-    scene = Scene(bed, Tunnel(bits=bits, esn=esn))
+# Scapy 2.5 leaves the high half of an extended sequence number out of an ESP HMAC.
+@pytest.mark.parametrize(
+    ("suite", "esn"),
+    [(suite, False) for suite in STANDARD_SUITES]
+    + [(suite, True) for suite in STANDARD_SUITES if "-" not in suite],
+)
+def test_both_directions(bed, suite, esn):
+    scene = Scene(bed, Tunnel(suite=suite, esn=esn))
     outer_sizes = {28: 84, 29: 84, 30: 84, 31: 88, 576: 632, 1420: 1476, 1446: 1500}
+    if scene.tunnel.mode == "cbc":
+        less = 4 if scene.tunnel.hmac == "sha1" else 0
+        outer_sizes = {28: 92 - less, 30: 92 - less, 31: 108 - less, 1438: 1500 - less}
     for sequence, (size, outer_size) in enumerate(outer_sizes.items(), start=1):
         outer = scene.check_outward(size)
         assert (outer.len, outer[ESP].seq) == (outer_size, sequence)
@@ -140,7 +156,7 @@ def test_numbers_rise_across_a_stop_a_kill_and_lost_state(bed):
 
 
 def test_keys_reach_no_log_metric_state_file_or_core_dump(bed):
-    scene = Scene(bed, Tunnel())
+    scene = Scene(bed, Tunnel(suite="aes128-sha256", esn=False))
     scene.check_outward()
     written = scene.gateway.page()
     limits = Path(f"/proc/{scene.gateway.process.pid}/limits").read_text().splitlines()
@@ -149,5 +165,5 @@ def test_keys_reach_no_log_metric_state_file_or_core_dump(bed):
     for file in [scene.gateway.log, *scene.gateway.state.iterdir()]:
         written += file.read_text()
     assert "tunnel-0" in written
-    for key in scene.tunnel.key_from.values():
+    for key in [*scene.tunnel.key_from.values(), *scene.tunnel.auth_key_from.values()]:
         assert key[:8].hex() not in written.lower()

@@ -3,6 +3,7 @@
 import dataclasses
 import http.client
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -28,26 +29,58 @@ def wait_for(condition, seconds=60):
     return result
 
 
+AES_BITS = (128, 192, 256)
+STANDARD_SUITES = [
+    *(
+        f"aes{bits}{rest}"
+        for rest in ("gcm16", "-sha256", "-sha1", "ctr-sha256")
+        for bits in AES_BITS
+    ),
+    "chacha20poly1305",
+]
+
+
 @dataclasses.dataclass
 class Tunnel:
     """Between sites 1 and 2, for the subnets 10.N.number.0/24."""
 
     number: int = 0
-    bits: int = 256
+    suite: str = "aes256gcm16"
     esn: bool = True
+    settings: str = ""
 
     def __post_init__(self):
-        self.key_from = {site: os.urandom(self.bits // 8 + 4) for site in (1, 2)}
+        cipher, _, self.hmac = self.suite.partition("-")
+        self.mode = re.sub(r"^(aes\d+|seed)", "", cipher) or "cbc"
+        size = int(cipher[3:6]) // 8 if cipher.startswith("aes") else 16 if "seed" in cipher else 32
+        salt = 4 if self.mode in ("gcm16", "ctr", "chacha20poly1305") else 0
+        auth_size = {"": 0, "sha1": 20, "sha256": 32}[self.hmac]
+        self.key_from = {site: os.urandom(size + salt) for site in (1, 2)}
+        self.auth_key_from = {site: os.urandom(auth_size) for site in (1, 2)}
         self.spi_from = {site: 0xC0000000 + 0x1000 * site + self.number for site in (1, 2)}
+
+    def sa_from(self, site):
+        auth = f'auth_key = "{self.auth_key_from[site].hex()}";' if self.hmac else ""
+        return f'{{ spi = {self.spi_from[site]}; key = "{self.key_from[site].hex()}"; {auth} }}'
 
     def config(self, own, peer):
         return f"""{{
           name = "tunnel-{self.number}"; local = "192.0.2.{own}"; remote = "192.0.2.{peer}";
           local_subnets = ["10.{own}.0.0/16"]; remote_subnets = ["10.{peer}.{self.number}.0/24"];
-          suite = "aes{self.bits}gcm16"; esn = {self.esn};
-          outbound = {{ spi = {self.spi_from[own]}; key = "{self.key_from[own].hex()}"; }};
-          inbound = {{ spi = {self.spi_from[peer]}; key = "{self.key_from[peer].hex()}"; }};
+          suite = "{self.suite}"; esn = {self.esn}; {self.settings}
+          outbound = {self.sa_from(own)}; inbound = {self.sa_from(peer)};
         }}"""
+
+
+def sample_tunnels():
+    """One of each make, with epochs short enough to change thousands of times."""
+    short = "epoch_bytes = 8192;"
+    return [
+        Tunnel(),
+        Tunnel(suite="seed-sha1"),
+        Tunnel(suite="seal-sha256", settings=short),
+        Tunnel(suite="pilsungctr-sha256", settings=short),
+    ]
 
 
 class Gateway:
@@ -146,15 +179,19 @@ class Testbed:
         assert server.wait(30) == 0
         assert run("cmp", sent, received, check=False).returncode == 0
 
-    def check_two_gateways(self, settings):
+    def check_two_gateways(self, settings, tunnel):
         """Passes TCP both ways, with path MTU discovery, and returns the running gateways."""
         self.cable("wan1", "wan2")
         host_a, host_b = self.host(1), self.host(2)
-        tunnels = [Tunnel()]
-        gateways = [Gateway(self, site, tunnels, settings).start() for site in (1, 2)]
+        settings += "allow_research_ciphers = true;"
+        gateways = [Gateway(self, site, [tunnel], settings).start() for site in (1, 2)]
         self.copy_over_tcp(host_a, host_b, "10.2.0.2")
         self.copy_over_tcp(host_b, host_a, "10.1.0.2")
         for gateway in gateways:
             for reason in ("auth_failed", "replay", "engine_failure"):
                 assert gateway.metric(f'drops_total{{reason="{reason}"') == 0
+        # A peer that restarts goes on with its numbers, and with epochs begins a new run.
+        gateways[1].stop()
+        gateways[1].start()
+        self.copy_over_tcp(host_a, host_b, "10.2.0.2")
         return gateways

@@ -29,9 +29,9 @@ CorePlan plan_cores(const GatewayOptions& options) {
       cores.begin(), cores.end(), [](unsigned core) { return first_sibling(core) == core; });
   std::reverse(seconds, cores.end());
 
-  CorePlan plan{{}, {}, 1, cores.size() <= options.lanes};
+  CorePlan plan{{}, {}, 1, cores.size() <= options.lanes + options.cipher_workers};
   for (size_t i = 0; i < options.lanes; ++i) plan.lane_cores.push_back(cores[i % cores.size()]);
-  const size_t first_free = std::min(options.lanes, cores.size() - 1);
+  const size_t first_free = std::min(options.lanes + options.cipher_workers, cores.size() - 1);
   plan.traffic_cores.assign(cores.begin() + static_cast<ptrdiff_t>(first_free), cores.end());
   const size_t per_lane = plan.traffic_cores.size() / std::min(options.lanes, options.tunnels);
   if (options.encrypt && per_lane > 2)

@@ -20,6 +20,8 @@ constexpr double kWarmUpSeconds = 0.1;
 struct Measurement {
   Tally tally;
   uint64_t offered = 0;
+  uint64_t key_stalls = 0;
+  double key_seconds = 0;
   double seconds = 0;
 
   double packets_per_second() const { return static_cast<double>(tally.packets) / seconds; }
@@ -56,6 +58,8 @@ class Rig {
       interval = 1e9 * static_cast<double>(sources_.size()) / *packets_per_second;
     Measurement result;
     const uint64_t offered_before = offered();
+    const uint64_t stalls_before = key_stalls();
+    const uint64_t key_time_before = gateway_.key_counters().nanoseconds;
     while (result.seconds < seconds) {
       if (!workload_.encrypts()) {
         const auto enough = static_cast<size_t>(packets_per_second.value_or(1e12) * seconds) + 1;
@@ -66,6 +70,9 @@ class Rig {
     }
     for (Sink& sink : sinks_) result.tally.add(sink.take_tally());
     result.offered = offered() - offered_before;
+    result.key_stalls = key_stalls() - stalls_before;
+    result.key_seconds =
+        1e-9 * static_cast<double>(gateway_.key_counters().nanoseconds - key_time_before);
     return result;
   }
 
@@ -73,6 +80,15 @@ class Rig {
   uint64_t offered() const {
     uint64_t sum = 0;
     for (const Source& source : sources_) sum += source.offered();
+    return sum;
+  }
+
+  uint64_t key_stalls() const {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < gateway_.tunnels().size(); ++i) {
+      sum += gateway_.tunnels()[i].encrypted.stalls.value() +
+             gateway_.tunnels()[i].decrypted.stalls.value();
+    }
     return sum;
   }
 
@@ -179,6 +195,9 @@ void record(Measurement measured, GatewayReport& report) {
   report.lost = measured.offered - tally.packets;
   report.reordered = tally.reordered;
   report.verified = tally.verified;
+  report.key_stalls = measured.key_stalls;
+  // The key workers count by their time, from a twentieth of a core up.
+  report.cores += static_cast<size_t>(measured.key_seconds / measured.seconds + 0.95);
   report.corrupt = tally.corrupt;
 }
 
@@ -197,7 +216,7 @@ GatewayReport run_gateway_bench(const GatewayOptions& options) {
   report.engine = name_of(engine->kind());
   report.engine_description = engine->description();
   report.gpu_share = engine->kind() == EngineKind::kGpu ? 1 : 0;
-  report.cores = options.lanes;
+  report.cores = options.lanes + (engine->kind() == EngineKind::kCpu ? options.cipher_workers : 0);
   report.ceiling = measure_link_ceiling(options.sizes);
 
   EalSettings settings = eal_settings_for(config);

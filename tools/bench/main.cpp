@@ -6,7 +6,9 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "pipeline/esp/tunnel_mode.h"
+#include "tools/bench/ciphers_bench.h"
 #include "tools/bench/gateway_bench.h"
+#include "tools/bench/keys_bench.h"
 #include "tools/testbed/ring_port.h"
 
 namespace warpseal::bench {
@@ -33,14 +35,25 @@ struct Words {
   bool json = false;
 };
 
+CLI::Validator one_of(const std::vector<std::string>& names) {
+  return CLI::IsMember(names, CLI::ignore_case);
+}
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* description, Words& words) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.option_defaults()->always_capture_default();
+  command.add_flag("--json", words.json, "Print one JSON object");
+  return command;
+}
+
+void add_engine_option(CLI::App& command, Words& words) {
+  command.add_option("--engine", words.engine)->transform(one_of({"auto", "gpu", "cpu"}));
+}
+
 void add_gateway_options(CLI::App& command, Words& words, GatewayOptions& options) {
-  const auto one_of = [](const std::vector<std::string>& names) {
-    return CLI::IsMember(names, CLI::ignore_case);
-  };
   std::vector<std::string> suites;
   for (const Suite& suite : all_suites()) suites.emplace_back(suite.name);
-  command.option_defaults()->always_capture_default();
-  command.add_option("--engine", words.engine)->transform(one_of({"auto", "gpu", "cpu"}));
+  add_engine_option(command, words);
   command.add_option("--suite", words.suite)->transform(one_of(suites));
   command.add_option("--direction", words.direction)->transform(one_of({"encrypt", "decrypt"}));
   command.add_option("--size", words.size, "Inner IP length, or imix");
@@ -55,7 +68,12 @@ void add_gateway_options(CLI::App& command, Words& words, GatewayOptions& option
   command
       .add_option("--batch-packets", options.scheduler.batch_packets, "As scheduler.batch_packets")
       ->check(CLI::Range(limits::kBurst, limits::kMostBatchPackets));
-  command.add_flag("--json", words.json, "Print one JSON object");
+  command.add_option("--epoch-bytes", options.epoch_bytes, "As a tunnel's epoch_bytes")
+      ->check(CLI::Range(limits::kLeastEpochBytes, limits::kMostEpochBytes));
+  command.add_option("--key-workers", options.key_workers, "As key_workers")
+      ->check(CLI::Range(size_t{1}, limits::kWorkers));
+  command.add_option("--cipher-workers", options.cipher_workers, "As cipher_workers")
+      ->check(CLI::Range(size_t{0}, limits::kWorkers));
 }
 
 int start(int argc, char** argv) {
@@ -64,8 +82,11 @@ int start(int argc, char** argv) {
   Words words;
   GatewayOptions options;
   add_gateway_options(
-      *app.add_subcommand("gateway", "The daemon's lanes and engines, on in-memory ports"), words,
-      options);
+      add_command(app, "gateway", "The daemon's lanes and engines, on in-memory ports", words),
+      words, options);
+  add_engine_option(add_command(app, "keys", "Keys prepared a second, by suite and workers", words),
+                    words);
+  add_command(app, "ciphers", "SEED, SEAL and Pilsung on one core, each beside a peer", words);
   try {
     app.parse(argc, argv);
     options.suite = find_suite(words.suite);
@@ -77,6 +98,11 @@ int start(int argc, char** argv) {
   if (words.engine != "auto")
     options.engine = words.engine == "gpu" ? EngineChoice::kGpu : EngineChoice::kCpu;
 
+  if (!app.got_subcommand("gateway")) {
+    fmt::print("{}", app.got_subcommand("keys") ? run_keys_bench(options.engine, words.json)
+                                                : run_ciphers_bench(words.json));
+    return 0;
+  }
   const GatewayReport report = run_gateway_bench(options);
   fmt::print("{}", words.json ? as_json(options, report) : as_text(options, report));
   // Under --load, loss is a result; with a source that waits, it is a fault.

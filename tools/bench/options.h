@@ -16,6 +16,9 @@ struct GatewayOptions {
   size_t lanes = 1;
   std::optional<double> load;
   double seconds = 1;
+  uint64_t epoch_bytes = TunnelConfig().epoch_bytes;
+  size_t key_workers = Config().key_workers;
+  size_t cipher_workers = 0;
   SchedulerConfig scheduler;
 };
 

@@ -43,9 +43,14 @@ std::string as_text(const GatewayOptions& options, const GatewayReport& report) 
           : "with full queues";
   text += fmt::format("  latency  p50 {:.1f} us, p99 {:.1f} us {} ({})\n", report.p50_us,
                       report.p99_us, load, caveat);
-  text +=
-      fmt::format("  checks   {} packets: {} lost, {} reordered; OpenSSL verified {}, refused {}\n",
-                  report.packets, report.lost, report.reordered, report.verified, report.corrupt);
+  text += fmt::format(
+      "  checks   {} packets: {} lost, {} reordered; a second implementation verified {}, refused "
+      "{}\n",
+      report.packets, report.lost, report.reordered, report.verified, report.corrupt);
+  if (options.suite->has_epochs()) {
+    text += fmt::format("  epochs   of {} bytes; {} packets waited for a key\n",
+                        options.epoch_bytes, report.key_stalls);
+  }
   return text;
 }
 
@@ -77,6 +82,7 @@ std::string as_json(const GatewayOptions& options, const GatewayReport& report) 
       {"reordered", report.reordered},
       {"verified", report.verified},
       {"corrupt", report.corrupt},
+      {"key_stalls", report.key_stalls},
   };
   return object.dump() + "\n";
 }

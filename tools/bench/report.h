@@ -23,6 +23,7 @@ struct GatewayReport {
   uint64_t lost = 0;
   uint64_t reordered = 0;
   uint64_t verified = 0;
+  uint64_t key_stalls = 0;
   uint64_t corrupt = 0;
 };
 

@@ -81,23 +81,32 @@ void Sink::check(rte_mbuf* packet, Instant now) {
   if (accounted_ % kTimeEvery == 0) {
     tally_.latencies_us.push_back(static_cast<float>(in_seconds(now - stamp.due) * 1e6));
   }
-  if (accounted_ % kVerifyEvery == 0)
-    ++(has_right_bytes(packet, stamp) ? tally_.verified : tally_.corrupt);
+  if (accounted_ % kVerifyEvery == 0) {
+    const ConstBytes ip = ip_of(packet).bytes();
+    samples_.push_back({stamp, last_sequence_[workload_.tunnel_of(stamp)], {ip.begin(), ip.end()}});
+  }
   ++accounted_;
 }
 
-bool Sink::has_right_bytes(const rte_mbuf* packet, const Stamp& stamp) const {
+Tally Sink::take_tally() {
+  for (Sample& sample : std::exchange(samples_, {}))
+    ++(has_right_bytes(sample) ? tally_.verified : tally_.corrupt);
+  return std::exchange(tally_, {});
+}
+
+bool Sink::has_right_bytes(Sample& sample) const {
+  const Stamp& stamp = sample.stamp;
   std::vector<uint8_t> expected(workload_.size_of(stamp));
   workload_.write_inner(expected, stamp);
   Ipv4Packet(expected).decrement_ttl();
-  const auto ip = Ipv4Packet::parse(ip_of(packet).bytes());
-  if (!ip || ip->size() != ip_of(packet).size()) return false;
+  const auto ip = Ipv4Packet::parse(sample.packet);
+  if (!ip || ip->size() != sample.packet.size()) return false;
   if (!workload_.encrypts()) {
     return std::equal(expected.begin(), expected.end(), ip->bytes().begin(), ip->bytes().end());
   }
-  const uint32_t tunnel = workload_.tunnel_of(stamp);
-  return workload_.make_reference(tunnel).open(ip->payload(), last_sequence_[tunnel] >> 32) ==
-         ReferenceEsp::with_trailer(expected, protocol::kIpv4);
+  ReferenceEsp reference = workload_.make_reference(workload_.tunnel_of(stamp));
+  return reference.open(ip->payload(), sample.sequence >> 32) ==
+         reference.with_trailer(expected, protocol::kIpv4);
 }
 
 }  // namespace warpseal::bench

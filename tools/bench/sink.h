@@ -28,11 +28,18 @@ class alignas(64) Sink {
   bool step();
 
   Instant last_arrival() const { return last_arrival_; }
-  Tally take_tally() { return std::exchange(tally_, {}); }
+  // It verifies the samples now, since some references are too slow for a timed stretch.
+  Tally take_tally();
 
  private:
+  struct Sample {
+    Stamp stamp;
+    uint64_t sequence;
+    std::vector<uint8_t> packet;
+  };
+
   void check(rte_mbuf* packet, Instant now);
-  bool has_right_bytes(const rte_mbuf* packet, const Stamp& stamp) const;
+  bool has_right_bytes(Sample& sample) const;
 
   const Workload& workload_;
   const RingPort& port_;
@@ -42,6 +49,7 @@ class alignas(64) Sink {
   std::vector<uint64_t> last_sequence_;  // by tunnel
   uint64_t accounted_ = 0;               // arrived, or given up on
   Instant last_arrival_;
+  std::vector<Sample> samples_;
   Tally tally_;
 };
 

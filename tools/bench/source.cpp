@@ -28,17 +28,16 @@ void Source::prepare(size_t share, size_t shares,
     const Stamp& stamp = workload_.stamp_of(packet) = {{}, next_number_ + i, flow_};
     uint8_t* outer = frame_of(packet).data() + ethernet::kHeaderBytes;
     uint8_t* esp = outer + Ipv4Header::kBytes;
-    const Bytes inner(esp + ReferenceEsp::kFrontBytes, workload_.size_of(stamp));
-    workload_.write_inner(inner, stamp);
-    const size_t esp_bytes =
-        ReferenceEsp::kFrontBytes + ReferenceEsp::kIcvBytes +
-        ReferenceEsp::append_trailer(inner.data(), inner.size(), protocol::kIpv4);
-
     const uint32_t tunnel = workload_.tunnel_of(stamp);
     std::optional<ReferenceEsp>& reference = references[tunnel];
     if (!reference) reference = workload_.make_reference(tunnel);
+
+    const Bytes inner(esp + reference->front_bytes(), workload_.size_of(stamp));
+    workload_.write_inner(inner, stamp);
+    const size_t esp_bytes = reference->front_bytes() + reference->icv_bytes() +
+                             reference->append_trailer(inner.data(), inner.size(), protocol::kIpv4);
     const uint64_t sequence = workload_.sequence_of(stamp);
-    reference->seal_in_place({esp, esp_bytes}, sequence, sequence);
+    reference->seal_in_place({esp, esp_bytes}, sequence, workload_.iv_of(sequence));
     Workload::write_outer_header(outer, esp_bytes);
     set_ip(packet, {outer, Ipv4Header::kBytes + esp_bytes});
     ethernet::write_header(frame_of(packet), gateway_mac_, kSourceMac, ethernet::kTypeIpv4);

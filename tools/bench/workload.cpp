@@ -1,11 +1,11 @@
 #include "tools/bench/workload.h"
 
-#include <openssl/rand.h>
-
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "pipeline/esp/tunnel_mode.h"
+#include "pipeline/keys/random.h"
 #include "pipeline/port/dpdk.h"
 
 namespace warpseal::bench {
@@ -20,14 +20,9 @@ constexpr Ipv4 kPeer{0xc0000202};
 constexpr size_t kNoiseOffsets = 4096;
 constexpr size_t kUdpHeaderBytes = 8;
 
-void fill_randomly(Bytes bytes) {
-  if (RAND_bytes(bytes.data(), static_cast<int>(bytes.size())) != 1) {
-    throw std::runtime_error("OpenSSL has no random bytes");
-  }
-}
-
 SaConfig random_sa(uint32_t spi, const Suite& suite) {
-  SaConfig sa{spi, SecretBytes(suite.key_bytes())};
+  SaConfig sa{spi, SecretBytes(suite.key_bytes()), SecretBytes(suite.auth_key_bytes())};
+  fill_randomly(sa.auth_key);
   fill_randomly(sa.key);
   return sa;
 }
@@ -51,6 +46,8 @@ int register_stamp() {
 Config Workload::make_config(const GatewayOptions& options) {
   Config config;
   config.engine = options.engine;
+  config.key_workers = options.key_workers;
+  config.cipher_workers = options.cipher_workers;
   config.scheduler = options.scheduler;
   const size_t longest = *std::max_element(options.sizes.begin(), options.sizes.end());
   configure_port(config.plain, kPlainAddress, kLocalHost, longest);
@@ -63,6 +60,7 @@ Config Workload::make_config(const GatewayOptions& options) {
     tunnel.local_subnets = {kPlainAddress.network()};
     tunnel.remote_subnets = {{{kRemoteHosts + i}, 32}};
     tunnel.suite = options.suite;
+    tunnel.epoch_bytes = options.epoch_bytes;
     tunnel.outbound = random_sa(0x100000 + i, *options.suite);
     tunnel.inbound = random_sa(0x200000 + i, *options.suite);
   }
@@ -76,6 +74,10 @@ Workload::Workload(const GatewayOptions& options, const Config& config, size_t f
       flows_per_queue_(flows_per_queue),
       tunnels_by_queue_(std::min(options.lanes, options.tunnels)),
       noise_(kNoiseOffsets + config.plain.mtu),
+      packets_per_epoch_(
+          std::min<uint64_t>(uint64_t{1} << kEpochIndexBits,
+                             1 + (options.epoch_bytes * sizes_.size() - 1) /
+                                     std::accumulate(sizes_.begin(), sizes_.end(), uint64_t{0}))),
       stamp_offset_(register_stamp()) {
   // Each tunnel arrives on the queue that its lane polls, as flow steering would have it.
   for (uint32_t i = 0; i < options.tunnels; ++i) tunnels_by_queue_[i % options.lanes].push_back(i);
@@ -114,7 +116,7 @@ void Workload::write_outer_header(uint8_t* to, size_t esp_bytes) {
 ReferenceEsp Workload::make_reference(uint32_t tunnel) const {
   const TunnelConfig& config = config_.tunnels[tunnel];
   const SaConfig& sa = encrypt_ ? config.outbound : config.inbound;
-  return {sa.key, sa.spi, config.esn};
+  return {config.suite->name, sa.key, sa.auth_key, sa.spi, config.esn};
 }
 
 }  // namespace warpseal::bench

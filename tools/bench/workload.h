@@ -45,6 +45,11 @@ class Workload {
     return stamp.number / tunnels_by_queue_[queue_of(stamp.flow)].size() + 1;
   }
 
+  // As a peer with the same epoch_bytes would have it. It serves the other suites too.
+  Iv iv_of(uint64_t sequence) const {
+    return Epoch{1, (sequence - 1) / packets_per_epoch_}.iv((sequence - 1) % packets_per_epoch_);
+  }
+
   // `to` has size_of() bytes.
   void write_inner(Bytes to, const Stamp& stamp) const;
   // For a frame that will hold `esp_bytes` of ESP from the tunnel's peer.
@@ -60,6 +65,7 @@ class Workload {
   size_t flows_per_queue_;
   std::vector<std::vector<uint32_t>> tunnels_by_queue_;  // each shuffled
   std::vector<uint8_t> noise_;
+  uint64_t packets_per_epoch_;
   int stamp_offset_;
 };
 

@@ -14,8 +14,8 @@ class Decrypting : public GatewayTest {
   void send(std::initializer_list<uint64_t> sequences) {
     for (const uint64_t n : sequences) offer(Side::kCipher, from_peer(numbered(n), n));
   }
-  void send_padded(const Data& padded, uint64_t sequence) {
-    offer(Side::kCipher, outer_from_peer.around(esp_from_peer(padded, sequence)));
+  void send_padded(const Data& text, uint64_t sequence) {
+    offer(Side::kCipher, outer_from_peer.around(esp_from_peer(text, sequence)));
   }
   void send_fragment(const Data& esp, size_t from, size_t to) {
     Ip header = outer_from_peer;
@@ -87,9 +87,9 @@ TEST_P(Decrypting, AForgeryNeitherPassesNorMovesTheWindow) {
 
 TEST_P(Decrypting, TakesAllThatRfc4303LetsAPeerSend) {
   start();
-  send_padded(ReferenceEsp::with_trailer(numbered(1), 4, 252), 1);
-  send_padded(ReferenceEsp::with_trailer(numbered(2) + Data(700, 0xaa), 4), 2);  // section 2.7
-  send_padded(ReferenceEsp::with_trailer(noise(50, 3), 59), 3);                  // section 2.6
+  send_padded(padded(numbered(1), 4, 252), 1);
+  send_padded(padded(numbered(2) + Data(700, 0xaa), 4), 2);         // section 2.7
+  send_padded(padded(noise(50, 3), 59), 3);                         // section 2.6
   offer(Side::kCipher, from_peer(numbered(4), 4) + Data(4, 0xfc));  // a link's own trailer
   outer_from_peer.options = Data(40, 1);
   send({5});
@@ -130,8 +130,8 @@ TEST_P(Decrypting, NothingElseReachesThePlainPort) {
   offer(Side::kCipher, numbered(1));
   offer(Side::kCipher, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 1));
   offer(Side::kCipher, from_peer(Ip{"10.2.0.2", "10.9.0.2"}.sized(60), 2));
-  send_padded(ReferenceEsp::with_trailer(part(numbered(3), 0, 99), 4), 3);
-  send_padded(ReferenceEsp::with_trailer(numbered(4), 41), 4);
+  send_padded(padded(part(numbered(3), 0, 99), 4), 3);
+  send_padded(padded(numbered(4), 41), 4);
   send_padded(numbered(5) + hex("02020204"), 5);
   const Data esp = part(from_peer(numbered(6), 6), 20);
   for (size_t size = 0; size < esp.size(); ++size) {
@@ -146,6 +146,15 @@ TEST_P(Decrypting, NothingElseReachesThePlainPort) {
                             {"bad_padding", 1},
                             {"malformed", 1 + kShortest},
                             {"auth_failed", esp.size() - kShortest}}));
+}
+
+TEST_P(Decrypting, CbcTextThatIsNotWholeBlocksIsMalformed) {
+  add_tunnel("10.3.0.0/24", "aes128-sha256");
+  start();
+  const Data esp = part(from_peer(numbered(1), 1, 1), 20);
+  for (size_t extra = 1; extra < 16; ++extra)
+    offer(Side::kCipher, outer_from_peer.around(esp + Data(extra)));
+  EXPECT_EQ(drops(), (Drops{{"malformed", 15}}));
 }
 
 TEST_P(Decrypting, OurAnswersGoBackThroughTheTunnel) {

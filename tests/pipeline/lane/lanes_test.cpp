@@ -9,11 +9,12 @@ class Lanes : public GatewayTest {
   static std::string host_behind(size_t tunnel) { return fmt::format("10.{}.0.2", 2 + tunnel); }
 };
 
-TEST_P(Lanes, EachTunnelKeepsItsOrderBothWaysWhicheverQueueItArrivesOn) {
+TEST_P(Lanes, TunnelsOfEverySuiteKeepTheirOrderBothWaysWhicheverQueueTheyArriveOn) {
   constexpr size_t kTunnels = 100;
   constexpr size_t kRounds = 20;
   constexpr size_t kLanes = 3;
-  for (size_t i = 1; i < kTunnels; ++i) add_tunnel(host_behind(i));
+  for (size_t i = 1; i < kTunnels; ++i)
+    add_tunnel(host_behind(i), all_suites()[i % all_suites().size()].name);
   start(kLanes);
   const auto leaving = [](size_t tunnel, size_t round) {
     return Ip{"10.1.0.2", host_behind(tunnel)}.sized(60 + tunnel, round);
@@ -55,7 +56,10 @@ TEST_P(Lanes, AFullPortDelaysPacketsAndLosesNone) {
   start();
   for (int round = 0; round < 2; ++round) {
     for (int i = 0; i < 3000; ++i) offer(Side::kPlain, outward.sized(60));
-    for (int i = 0; i < 1000; ++i) step();  // nobody empties the cipher port meanwhile
+    // Nobody empties the cipher port meanwhile.
+    while (gateway->lanes()[0]->ledger().sides.cipher.sent.value() < (round == 0 ? 3000 : 4095))
+      step();
+    for (int i = 0; i < 1000; ++i) step();
   }
   const std::vector<Data> sent = packets_from(Side::kCipher);
   ASSERT_EQ(sent.size(), 6000U);
@@ -91,7 +95,8 @@ TEST_P(Lanes, DamagedFramesAreAllAccountedForAndNoneCrossesInTheClear) {
   for (const Data& outer : sent) ASSERT_FALSE(opened_by_peer(outer).empty());
 }
 
-WARPSEAL_ON_EACH_ENGINE(Lanes);
+INSTANTIATE_TEST_SUITE_P(Engines, Lanes, testing::Values("cpu", "cpu_workers", "gpu"),
+                         EngineTest::name);
 
 }  // namespace
 }  // namespace warpseal::test

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "tests/support/gateway_fixture.h"
 #include "tests/support/manual_engine.h"
 
@@ -65,6 +67,43 @@ TEST_P(Encrypting, The1446BytePacketFillsTheMtuAndTheNextIsRefused) {
   EXPECT_EQ(part(icmp, 8, 28), part(outward.sized(1447), 0, 28));
   EXPECT_EQ(internet_checksum(icmp), 0);
   EXPECT_EQ(drops(), (Drops{{"too_big", 1}}));
+}
+
+TEST_P(Encrypting, EachSuiteTakesTheLongestPacketThatFits) {
+  const std::vector<std::tuple<const char*, size_t, size_t>> longest{
+      {"chacha20poly1305", 1446, 1500},
+      {"aes128ctr-sha256", 1446, 1500},
+      {"aes256-sha256", 1438, 1500},
+      {"seed-sha1", 1438, 1496},
+      {"seal-sha256", 1438, 1500}};
+  for (const auto& row : longest)
+    add_tunnel(fmt::format("10.3.{}.0/24", config.tunnels.size()), std::get<0>(row));
+  start();
+  size_t tunnel = 0;
+  for (const auto& [suite, inner, outer] : longest) {
+    outward.destination = fmt::format("10.3.{}.2", ++tunnel);
+    EXPECT_EQ(encrypt(outward.sized(inner)).size(), outer) << suite;
+    offer(Side::kPlain, outward.sized(inner + 1));
+    EXPECT_EQ(drops(), (Drops{{"too_big", tunnel}})) << suite;
+  }
+}
+
+TEST_P(Encrypting, CbcIvsLookRandomAndDifferBetweenLanes) {
+  add_tunnel("10.3.0.0/24", "aes128-sha256");
+  add_tunnel("10.4.0.0/24", "seed-sha256");
+  start(2);
+  constexpr int kPackets = 2000;
+  for (int i = 0; i < kPackets; ++i) {
+    offer(Side::kPlain, Ip{"10.1.0.2", i % 2 == 0 ? "10.3.0.2" : "10.4.0.2"}.sized(60));
+  }
+  std::set<Data> ivs;
+  std::array<int, 128> ones{};
+  for (const Data& outer : packets_from(Side::kCipher)) {
+    ivs.insert(part(outer, 28, 16));
+    for (size_t bit = 0; bit < ones.size(); ++bit) ones[bit] += outer[28 + bit / 8] >> bit % 8 & 1;
+  }
+  EXPECT_EQ(ivs.size(), kPackets);
+  for (const int count : ones) EXPECT_NEAR(count, 1000, 200);  // nine standard deviations
 }
 
 TEST_P(Encrypting, JumboFramesOptionsAndFragments) {

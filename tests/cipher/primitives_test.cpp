@@ -1,7 +1,10 @@
 #include <gtest/gtest.h>
 
-#include "cipher/gcm_key.h"
+#include <numeric>
+
+#include "cipher/aes.h"
 #include "cipher/ghash.h"
+#include "cipher/poly1305.h"
 #include "tests/support/data.h"
 
 namespace warpseal::test {
@@ -14,7 +17,7 @@ std::string encrypted(size_t key_bytes) {
   aes::expand_key(key, expanded);
   const auto input = load_native<Block>(hex("00112233445566778899aabbccddeeff").data());
   Data output(sizeof(Block));
-  store_native(output.data(), aes::encrypt(expanded, aes::ComputedLookup{}, input));
+  store_native(output.data(), aes::encrypt(expanded, ComputedLookup<aes::table_entry>{}, input));
   return to_hex(output);
 }
 
@@ -49,14 +52,18 @@ TEST(Ghash, AgreesWithTheDefinition) {
   }
 }
 
-TEST(GcmKey, HoldsThePowersOfTheHashKey) {
-  GcmKey key{};
-  expand_gcm_key(Data(16), key);
-  const Block hash_key{0x66e94bd4, 0xef8a2c3b, 0x884cfa59, 0xca342b2e};  // GCM's test case 1
-  Block power = hash_key;
-  for (size_t i = GcmKey::kPowers; i-- > 0; power = multiply_bit_by_bit(power, hash_key)) {
-    ASSERT_EQ(key.hash_powers[i].words, power.words);
-  }
+// Random packets almost never reach the last reduction.
+TEST(Poly1305, ReducesExactlyAtTheModulus) {
+  constexpr uint32_t kOnes = poly1305::kLimbMask;
+  const auto reduced = [](const poly1305::Number& sum, const Block& mask = {}) {
+    return poly1305::finish(sum, mask).words;
+  };
+  using Words = std::array<uint32_t, 4>;
+  EXPECT_EQ(reduced({kOnes - 5, kOnes, kOnes, kOnes, kOnes}), (Words{~0U - 5, ~0U, ~0U, ~0U}));
+  EXPECT_EQ(reduced({kOnes - 4, kOnes, kOnes, kOnes, kOnes}), Words{});
+  EXPECT_EQ(reduced({kOnes + 1, kOnes, kOnes, kOnes, kOnes}), Words{5});
+  EXPECT_EQ(reduced({32 * (kOnes - 4), 32 * kOnes, 32 * kOnes, 32 * kOnes, 32 * kOnes}), Words{});
+  EXPECT_EQ(reduced({2, 0, 0, 0, 0}, {~0U, ~0U, ~0U, ~0U}), Words{1});
 }
 
 }  // namespace

@@ -1,0 +1,29 @@
+#include "cipher/hmac_key.h"
+
+#include "cipher/secret.h"
+#include "cipher/sha.h"
+
+namespace warpseal {
+namespace {
+
+template <class Hash>
+void absorb(std::span<const uint8_t> key, uint32_t pad, std::array<uint32_t, 8>& into) {
+  Wiped<ShaBlock<>> block;
+  read_words(key, block.value);
+  for (uint32_t& word : block.value) word ^= pad;
+  Wiped<decltype(Hash::initial())> state;
+  state.value = Hash::initial();
+  Hash::compress(state.value, block.value);
+  std::copy(state.value.begin(), state.value.end(), into.begin());
+}
+
+}  // namespace
+
+void expand_hmac_key(Hmac hmac, std::span<const uint8_t> key, HmacKey& expanded) {
+  if (hmac == Hmac::kNone) return;
+  const auto start = hmac == Hmac::kSha1 ? absorb<Sha1> : absorb<Sha256>;
+  start(key, 0x36363636, expanded.inner);
+  start(key, 0x5c5c5c5c, expanded.outer);
+}
+
+}  // namespace warpseal

@@ -1,0 +1,101 @@
+#include "pipeline/engine/cpu/cipher_workers.h"
+
+#include <pthread.h>
+
+#include "common/backoff.h"
+#include "common/limits.h"
+#include "common/mailbox.h"
+
+namespace warpseal::cpu {
+
+// One lane's batches, as it and the workers share them.
+struct CipherWorkers::Board {
+  struct alignas(64) Batch {
+    std::vector<Job> jobs;
+    std::vector<JobResult> results;
+    size_t count = 0;
+    std::atomic<bool> running{false};
+  };
+
+  explicit Board(size_t count) : batches(count), started(count) {}
+
+  std::vector<Batch> batches;
+  Mailbox<Batch*> started;
+};
+
+class CipherWorkers::Queue final : public EngineQueue {
+ public:
+  Queue(CipherWorkers& workers, size_t batches, size_t jobs_per_batch)
+      : workers_(workers), board_(std::make_shared<Board>(batches)) {
+    for (Board::Batch& batch : board_->batches) {
+      batch.jobs.resize(jobs_per_batch);
+      batch.results.resize(jobs_per_batch);
+    }
+    const std::lock_guard lock(workers_.mutex_);
+    workers_.boards_.push_back(board_);
+    ++workers_.boards_version_;
+  }
+
+  // The packets' memory may go next, so no worker may still have a batch.
+  ~Queue() override {
+    for (const Board::Batch& batch : board_->batches) {
+      while (batch.running) std::this_thread::yield();
+    }
+    const std::lock_guard lock(workers_.mutex_);
+    std::erase(workers_.boards_, board_);
+    ++workers_.boards_version_;
+  }
+
+  std::span<Job> jobs(size_t batch) override { return board_->batches[batch].jobs; }
+  std::span<JobResult> results(size_t batch) override { return board_->batches[batch].results; }
+
+  void start(size_t index, size_t count) override {
+    Board::Batch& batch = board_->batches[index];
+    batch.count = count;
+    batch.running.store(true, std::memory_order_relaxed);
+    board_->started.post(&batch);
+  }
+
+  BatchState poll(size_t index) override {
+    const bool running = board_->batches[index].running.load(std::memory_order_acquire);
+    return running ? BatchState::kRunning : BatchState::kFinished;
+  }
+
+ private:
+  CipherWorkers& workers_;
+  std::shared_ptr<Board> board_;
+};
+
+CipherWorkers::CipherWorkers(size_t threads, std::span<const Key> keys, bulk::Path path) {
+  for (size_t i = 0; i < threads; ++i) {
+    threads_.emplace_back([this, runner = BatchRunner(keys, path, limits::kMostBatchPackets)](
+                              const std::stop_token& stop) mutable { work(runner, stop); });
+  }
+}
+
+std::unique_ptr<EngineQueue> CipherWorkers::make_queue(size_t batches, size_t jobs_per_batch) {
+  return std::make_unique<Queue>(*this, batches, jobs_per_batch);
+}
+
+void CipherWorkers::work(BatchRunner& runner, const std::stop_token& stop) {
+  pthread_setname_np(pthread_self(), "cipher-worker");
+  Backoff backoff(std::chrono::microseconds(50), std::chrono::microseconds(200));
+  std::vector<std::shared_ptr<Board>> boards;
+  for (uint64_t version = 0; !stop.stop_requested(); backoff.rest(Clock::now())) {
+    if (version != boards_version_) {
+      const std::lock_guard lock(mutex_);
+      boards = boards_;
+      version = boards_version_;
+    }
+    for (const auto& board : boards) {
+      const auto taken = board->started.take();
+      if (!taken) continue;
+      Board::Batch& batch = **taken;
+      runner.run(std::span(batch.jobs).first(batch.count), batch.results);
+      batch.running.store(false, std::memory_order_release);
+      backoff.note_work(Clock::now());
+    }
+  }
+}
+
+}  // namespace warpseal::cpu

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "common/limits.h"
+#include "pipeline/lane/ledger.h"
+
+namespace warpseal {
+
+// One lane's packets, of one direction, whose epoch's tables are not built yet. Each tunnel has its
+// own queue, so that it keeps its order and holds up no other.
+class WaitingRoom {
+ public:
+  // What is known of an inbound packet's ICV.
+  enum class Proof : uint8_t { kNone, kAsked, kAuthentic, kForged, kUnanswered };
+
+  struct Seat {
+    rte_mbuf* packet;
+    uint16_t next;
+    Proof proof;
+  };
+
+  WaitingRoom(size_t tunnels, Side side, Ledger& ledger);
+
+  bool empty() const { return waiting_.empty(); }
+  bool holds(uint32_t tunnel) const { return !empty() && queues_[tunnel].first != kNoSeat; }
+  bool has_room_for_burst() const { return free_.size() >= limits::kBurst; }
+
+  // Returns the packet's seat.
+  uint16_t hold(uint32_t tunnel, rte_mbuf* packet);
+  Seat& operator[](uint16_t seat) { return seats_[seat]; }
+
+  // Offers each tunnel's packets, oldest first, until take(tunnel, seat) leaves one. Says whether
+  // it took any.
+  template <class Take>
+  bool drain(const Take& take) {
+    const size_t free_before = free_.size();
+    std::erase_if(waiting_, [&](uint32_t tunnel) {
+      uint16_t& first = queues_[tunnel].first;
+      for (; first != kNoSeat && take(tunnel, first); first = seats_[first].next) {
+        free_.push_back(first);
+      }
+      return first == kNoSeat;
+    });
+    publish_count();
+    return free_.size() != free_before;
+  }
+
+  void drop_all(Drop reason);
+
+ private:
+  static constexpr uint16_t kNoSeat = UINT16_MAX;
+  static_assert(limits::kWaitingForKeys < kNoSeat);
+
+  struct Queue {
+    uint16_t first = kNoSeat;
+    uint16_t last = kNoSeat;
+  };
+
+  void publish_count() { ledger_.sides[side_].waiting_for_keys.set(seats_.size() - free_.size()); }
+
+  Side side_;
+  Ledger& ledger_;
+  std::vector<Seat> seats_;
+  std::vector<uint16_t> free_;
+  std::vector<Queue> queues_;      // by tunnel
+  std::vector<uint32_t> waiting_;  // the tunnels whose queues are not empty
+};
+
+}  // namespace warpseal

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# thread-sanitizer.sh SOURCE BUILD: the tests that cross threads, built anew with ThreadSanitizer.
+set -euo pipefail
+cmake -S "$1" -B "$2" --log-level=NOTICE -DWARPSEAL_GPU=OFF -DCMAKE_UNITY_BUILD=ON \
+  -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
+cmake --build "$2" --parallel "$(nproc)" --target test-gateway
+
+# Older sanitizers cannot cope with all of a newer kernel's address randomisation.
+fixed_addresses=(setarch -R)
+"${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
+TSAN_OPTIONS=halt_on_error=1 "${fixed_addresses[@]}" "$2/bin/test-gateway" \
+  --gtest_filter='*Epochs*/cpu*:*Lanes*/cpu_workers'
