@@ -79,7 +79,8 @@ WARPSEAL_PORTABLE Block crypt_with(const RoundKeys& keys, const G& g, const Bloc
 
 template <class Lookup>
 WARPSEAL_PORTABLE Block crypt(const RoundKeys& keys, const Lookup& entry, const Block& input) {
-  return crypt_with(keys, [&](uint32_t x) { return g_by_table(entry, x); }, input);
+  return crypt_with(
+      keys, [&](uint32_t x) { return g_by_table(entry, x); }, input);
 }
 
 // GCM's H, in constant time.

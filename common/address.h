@@ -28,7 +28,9 @@ struct Prefix {
 
   constexpr uint32_t mask() const { return static_cast<uint32_t>(~uint64_t{0} << (32 - length)); }
   constexpr Prefix network() const { return {{address.bits & mask()}, length}; }
-  constexpr bool contains(Ipv4 other) const { return ((other.bits ^ address.bits) & mask()) == 0; }
+  constexpr bool contains(Ipv4 other) const {
+    return uint64_t{other.bits ^ address.bits} >> (32 - length) == 0;
+  }
   auto operator<=>(const Prefix&) const = default;
 };
 

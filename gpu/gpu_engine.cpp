@@ -122,7 +122,7 @@ class GpuEngine final : public Engine {
 
   EngineKind kind() const override { return EngineKind::kGpu; }
   std::string description() const override { return name_; }
-  size_t preferred_batch() const override { return 512; }
+  size_t preferred_batch() const override { return 1024; }
 
   std::unique_ptr<Attachment> attach(Bytes memory) override {
     return std::make_unique<RegisteredMemory>(memory);

@@ -13,5 +13,7 @@ add_library(warpseal_pipeline
   lane/egress.cpp lane/handover.cpp lane/inbound.cpp lane/lane.cpp lane/lane_thread.cpp
   lane/neighbours.cpp lane/outbound.cpp lane/reassembler.cpp lane/responder.cpp
   lane/transmitter.cpp lane/tunnel_index.cpp lane/waiting_room.cpp)
+# Packing a packet's few fields into vectors costs more instructions than it saves.
+target_compile_options(warpseal_pipeline PRIVATE -fno-tree-vectorize)
 target_link_libraries(warpseal_pipeline PUBLIC warpseal_engine dpdk spdlog::spdlog OpenSSL::Crypto
                       PRIVATE nlohmann_json::nlohmann_json)

@@ -13,14 +13,16 @@ constexpr ByteTable kSeedTable = tabulate(seed::table_entry);
 constexpr auto kSeedShares = [] {
   std::array<ByteTable, 4> shares{};
   for (unsigned place = 0; place < 4; ++place) {
-    for (unsigned x = 0; x < 256; ++x) shares[place][x] = seed::spread(kSeedTable[x] & 0xffU << (8 * place));
+    for (unsigned x = 0; x < 256; ++x)
+      shares[place][x] = seed::spread(kSeedTable[x] & 0xffU << (8 * place));
   }
   return shares;
 }();
 
 Block seed_block(const seed::RoundKeys& keys, const Block& input) {
   const auto g = [](uint32_t x) {
-    return kSeedShares[0][byte_of(x, 0)] ^ kSeedShares[1][byte_of(x, 1)] ^ kSeedShares[2][byte_of(x, 2)] ^ kSeedShares[3][byte_of(x, 3)];
+    return kSeedShares[0][byte_of(x, 0)] ^ kSeedShares[1][byte_of(x, 1)] ^
+           kSeedShares[2][byte_of(x, 2)] ^ kSeedShares[3][byte_of(x, 3)];
   };
   return seed::crypt_with(keys, g, input);
 }

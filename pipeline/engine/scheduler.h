@@ -23,8 +23,8 @@ struct SchedulerSettings {
 struct Ticket {
   rte_mbuf* packet;
   uint32_t tunnel;
-  uint8_t outer_tos = 0;
-  uint16_t seat = 0;  // for kVerify: where the packet waits
+  uint16_t outer_tos = 0;  // wide, since GCC fills padding in a way that stalls the store buffer
+  uint16_t seat = 0;       // for kVerify: where the packet waits
 };
 
 struct SchedulerCounters {

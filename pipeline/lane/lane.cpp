@@ -69,12 +69,14 @@ bool Lane::step(Instant now) {
 
 // Takes one burst from the inbox or a receive queue, whichever in turn has one.
 bool Lane::take_in(Side side) {
-  if (context_.scheduler.room() < limits::kBurst) return false;
   const WaitingRoom& waiting = side == Side::kPlain ? outbound_.waiting() : inbound_.waiting();
-  if (!waiting.has_room_for_burst()) return false;
+  const size_t most = std::min({context_.scheduler.room(), waiting.room(), limits::kMostIntake,
+                                context_.fabric.scheduler.batch_packets});
+  if (most < limits::kBurst) return false;
   if (context_.egress[opposite(side)].transmitter().is_congested()) return false;
 
-  std::array<rte_mbuf*, limits::kBurst> room;
+  std::array<rte_mbuf*, limits::kMostIntake> places;
+  const Burst room = Burst(places).first(most);
   const std::vector<uint16_t>& queues = receive_queues_[side];
   size_t& source = next_source_[side];
   for (size_t tried = 0; tried <= queues.size(); ++tried) {

@@ -10,8 +10,8 @@ void Outbound::end_burst() {
   const Burst packets = Burst(unmatched_).first(std::exchange(unmatched_count_, 0));
   if (packets.empty()) return;
   const TunnelIndex& index = context_.fabric.tunnels;
-  std::array<const uint8_t*, limits::kBurst> headers;
-  std::array<uint32_t, limits::kBurst> tunnels;
+  std::array<const uint8_t*, limits::kMostIntake> headers;
+  std::array<uint32_t, limits::kMostIntake> tunnels;
   for (size_t i = 0; i < packets.size(); ++i) headers[i] = ip_of(packets[i]).bytes().data();
   index.match_outbound(std::span(headers).first(packets.size()), tunnels);
   for (size_t i = 0; i < packets.size(); ++i) {

@@ -50,7 +50,7 @@ class Outbound {
   WaitingRoom waiting_;
   RandomIvs random_ivs_;
   // Packets that wait for the index, which is fastest with many at once.
-  std::array<rte_mbuf*, limits::kBurst> unmatched_{};
+  std::array<rte_mbuf*, limits::kMostIntake> unmatched_{};
   size_t unmatched_count_ = 0;
   // Packets come in runs of one tunnel. None takes the shortcut past one that waits.
   const TunnelSpec* shortcut_ = nullptr;

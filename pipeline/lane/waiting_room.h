@@ -25,7 +25,7 @@ class WaitingRoom {
 
   bool empty() const { return waiting_.empty(); }
   bool holds(uint32_t tunnel) const { return !empty() && queues_[tunnel].first != kNoSeat; }
-  bool has_room_for_burst() const { return free_.size() >= limits::kBurst; }
+  size_t room() const { return free_.size(); }
 
   // Returns the packet's seat.
   uint16_t hold(uint32_t tunnel, rte_mbuf* packet);

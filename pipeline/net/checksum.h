@@ -1,15 +1,16 @@
 // The Internet checksum (RFC 1071).
 #pragma once
 
+#include <bit>
+
 #include "common/bytes.h"
 
 namespace warpseal {
 
+// Adding a number to itself with its halves swapped leaves their sum, with its carry, on top.
 constexpr uint16_t fold_checksum(uint64_t sum) {
-  sum = (sum & 0xffffffff) + (sum >> 32);
-  sum = (sum & 0xffff) + (sum >> 16);
-  sum = (sum & 0xffff) + (sum >> 16);
-  return static_cast<uint16_t>(~(sum + (sum >> 16)));
+  const auto wide = static_cast<uint32_t>((sum + std::rotl(sum, 32)) >> 32);
+  return static_cast<uint16_t>(~(wide + std::rotl(wide, 16)) >> 16);
 }
 
 // Zero over data that holds its own correct checksum.

@@ -50,7 +50,7 @@ class Ipv4Packet {
     const size_t header = header_length(data);
     const size_t total = load_be16(&data[2]);
     if (header < Ipv4Header::kBytes || total < header || total > data.size()) return std::nullopt;
-    if (checksum(data.first(header)) != 0) return std::nullopt;
+    if (!has_right_checksum(data.first(header))) return std::nullopt;
     return Ipv4Packet(data.first(total));
   }
 
@@ -73,7 +73,12 @@ class Ipv4Packet {
   Ipv4 destination() const { return {load_be32(&bytes_[16])}; }
 
   void set_tos(uint8_t value) const { replace_word(0, bytes_[0] << 8 | value); }
-  void decrement_ttl() const { replace_word(8, load_be16(&bytes_[8]) - 0x100); }
+  // RFC 1141, with RFC 1624's correction. The checksum's bytes may be taken in either order.
+  void decrement_ttl() const {
+    const uint32_t sum = load_native<uint16_t>(&bytes_[10]) + htobe16(0x0100);
+    store_native(&bytes_[10], static_cast<uint16_t>(sum + (sum >= 0xffff ? 1 : 0)));
+    --bytes_[8];
+  }
   void recompute_checksum() const {
     store_be16(&bytes_[10], 0);
     store_be16(&bytes_[10], checksum(header()));
@@ -81,6 +86,15 @@ class Ipv4Packet {
 
  private:
   static size_t header_length(ConstBytes data) { return size_t{4} * (data[0] & 15); }
+
+  // One's complement addition is addition modulo 0xffff, in either byte order (RFC 1071 section 2).
+  static bool has_right_checksum(ConstBytes header) {
+    uint64_t sum = 0;
+    for (size_t at = 0; at < Ipv4Header::kBytes; at += 4) sum += load_native<uint32_t>(&header[at]);
+    for (size_t at = Ipv4Header::kBytes; at < header.size(); at += 4)
+      sum += load_native<uint32_t>(&header[at]);
+    return sum % 0xffff == 0;
+  }
 
   void replace_word(size_t at, uint16_t word) const {
     store_be16(&bytes_[10], updated_checksum(load_be16(&bytes_[10]), load_be16(&bytes_[at]), word));

@@ -17,8 +17,10 @@ struct Interface {
   RouteTable routes;
 
   bool owns(Ipv4 address) const {
-    return std::any_of(addresses.begin(), addresses.end(),
-                       [&](Prefix own) { return own.address == address; });
+    for (const Prefix own : addresses) {
+      if (own.address == address) return true;
+    }
+    return false;
   }
 
   // Our address in the subnet of `peer`, if it is on the link.

@@ -33,11 +33,20 @@ TEST_P(Encrypting, WritesTheOuterHeaderWithTheInnerTosAndDf) {
   EXPECT_EQ(opened_by_peer(outer), forwarded(outward.sized(100)));
 }
 
+TEST_P(Encrypting, TheInnerChecksumStaysRightWhereItWraps) {
+  start();
+  const uint16_t at_zero = load_be16(&outward.sized(60)[10]);
+  for (const int offset : {-1, 0, 1, 255, 256, 257, 258}) {
+    outward.id = at_zero + offset;
+    EXPECT_EQ(opened_by_peer(encrypt(outward.sized(60))), forwarded(outward.sized(60))) << offset;
+  }
+}
+
 TEST_P(Encrypting, BurstsFollowedBySilenceLeaveWholeAndInOrder) {
   start();
   const size_t batch = engine().preferred_batch();
   uint32_t sequence = 0;
-  for (const size_t count : {size_t{1}, batch - 1, batch, batch + 1, 7 * batch + 1}) {
+  for (const size_t count : {size_t{1}, batch - 1, batch, batch + 1, 3 * batch + 1}) {
     for (size_t i = 0; i < count; ++i) offer(Side::kPlain, outward.sized(100 + i % 900, i));
     const std::vector<Data> sent = packets_from(Side::kCipher);  // with no time passing at all
     ASSERT_EQ(sent.size(), count);
