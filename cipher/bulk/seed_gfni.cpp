@@ -29,8 +29,8 @@ constexpr uint64_t matrix_after_inversion(unsigned box) {
 }
 
 constexpr uint64_t kIntoAesField = gf256::matrix_of([](uint8_t x) { return evaluate(x, kRoot); });
-constexpr uint64_t kMatrix0 = matrix_after_inversion(0);
-constexpr uint64_t kMatrix1 = matrix_after_inversion(1);
+// Enumerators, since clang's analyzer would work a constant's value out again at each use.
+enum : uint64_t { kMatrix0 = matrix_after_inversion(0), kMatrix1 = matrix_after_inversion(1) };
 constexpr int kConstant0 = seed::substitute(0, 0);
 constexpr int kConstant1 = seed::substitute(1, 0);
 

@@ -115,7 +115,7 @@ TEST_P(Bulk, SealVectors) {
   for (const auto& v : file.at("generated")) {
     if (v.at("variant") != "SEAL-3.0-BE" || v.at("length") > seal::kMostBlocks * seal::kBlockBytes)
       continue;
-    EXPECT_EQ(sha256_of(keystream(v, v.at("length"))), v.at("sha256"));
+    EXPECT_EQ(sha256_of(keystream(v, v.at("length"))), v.at("sha256").get<std::string>());
   }
 }
 
@@ -131,7 +131,7 @@ TEST_P(Bulk, SealAgreesWithCryptoPlusPlus) {
 TEST_P(Bulk, PilsungVectorsAlsoHoldForTheReference) {
   WARPSEAL_READ_PUBLISHED(file, "pilsung.json");
   EXPECT_EQ(sha256_of(pilsung::sboxes()),
-            file.at("all_selectors").at("sha256_of_256_sboxes_by_selector"));
+            file.at("all_selectors").at("sha256_of_256_sboxes_by_selector").get<std::string>());
   size_t used = 0;
   for (const auto& v : file.at("vectors")) {
     if (v.at("key_bytes") != 32) continue;
