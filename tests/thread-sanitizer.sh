@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # thread-sanitizer.sh SOURCE BUILD: the tests that cross threads, built anew with ThreadSanitizer.
 set -euo pipefail
-cmake -S "$1" -B "$2" --log-level=NOTICE -DWARPSEAL_GPU=OFF -DCMAKE_UNITY_BUILD=ON \
-  -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
+cmake -S "$1" -B "$2" -G Ninja --log-level=NOTICE -DWARPSEAL_GPU=OFF -DCMAKE_UNITY_BUILD=ON \
+  -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DCMAKE_BUILD_TYPE=None \
+  -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
 cmake --build "$2" --parallel "$(nproc)" --target test-gateway
 
 # Older sanitizers cannot cope with all of a newer kernel's address randomisation.
