@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from control import Control
 from strongswan import IkeTunnel
-from testbed import Gateway, Tunnel, run
+from testbed import ENGINE, Gateway, Tunnel, run
 
-SETTINGS = 'engine = "cpu"; allow_research_ciphers = true;'
+SETTINGS = f"{ENGINE} allow_research_ciphers = true;"
 SUITES = ["aes256gcm16", "aes128-sha1", "chacha20poly1305", "seed-sha256", "seal-sha256"]
 
 
