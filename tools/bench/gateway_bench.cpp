@@ -68,7 +68,12 @@ void record(Measurement measured, GatewayReport& report) {
 Measurement measure_with_installs(const GatewayOptions& options, Rig& rig, Installer& installer,
                                   GatewayReport& report) {
   constexpr double kTurnSeconds = 0.1;
-  rig.between_ticks = [&](Instant deadline) { installer.serve_until(deadline); };
+  // Nobody serves the socket while the rig checks a turn's packets, so that time does not count.
+  Instant served_until;
+  rig.between_ticks = [&](Instant deadline) {
+    installer.serve_until(deadline);
+    served_until = Clock::now();
+  };
   Measurement with;
   Measurement without;
   uint64_t installs = 0;
@@ -78,7 +83,7 @@ Measurement measure_with_installs(const GatewayOptions& options, Rig& rig, Insta
     const Instant start = Clock::now();
     installer.start(*options.installs);
     with.add(rig.measure(kTurnSeconds, std::nullopt));
-    installing += in_seconds(Clock::now() - start);
+    installing += in_seconds(served_until - start);
     installs += installer.stop();
   }
   rig.between_ticks = nullptr;
@@ -92,12 +97,17 @@ Measurement measure_with_installs(const GatewayOptions& options, Rig& rig, Insta
 GatewayBench::GatewayBench(std::span<const GatewayOptions> cases)
     : eal_(eal_settings_for_all(cases)) {}
 
-const std::optional<LinkCeiling>& GatewayBench::ceiling_for(const GatewayOptions& options) {
+void GatewayBench::measure_link(const GatewayOptions& options, GatewayReport& report) {
   if (options.sizes != ceiling_sizes_ || Clock::now() > ceiling_good_until_) {
     ceiling_ = measure_link_ceiling(ceiling_sizes_ = options.sizes);
     ceiling_good_until_ = Clock::now() + kCeilingLifetime;
+    link_from_memory_.reset();
   }
-  return ceiling_;
+  report.ceiling = ceiling_;
+  if (options.encrypt) return;
+  if (!link_from_memory_)
+    link_from_memory_ = measure_link_from_memory(options.sizes, kPreparedBytes);
+  report.link_from_memory_gbps = link_from_memory_;
 }
 
 GatewayReport GatewayBench::run(const GatewayOptions& options) {
@@ -111,7 +121,7 @@ GatewayReport GatewayBench::run(const GatewayOptions& options) {
   report.engine = name_of(engine->kind());
   report.engine_description = engine->description();
   report.cores = options.lanes + (engine->kind() == EngineKind::kCpu ? options.cipher_workers : 0);
-  report.ceiling = ceiling_for(options);
+  measure_link(options, report);
 
   const BySide<RingPort> ports{{options.lanes, kRingPackets}, {options.lanes, kRingPackets}};
   config.plain.device = ports.plain.device();

@@ -16,10 +16,11 @@ class GatewayBench {
   GatewayReport run(const GatewayOptions& options);
 
  private:
-  const std::optional<LinkCeiling>& ceiling_for(const GatewayOptions& options);
+  void measure_link(const GatewayOptions& options, GatewayReport& report);
 
   Eal eal_;
   std::optional<LinkCeiling> ceiling_;
+  std::optional<double> link_from_memory_;
   std::vector<uint16_t> ceiling_sizes_;
   Instant ceiling_good_until_;
 };

@@ -18,4 +18,7 @@ struct LinkCeiling {
 // Nothing without a GPU. `sizes` are the packets' lengths, used in turn.
 std::optional<LinkCeiling> measure_link_ceiling(std::span<const uint16_t> sizes);
 
+// The ceiling's packets fit in the CPU's cache. This is `in_place` for about `bytes` of buffers.
+std::optional<double> measure_link_from_memory(std::span<const uint16_t> sizes, size_t bytes);
+
 }  // namespace warpseal::bench

@@ -14,6 +14,11 @@ namespace {
 
 }  // namespace
 
+std::optional<double> measure_link_from_memory(std::span<const uint16_t> /*sizes*/,
+                                               size_t /*bytes*/) {
+  return std::nullopt;
+}
+
 std::optional<LinkCeiling> measure_link_ceiling(std::span<const uint16_t> /*sizes*/) {
   return std::nullopt;
 }

@@ -41,6 +41,11 @@ std::string as_text(const GatewayOptions& options, const GatewayReport& report) 
         100 * report.gbps / ceiling->best(), ceiling->best(), ceiling->copies, ceiling->in_place,
         caveat);
   }
+  if (const auto& limit = report.link_from_memory_gbps) {
+    text +=
+        fmt::format("  memory   {:.0f}% of {:.1f} Gbps, in place with packets outside the cache\n",
+                    100 * report.gbps / *limit, *limit);
+  }
   if (report.installs_per_second) {
     text += fmt::format("  installs {:.0f} SAs a second; traffic kept {:.1f}% of its rate\n",
                         *report.installs_per_second, 100 * report.share_kept.value_or(0));
@@ -87,6 +92,7 @@ std::string as_json(const GatewayOptions& options, const GatewayReport& report) 
       {"link_ceiling_gbps", ceiling ? Json(ceiling->best()) : Json()},
       {"link_copies_gbps", ceiling ? Json(ceiling->copies) : Json()},
       {"link_in_place_gbps", ceiling ? Json(ceiling->in_place) : Json()},
+      {"link_from_memory_gbps", or_null(report.link_from_memory_gbps)},
       {"gpu_share", report.gpu_share},
       {"cores", report.cores},
       {"p50_us", report.p50_us},

@@ -13,7 +13,8 @@ struct GatewayReport {
   double gpu_share = 0;
   size_t cores = 0;
   std::optional<LinkCeiling> ceiling;
-  std::optional<double> top_mpps;  // what --load is a fraction of
+  std::optional<double> link_from_memory_gbps;  // when decrypting
+  std::optional<double> top_mpps;               // what --load is a fraction of
   std::optional<double> installs_per_second;
   std::optional<double> share_kept;  // of the rate without installs
   double seconds = 0;

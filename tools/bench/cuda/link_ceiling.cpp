@@ -68,20 +68,24 @@ double measure_copies(const Streams& streams) {
   });
 }
 
-double measure_in_place(const Streams& streams, std::span<const uint16_t> mix) {
+double measure_in_place(const Streams& streams, std::span<const uint16_t> mix, size_t spread) {
   std::vector<uint16_t> sizes(kBuffersPerStream);
   for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = mix[i % mix.size()];
   const auto device_sizes = gpu::copy_to_device<uint16_t>(sizes);
   // Spaced about as in the packet pool.
   const auto stride = static_cast<uint32_t>(
       round_up(std::max<size_t>(*std::max_element(mix.begin(), mix.end()), 2048), 1024) + 384);
-  const HostHalves host(kBuffersPerStream * stride);
+  const size_t call_bytes = kBuffersPerStream * stride;
+  const size_t places = std::max<size_t>(spread / streams.size() / call_bytes, 1);
+  const HostHalves host(places * call_bytes);
+  size_t calls = 0;
   const size_t bytes = streams.size() * std::accumulate(sizes.begin(), sizes.end(), size_t{0});
   const auto measure = [&](gpu::LinkGate* gate) {
     return median_gbps(bytes, [&] {
+      const size_t offset = calls++ % places * call_bytes;
       for (size_t i = 0; i < streams.size(); ++i) {
-        const RewriteLaunch launch{host.half(i), device_sizes.get(), stride, kBuffersPerStream,
-                                   gate};
+        const RewriteLaunch launch{host.half(i) + offset, device_sizes.get(), stride,
+                                   kBuffersPerStream, gate};
         check(launch_rewrite_kernel(launch, streams[i].get()), kLinkFailure);
       }
     });
@@ -89,13 +93,22 @@ double measure_in_place(const Streams& streams, std::span<const uint16_t> mix) {
   return std::max(measure(nullptr), measure(gpu::allocate_on_device<gpu::LinkGate>(1).get()));
 }
 
+bool has_gpu() {
+  int devices = 0;
+  return cudaGetDeviceCount(&devices) == cudaSuccess && devices != 0;
+}
+
 }  // namespace
 
 std::optional<LinkCeiling> measure_link_ceiling(std::span<const uint16_t> sizes) {
-  int devices = 0;
-  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) return std::nullopt;
+  if (!has_gpu()) return std::nullopt;
   const Streams streams{gpu::make_stream(), gpu::make_stream()};
-  return LinkCeiling{measure_copies(streams), measure_in_place(streams, sizes)};
+  return LinkCeiling{measure_copies(streams), measure_in_place(streams, sizes, 0)};
+}
+
+std::optional<double> measure_link_from_memory(std::span<const uint16_t> sizes, size_t bytes) {
+  if (!has_gpu()) return std::nullopt;
+  return measure_in_place({gpu::make_stream(), gpu::make_stream()}, sizes, bytes);
 }
 
 }  // namespace warpseal::bench
