@@ -28,7 +28,7 @@ void Source::prepare(size_t share, size_t shares, Peer& peer) {
   std::array<rte_mbuf*, Peer::kMostAtOnce> room;
   while (next < end) {
     const Burst packets = Burst(room).first(std::min(end - next, room.size()));
-    for (rte_mbuf*& packet : packets) workload_.stamp_of(packet = new_frame(0)) = stamper.take();
+    for (rte_mbuf*& packet : packets) stamper.write(workload_.stamp_of(packet = new_frame(0)));
     peer.write_frames(packets);
     for (rte_mbuf* packet : packets)
       cut_up(packet, Burst(prepared_).subspan(next++ * fragments, fragments));
@@ -107,7 +107,7 @@ Burst Source::write_plaintext(size_t count) {
   if (count == 0 || rte_mempool_get_bulk(pool_.get(), slots, count) != 0) return {};
   const Burst packets = Burst(written_).first(count);
   std::array<Stamp, kBurst> stamps;
-  for (size_t i = 0; i < count; ++i) stamps[i] = next_.take();
+  for (size_t i = 0; i < count; ++i) next_.write(stamps[i]);
   const auto frame_at = [&](size_t i) {
     return Bytes(PacketPool::usual_frame_of(packets[i]), ethernet::kHeaderBytes + stamps[i].size);
   };

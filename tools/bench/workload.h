@@ -41,11 +41,15 @@ class Workload {
     size_t next_tunnel;
     size_t next_size;
 
-    Stamp take() {
-      const Stamp stamp{{}, number++, tunnels[next_tunnel], flow, sizes[next_size]};
+    // Field by field: a copy of a stamp that was just put together would wait for its stores.
+    void write(Stamp& stamp) {
+      stamp.due = {};
+      stamp.number = number++;
+      stamp.tunnel = tunnels[next_tunnel];
+      stamp.flow = flow;
+      stamp.size = sizes[next_size];
       if (++next_tunnel == tunnels.size()) next_tunnel = 0;
       if (++next_size == sizes.size()) next_size = 0;
-      return stamp;
     }
   };
 
