@@ -32,7 +32,9 @@ class AutoQueue final : public EngineQueue {
   std::span<Job> jobs(size_t batch) override { return gpu_->jobs(batch); }
   std::span<JobResult> results(size_t batch) override { return gpu_->results(batch); }
   bool is_waking() const override { return gpu_->is_waking(); }
-  void note_idle(Duration time) override { chooser_.note_idle(time); }
+  void note_idle(Duration time) override {
+    with_gpu_ == 0 ? chooser_.note_rest(time) : chooser_.note_wait(time);
+  }
 
   EngineKind start(size_t batch, size_t count) override {
     const Instant now = Clock::now();

@@ -27,7 +27,9 @@ struct SuiteCosts {
 // all to the GPU, and one that waits for a full link works beside it.
 class Chooser {
  public:
-  void note_idle(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kMostCredit); }
+  // Time spent waiting for the GPU; and time with nothing to wait for.
+  void note_wait(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kMostCredit); }
+  void note_rest(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kRestCredit); }
   void note_cpu_batch(Duration time) { credit_ -= time; }
 
   // `gpu_backlog` is how long the GPU is taking over batches, or zero if it has none of this
@@ -47,7 +49,10 @@ class Chooser {
       gpu = std::max(gpu, costs.gpu_alone.of(jobs[i]));
     }
     const float cpu = cpu_sum / sampled * static_cast<float>(jobs.size());
-    return std::max(cpu, cpu_least) <= std::min(gpu, nanoseconds_in(credit_));
+    // A rested lane may overdraw once, for a lone packet that is slow on both.
+    const bool is_rested = gpu_backlog == Duration::zero() && credit_ >= kRestCredit;
+    const Duration affordable = is_rested ? kMostCredit : credit_;
+    return std::max(cpu, cpu_least) <= std::min(gpu, nanoseconds_in(affordable));
   }
 
  private:
@@ -58,12 +63,14 @@ class Chooser {
   static constexpr float kBacklogShares = 4;
   // Also the longest that a lane leaves its queues and the GPU unattended.
   static constexpr Duration kMostCredit = std::chrono::microseconds(200);
+  // A silence says nothing of the burst that ends it, which the GPU should get at once.
+  static constexpr Duration kRestCredit = std::chrono::microseconds(25);
 
   static float nanoseconds_in(Duration time) {
     return std::chrono::duration<float, std::nano>(time).count();
   }
 
-  Duration credit_ = kMostCredit;
+  Duration credit_ = kRestCredit;
 };
 
 }  // namespace warpseal

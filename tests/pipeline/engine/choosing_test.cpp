@@ -35,21 +35,41 @@ TEST_F(ChooserTest, ASerialCipherCountsAsSlowAsItIsAlone) {
 
 TEST_F(ChooserTest, ALaneWorksBesideAGpuWithABacklogOnlyInTimeThatItHasSpare) {
   const microseconds backlog(900);
+  chooser.note_wait(backlog);
   EXPECT_TRUE(prefers_cpu(256, kAes, backlog));
   chooser.note_cpu_batch(microseconds(200));
   EXPECT_FALSE(prefers_cpu(1, kAes, backlog));
-  chooser.note_idle(microseconds(10));
+  chooser.note_wait(microseconds(10));
   EXPECT_TRUE(prefers_cpu(1, kAes, backlog));
   EXPECT_FALSE(prefers_cpu(256, kAes, backlog));
 }
 
+TEST_F(ChooserTest, ABurstAfterASilenceSoonGoesToTheGpu) {
+  chooser.note_wait(std::chrono::hours(1));
+  chooser.note_rest(std::chrono::hours(1));
+  int on_cpu = 0;
+  for (; prefers_cpu(32, kAes); ++on_cpu) chooser.note_cpu_batch(microseconds(9));
+  EXPECT_EQ(on_cpu, 2);  // of 8.4 us each, within 25
+}
+
+TEST_F(ChooserTest, ALonePacketThatIsSlowerStillOnTheGpuStaysOnARestedCore) {
+  constexpr SuiteCosts kSlow{{200, 2}, {60000, 0}, {90000, 0}};
+  EXPECT_TRUE(prefers_cpu(1, kSlow));
+  chooser.note_cpu_batch(microseconds(60));
+  chooser.note_rest(microseconds(19));
+  EXPECT_FALSE(prefers_cpu(1, kSlow));
+  chooser.note_rest(microseconds(1));
+  EXPECT_TRUE(prefers_cpu(1, kSlow));
+}
+
 TEST_F(ChooserTest, ALaneDoesNotLetTheGpuRunDry) {
+  chooser.note_wait(microseconds(280));
   EXPECT_TRUE(prefers_cpu(256, kAes, microseconds(280)));  // 67.3 us
   EXPECT_FALSE(prefers_cpu(256, kAes, microseconds(260)));
 }
 
 TEST_F(ChooserTest, NoIdleTimeBuysALongBatch) {
-  chooser.note_idle(std::chrono::hours(1));
+  chooser.note_wait(std::chrono::hours(1));
   EXPECT_FALSE(prefers_cpu(256, kSeedCbc, std::chrono::seconds(1)));
 }
 
