@@ -2,13 +2,16 @@
 
 import json
 import socket
+import struct
 
 
 class Control:
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(30)
+        # With Python's own time-out, connect() would not wait for room in a full backlog.
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 30, 0))
         self.socket.connect(str(path))
+        self.socket.settimeout(30)
         self.lines = self.socket.makefile("rb")
 
     def close(self):
