@@ -10,7 +10,7 @@
 namespace warpseal::aes {
 
 inline constexpr uint32_t kModulus = 0x11b;
-inline constexpr unsigned kMostRounds = 14;
+inline constexpr unsigned kMaxRounds = 14;
 
 // Section 5.1.1.
 constexpr uint8_t substitute(uint8_t x) {
@@ -46,7 +46,7 @@ WARPSEAL_PORTABLE constexpr uint32_t mix_column(uint32_t column) {
 }
 
 struct Key {
-  std::array<Block, kMostRounds + 1> round_keys;
+  std::array<Block, kMaxRounds + 1> round_keys;
   uint32_t rounds;
 };
 
@@ -85,7 +85,7 @@ WARPSEAL_PORTABLE uint32_t from_row(const Lookup& entry, unsigned row, uint32_t 
 // All rounds but the last. Row r of a column comes from the column r * `Shift` further on.
 template <unsigned Shift, class AnyKey, class Lookup>
 WARPSEAL_PORTABLE Block mixing_rounds(const AnyKey& key, const Lookup& entry, const Block& input) {
-  [[maybe_unused]] constexpr unsigned kUnrolled = std::is_same_v<AnyKey, Key> ? 1 : kMostRounds;
+  [[maybe_unused]] constexpr unsigned kUnrolled = std::is_same_v<AnyKey, Key> ? 1 : kMaxRounds;
   Block state = input ^ key.round_keys[0];
   const uint32_t rounds = key.rounds;
   WARPSEAL_UNROLL_AS_CHOSEN

@@ -29,7 +29,7 @@ void expand_words(std::span<uint32_t> words, unsigned key_words, uint8_t (*sbox)
 void expand_key(std::span<const uint8_t> key, Key& expanded) {
   const auto key_words = static_cast<unsigned>(key.size() / 4);
   expanded.rounds = key_words + 6;
-  Wiped<std::array<uint32_t, 4 * (kMostRounds + 1)>> words;
+  Wiped<std::array<uint32_t, 4 * (kMaxRounds + 1)>> words;
   std::memcpy(words.value.data(), key.data(), key.size());
   expand_words(std::span(words.value).first(4 * (expanded.rounds + 1)), key_words, substitute);
   std::memcpy(expanded.round_keys.data(), words.value.data(), sizeof words.value);

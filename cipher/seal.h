@@ -8,12 +8,12 @@ namespace warpseal::seal {
 
 inline constexpr uint32_t kBlockBytes = 1024;
 inline constexpr uint32_t kStepBytes = 16;
-inline constexpr uint32_t kMostBlocks = 10;  // a jumbo frame's worth
+inline constexpr uint32_t kMaxBlocks = 10;  // a jumbo frame's worth
 
 struct alignas(16) Key {
   std::array<uint32_t, 512> t;
   std::array<uint32_t, 256> s;
-  std::array<uint32_t, 4 * kMostBlocks> r;
+  std::array<uint32_t, 4 * kMaxBlocks> r;
 };
 
 // Each five words of a table are one SHA-1 compression under the key, so each lane of a `Vector`

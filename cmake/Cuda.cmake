@@ -1,6 +1,6 @@
 # Sets WARPSEAL_HAVE_CUDA, and enables the language when it is true.
 set(WARPSEAL_HAVE_CUDA OFF)
-set(WARPSEAL_LEAST_DRIVER 0)
+set(WARPSEAL_MIN_DRIVER 0)
 if(NOT WARPSEAL_GPU)
   return()
 endif()
@@ -42,7 +42,7 @@ target_include_directories(cudart SYSTEM INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_
 target_link_libraries(cudart INTERFACE ${CUDART_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
 set(WARPSEAL_HAVE_CUDA ON)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
-  set(WARPSEAL_LEAST_DRIVER 525)
+  set(WARPSEAL_MIN_DRIVER 525)
 else()
-  set(WARPSEAL_LEAST_DRIVER 580)
+  set(WARPSEAL_MIN_DRIVER 580)
 endif()

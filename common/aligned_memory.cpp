@@ -8,8 +8,8 @@
 
 namespace warpseal {
 
-AlignedMemory::AlignedMemory(size_t least_bytes) {
-  const size_t size = round_up(least_bytes, kHugePageBytes);
+AlignedMemory::AlignedMemory(size_t min_bytes) {
+  const size_t size = round_up(min_bytes, kHugePageBytes);
   const size_t mapped = size + kHugePageBytes;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {

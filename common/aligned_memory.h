@@ -10,7 +10,7 @@ inline constexpr size_t kHugePageBytes = size_t{2} << 20;
 // scattered packets several times faster on 2 MiB pages than on 4 KiB ones.
 class AlignedMemory {
  public:
-  explicit AlignedMemory(size_t least_bytes);
+  explicit AlignedMemory(size_t min_bytes);
   ~AlignedMemory();
   AlignedMemory(const AlignedMemory&) = delete;
   AlignedMemory& operator=(const AlignedMemory&) = delete;

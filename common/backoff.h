@@ -14,8 +14,8 @@ namespace warpseal {
 class Backoff {
  public:
   // On the thread that will nap.
-  Backoff(Duration poll_for, Duration most_sleep, Duration least_sleep = {})
-      : poll_for_(poll_for), most_sleep_(most_sleep), least_sleep_(least_sleep) {
+  Backoff(Duration poll_for, Duration max_sleep, Duration min_sleep = {})
+      : poll_for_(poll_for), max_sleep_(max_sleep), min_sleep_(min_sleep) {
     constexpr unsigned long kTimerSlackNanoseconds = 1000;
     prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
   }
@@ -25,13 +25,13 @@ class Backoff {
 
   void rest(Instant now) const {
     if (idle_for(now) < poll_for_) return;
-    std::this_thread::sleep_for(std::clamp(idle_for(now) / 2, least_sleep_, most_sleep_));
+    std::this_thread::sleep_for(std::clamp(idle_for(now) / 2, min_sleep_, max_sleep_));
   }
 
  private:
   Duration poll_for_;
-  Duration most_sleep_;
-  Duration least_sleep_;
+  Duration max_sleep_;
+  Duration min_sleep_;
   Instant last_work_ = Clock::now();
 };
 

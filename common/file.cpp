@@ -32,16 +32,16 @@ FileDescriptor::~FileDescriptor() {
   close(descriptor_);
 }
 
-std::string read_file(const std::filesystem::path& path, size_t most_bytes) {
+std::string read_file(const std::filesystem::path& path, size_t max_bytes) {
   const FileDescriptor file(path, O_RDONLY);
-  const size_t step = std::min<size_t>(most_bytes + 1, 65536);
+  const size_t step = std::min<size_t>(max_bytes + 1, 65536);
   std::string contents;
   for (size_t size = 0;;) {
     contents.resize(size + step);
     const ssize_t got = read(file.get(), &contents[size], step);
     if (got < 0 && errno != EINTR) fail("cannot read", path);
     size += std::max<ssize_t>(got, 0);
-    if (size > most_bytes) fail("cannot read", path, EFBIG);
+    if (size > max_bytes) fail("cannot read", path, EFBIG);
     if (got == 0) {
       contents.resize(size);
       return contents;

@@ -22,8 +22,8 @@ class FileDescriptor {
   int descriptor_;
 };
 
-// Throws std::system_error; with EFBIG if the file has more than `most_bytes`.
-std::string read_file(const std::filesystem::path& path, size_t most_bytes);
+// Throws std::system_error; with EFBIG if the file has more than `max_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
 // After a crash or power loss the file has its old or its new contents, whole; after a return, the
 // new. Throws std::system_error.

@@ -22,14 +22,14 @@ inline constexpr size_t kRoutes = 16384;
 inline constexpr size_t kPortAddresses = 256;  // over all its links
 inline constexpr size_t kLanes = 64;
 inline constexpr size_t kGpus = 16;
-inline constexpr size_t kWorkers = 64;      // of each kind
-inline constexpr uint32_t kLeastSpi = 256;  // RFC 4303 section 2.1
-inline constexpr uint32_t kLeastReplayWindow = 64;
-inline constexpr uint32_t kMostReplayWindow = 65536;
-inline constexpr uint16_t kLeastMtu = 576;
-inline constexpr uint16_t kLeastIpv6Mtu = 1280;
-inline constexpr uint16_t kMostMtu = 9216;
-inline constexpr uint16_t kMostFrameBytes = kMostMtu + 64;  // with its header and tags
+inline constexpr size_t kWorkers = 64;    // of each kind
+inline constexpr uint32_t kMinSpi = 256;  // RFC 4303 section 2.1
+inline constexpr uint32_t kMinReplayWindow = 64;
+inline constexpr uint32_t kMaxReplayWindow = 65536;
+inline constexpr uint16_t kMinMtu = 576;
+inline constexpr uint16_t kMinIpv6Mtu = 1280;
+inline constexpr uint16_t kMaxMtu = 9216;
+inline constexpr uint16_t kMaxFrameBytes = kMaxMtu + 64;  // with its header and tags
 
 // SAs.
 inline constexpr size_t kInboundSasPerTunnel = 16;          // with static keys
@@ -42,8 +42,8 @@ inline constexpr size_t kGroupPolicies = 262144;
 inline constexpr size_t kOverlappingTunnels = 16;  // tried for one packet
 inline constexpr size_t kReservedSpis = 65536;
 inline constexpr std::chrono::minutes kSpiReservation{5};
-inline constexpr size_t kNotices = 1024;                   // from each lane to the supervisor
-inline constexpr std::chrono::seconds kNoticeInterval{1};  // for one pair of hosts, or one SA
+inline constexpr size_t kSaEvents = 1024;                   // from each lane to the supervisor
+inline constexpr std::chrono::seconds kSaEventInterval{1};  // for one pair of hosts, or one SA
 inline constexpr std::chrono::milliseconds kAcquireInterval{100};  // for one tunnel
 
 // The search for a peer's ESN, for each lane. The reach is in high halves.
@@ -60,41 +60,41 @@ inline constexpr unsigned kLogLinesPerSecond = 10;
 inline constexpr unsigned kLogBurst = 200;
 
 // Capture and trace.
-inline constexpr size_t kSightingBytes = size_t{4} << 20;  // unread, for each lane
-inline constexpr size_t kTracedPackets = 5000;             // of which all sightings fit in that
+inline constexpr size_t kTraceRingBytes = size_t{4} << 20;  // unread, for each lane
+inline constexpr size_t kTracedPackets = 5000;              // of which all sightings fit in that
 inline constexpr size_t kFilterInstructions = 1024;
 
 // Host ports. The rate is for each lane, port and kind of traffic.
-inline constexpr unsigned kMostHostPacketsPerSecond = 1'000'000;
+inline constexpr unsigned kMaxHostPacketsPerSecond = 1'000'000;
 inline constexpr size_t kHostQueuePackets = 1024;
 
 // Batches.
 inline constexpr size_t kBurst = 64;        // packets moved at once
-inline constexpr size_t kMostIntake = 512;  // from a receive queue, where batches are that large
-inline constexpr size_t kMostBatchPackets = 4096;
-inline constexpr size_t kLeastDepth = 2;
-inline constexpr size_t kMostDepth = 32;
-inline constexpr std::chrono::microseconds kLeastLatency{20};
-inline constexpr std::chrono::microseconds kMostLatency{1'000'000};
+inline constexpr size_t kMaxRxBurst = 512;  // from a receive queue, where batches are that large
+inline constexpr size_t kMaxBatchPackets = 4096;
+inline constexpr size_t kMinDepth = 2;
+inline constexpr size_t kMaxDepth = 32;
+inline constexpr std::chrono::microseconds kMinLatency{20};
+inline constexpr std::chrono::microseconds kMaxLatency{1'000'000};
 inline constexpr std::chrono::seconds kBatchTimeout{5};
 // Where the CPU can take over. Of each gap between a lane's looks, only so much counts.
 inline constexpr std::chrono::milliseconds kFailoverTimeout{80};
-inline constexpr std::chrono::milliseconds kMostCountedGap{10};
+inline constexpr std::chrono::milliseconds kMaxCountedGap{10};
 
 // Epochs. An SA's ring has slots for this much traffic, within the two bounds.
-inline constexpr uint64_t kLeastEpochBytes = 4096;
-inline constexpr uint64_t kMostEpochBytes = uint64_t{1} << 40;
+inline constexpr uint64_t kMinEpochBytes = 4096;
+inline constexpr uint64_t kMaxEpochBytes = uint64_t{1} << 40;
 inline constexpr uint64_t kEpochRingBytes = uint64_t{128} << 20;
 inline constexpr size_t kEpochSlotsPerSa = 128;
 inline constexpr size_t kEpochSlots = 65536;     // over all SAs, unless each has only the least
-inline constexpr size_t kWaitingForKeys = 2048;  // packets, for each lane and direction
+inline constexpr size_t kPendingPackets = 2048;  // packets, for each lane and direction
 
 // Queues, for each lane and port.
 inline constexpr uint16_t kDescriptors = 2048;
-inline constexpr size_t kInboxPackets = 2048;
-inline constexpr size_t kOutboxPackets = 2 * kMostIntake;  // for each other lane
-inline constexpr size_t kBacklogPause = 256;               // unsent packets at which intake pauses
-inline constexpr std::chrono::milliseconds kHandoverStall{20};
+inline constexpr size_t kHandoffRingPackets = 2048;
+inline constexpr size_t kHandoffBufferPackets = 2 * kMaxRxBurst;  // for each other lane
+inline constexpr size_t kBacklogPause = 256;  // unsent packets at which intake pauses
+inline constexpr std::chrono::milliseconds kHandoffStall{20};
 inline constexpr std::chrono::milliseconds kTransmitStall{100};
 inline constexpr std::chrono::seconds kDrainTime = kBatchTimeout + std::chrono::seconds(1);
 
@@ -110,7 +110,7 @@ inline constexpr std::chrono::seconds kNeighbourLifetime{30};
 // Paths to peers.
 inline constexpr std::chrono::minutes kPathMtuLifetime{10};  // RFC 1191 section 6.3
 inline constexpr std::chrono::seconds kPathVisitInterval{1};
-inline constexpr std::chrono::seconds kMostKeepalive{3600};
+inline constexpr std::chrono::seconds kMaxKeepalive{3600};
 
 // Policy look-ups, reassembly and ICMP errors, for each lane.
 inline constexpr size_t kRecentFlows = 1024;

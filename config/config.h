@@ -9,10 +9,10 @@
 
 #include "cipher/secret.h"
 #include "cipher/suite.h"
-#include "common/encapsulation.h"
 #include "common/limits.h"
-#include "common/link.h"
-#include "common/policy.h"
+#include "pipeline/ipsec/encapsulation.h"
+#include "pipeline/ipsec/policy.h"
+#include "pipeline/stack/link.h"
 
 namespace warpseal {
 
@@ -64,7 +64,7 @@ struct PortConfig {
     const std::string rest = device.substr(at + kArgument.size());
     return rest.substr(0, rest.find(','));
   }
-  uint16_t longest_arrival() const { return is_af_packet() ? limits::kMostMtu : mtu; }
+  uint16_t longest_arrival() const { return is_af_packet() ? limits::kMaxMtu : mtu; }
 };
 
 struct DpdkConfig {

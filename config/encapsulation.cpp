@@ -18,7 +18,7 @@ void read_udp(const Group& tunnel, bool is_negotiated, Encapsulation& how) {
   how.local_port = number("local_port", 1, UINT16_MAX, how.local_port);
   how.remote_port = number("remote_port", 1, UINT16_MAX, how.remote_port);
   how.keepalive = std::chrono::seconds(
-      number("keepalive_seconds", 0, limits::kMostKeepalive.count(), how.keepalive.count()));
+      number("keepalive_seconds", 0, limits::kMaxKeepalive.count(), how.keepalive.count()));
 }
 
 std::optional<uint8_t> read_dscp(const Setting& setting) {
@@ -40,8 +40,7 @@ Encapsulation read_encapsulation(const Group& tunnel, bool is_ipv6, bool is_nego
   if (const auto mode = tunnel.find("mode")) how.is_layer2 = mode->choice(kModes) == 1;
   read_udp(tunnel, is_negotiated, how);
   if (const auto mtu = tunnel.find("path_mtu")) {
-    how.path_mtu =
-        mtu->number(is_ipv6 ? limits::kLeastIpv6Mtu : limits::kLeastMtu, limits::kMostMtu);
+    how.path_mtu = mtu->number(is_ipv6 ? limits::kMinIpv6Mtu : limits::kMinMtu, limits::kMaxMtu);
   }
   if (const auto clamp = tunnel.find("clamp_mss")) how.clamps_mss = clamp->boolean();
   if (const auto df = tunnel.find("df")) {

@@ -66,7 +66,7 @@ class Findings {
 // Users' text for a message. A key pasted into the wrong place must not be echoed, so text with a
 // long run of hex digits is withheld.
 inline std::string shown(std::string_view text) {
-  constexpr size_t kMostShown = 200;
+  constexpr size_t kMaxShown = 200;
   size_t run = 0;
   for (const char c : text) {
     if (parse_unsigned({&c, 1}, 16)) {
@@ -75,7 +75,7 @@ inline std::string shown(std::string_view text) {
       run = 0;
     }
   }
-  return printable(text.substr(0, kMostShown)) + (text.size() > kMostShown ? "..." : "");
+  return printable(text.substr(0, kMaxShown)) + (text.size() > kMaxShown ? "..." : "");
 }
 
 inline std::string in_quotes(std::string_view text) {

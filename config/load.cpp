@@ -58,10 +58,10 @@ void read_scheduler(const Setting& setting, Config& config) {
                     {"depth", "batch_packets", "batch_bytes", "flush_us", "max_latency_us"});
   SchedulerConfig& scheduler = config.scheduler;
   if (const auto depth = group.find("depth")) {
-    scheduler.depth = depth->number(limits::kLeastDepth, limits::kMostDepth);
+    scheduler.depth = depth->number(limits::kMinDepth, limits::kMaxDepth);
   }
   if (const auto packets = group.find("batch_packets")) {
-    scheduler.batch_packets = packets->number(limits::kBurst, limits::kMostBatchPackets);
+    scheduler.batch_packets = packets->number(limits::kBurst, limits::kMaxBatchPackets);
   }
   if (const auto bytes = group.find("batch_bytes"))
     scheduler.batch_bytes = bytes->number(1024, 1 << 26);
@@ -70,7 +70,7 @@ void read_scheduler(const Setting& setting, Config& config) {
   }
   if (const auto latency = group.find("max_latency_us")) {
     scheduler.max_latency = std::chrono::microseconds(
-        latency->number(limits::kLeastLatency.count(), limits::kMostLatency.count()));
+        latency->number(limits::kMinLatency.count(), limits::kMaxLatency.count()));
   }
 }
 

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "common/limits.h"
-#include "common/protocol.h"
 #include "config/first_uses.h"
+#include "pipeline/net/protocol.h"
 
 namespace warpseal::config {
 namespace {

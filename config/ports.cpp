@@ -36,8 +36,8 @@ Prefix read_own_address(const Setting& setting, const PortConfig& port) {
         in_quotes(setting.text()) + " is not a host's address with its prefix length",
         "write the gateway's own address, as in \"10.1.0.1/24\"");
   }
-  if (own.address.is_ipv6 && port.mtu < limits::kLeastIpv6Mtu) {
-    throw setting.finding(fmt::format("IPv6 needs an MTU of {}", limits::kLeastIpv6Mtu),
+  if (own.address.is_ipv6 && port.mtu < limits::kMinIpv6Mtu) {
+    throw setting.finding(fmt::format("IPv6 needs an MTU of {}", limits::kMinIpv6Mtu),
                           "raise the port's mtu");
   }
   return own;
@@ -88,7 +88,7 @@ void read_host_port(const Group& group, PortConfig& port) {
     }
   }
   if (const auto rate = group.find("host_rate")) {
-    port.host_rate = rate->number(1, limits::kMostHostPacketsPerSecond);
+    port.host_rate = rate->number(1, limits::kMaxHostPacketsPerSecond);
     if (!port.host_interface) {
       rate->findings().warn(
           rate->finding("the port has no host_interface", "add one, or remove this"));
@@ -100,8 +100,7 @@ void read_port(const Setting& setting, bool needs_addresses, PortConfig& port) {
   const Group group(setting, {"device", "addresses", "vlan", "subinterfaces", "outer_tag_type",
                               "mtu", "queues", "host_interface", "host_rate"});
   read_device(group.require("device", "\"0000:3b:00.0\""), port);
-  if (const auto mtu = group.find("mtu"))
-    port.mtu = mtu->number(limits::kLeastMtu, limits::kMostMtu);
+  if (const auto mtu = group.find("mtu")) port.mtu = mtu->number(limits::kMinMtu, limits::kMaxMtu);
   if (const auto queues = group.find("queues")) port.queues = queues->number(1, limits::kLanes);
   read_host_port(group, port);
 

@@ -34,7 +34,7 @@ uint32_t read_spi(const Setting& setting) {
                           "put 0x in front to say so, or drop the quotes for a decimal number"));
     }
   }
-  if (spi < limits::kLeastSpi) {
+  if (spi < limits::kMinSpi) {
     throw setting.finding("SPIs below 256 are reserved (RFC 4303 section 2.1)", remedy);
   }
   return static_cast<uint32_t>(spi);

@@ -19,7 +19,7 @@ const Suite& read_suite(const Setting& setting) {
 uint32_t read_replay_window(const Setting& setting) {
   if (setting.is_zero()) return 0;
   try {
-    return setting.number(limits::kLeastReplayWindow, limits::kMostReplayWindow);
+    return setting.number(limits::kMinReplayWindow, limits::kMaxReplayWindow);
   } catch (Finding& finding) {
     finding.remedy += ", or 0 for no replay check";
     throw;
@@ -148,8 +148,7 @@ class TunnelReader {
 
   void read_cipher(const Group& group, TunnelConfig& tunnel) const {
     const auto bytes = group.find("epoch_bytes");
-    if (bytes)
-      tunnel.epoch_bytes = bytes->number(limits::kLeastEpochBytes, limits::kMostEpochBytes);
+    if (bytes) tunnel.epoch_bytes = bytes->number(limits::kMinEpochBytes, limits::kMaxEpochBytes);
     if (tunnel.is_negotiated && !group.find("suite")) return;
     const Setting setting = group.require("suite", "\"aes256gcm16\"");
     const Suite& suite = *(tunnel.suite = &read_suite(setting));

@@ -10,10 +10,10 @@
 
 #include "common/text.h"
 #include "config/load.h"
+#include "daemon/gateway/setup.h"
+#include "daemon/gateway/tunnel_specs.h"
 #include "daemon/limited_log.h"
 #include "daemon/service.h"
-#include "daemon/setup.h"
-#include "daemon/tunnel_specs.h"
 
 namespace warpseal {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 constexpr size_t kTunnelsShown = 20;
-constexpr auto kMostStopTime = limits::kDrainTime + 2 * limits::kBatchTimeout;
+constexpr auto kMaxStopTime = limits::kDrainTime + 2 * limits::kBatchTimeout;
 
 std::string describe(const TunnelSpec& tunnel) {
   const std::string start = fmt::format("tunnel \"{}\": {}to {}", printable(tunnel.name),
@@ -32,7 +32,7 @@ std::string describe(const TunnelSpec& tunnel) {
                        tunnel.suite != nullptr ? tunnel.suite->name : "any suite");
   }
   return fmt::format("{}{}, {}, inner MTU {}", start, tunnel.encapsulation.in_udp ? " in UDP" : "",
-                     tunnel.suite->name, tunnel.passage().inner_mtu(*tunnel.suite, tunnel.mtu));
+                     tunnel.suite->name, tunnel.header().inner_mtu(*tunnel.suite, tunnel.mtu));
 }
 
 // Blocked before any thread starts, so that only the main loop sees them.
@@ -68,7 +68,7 @@ void bound_the_stop(const Gateway& gateway, Duration time, int code) {
   }).detach();
 }
 
-void log_ready(const TunnelIndex& tunnels, size_t lanes) {
+void log_ready(const TunnelTable& tunnels, size_t lanes) {
   for (size_t i = 0; i < tunnels.size(); ++i) {
     spdlog::log(i < kTunnelsShown ? spdlog::level::info : spdlog::level::debug, "{}",
                 describe(tunnels[i].spec));
@@ -89,13 +89,13 @@ int run(const std::filesystem::path& file, Config config) {
   try {
     Service service(file, config, gateway);
     gateway.start_lanes();
-    log_ready(*gateway.tables()->tunnels, gateway.lanes().size());
+    log_ready(*gateway.snapshot()->tunnels, gateway.lanes().size());
     service.run(signals);
   } catch (const std::exception&) {
-    bound_the_stop(gateway, kMostStopTime, kExitFailure);
+    bound_the_stop(gateway, kMaxStopTime, kExitFailure);
     throw;
   }
-  bound_the_stop(gateway, kMostStopTime, kExitFailure);
+  bound_the_stop(gateway, kMaxStopTime, kExitFailure);
   const int code = gateway.engine_has_failed() ? kExitFailure : 0;
   if (code != 0) {
     spdlog::critical(

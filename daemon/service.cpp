@@ -33,7 +33,7 @@ void Service::listen(const Config& config) {
     control_.emplace(config.control_socket, gateway_, &reloader_, counters_);
     spdlog::info("control socket at {}", printable(config.control_socket.string()));
   } catch (const std::runtime_error& error) {
-    if (gateway_.tables()->tunnels->has_negotiated()) throw;
+    if (gateway_.snapshot()->tunnels->has_negotiated()) throw;
     spdlog::warn("{}; until then, only SIGHUP reloads", error.what());
     reloader_.refuse_negotiated_tunnels();
   }

@@ -4,8 +4,8 @@
 
 #include "daemon/control/server.h"
 #include "daemon/host/host_port.h"
-#include "daemon/metrics.h"
-#include "daemon/web_server.h"
+#include "daemon/monitoring/metrics.h"
+#include "daemon/monitoring/web_server.h"
 
 namespace warpseal {
 

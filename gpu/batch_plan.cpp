@@ -19,7 +19,7 @@ std::span<Work> plan_batch(std::span<const Job> jobs, std::span<const Transform>
     others |= static_cast<uint32_t>(transform_of(job)) ^ static_cast<uint32_t>(first);
     longest = std::max<uint32_t>(longest, job.length);
   }
-  if (longest > kMostJobBytes) return {};
+  if (longest > kMaxJobBytes) return {};
 
   Work whole{};
   whole.routine = routine_of(jobs[0]);

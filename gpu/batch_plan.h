@@ -21,13 +21,13 @@ WARPSEAL_PORTABLE constexpr Transform routine_for(Transform transform, Operation
 
 inline constexpr uint32_t kTileWarps = 8;
 inline constexpr uint32_t kTileThreads = kTileWarps * kWarpLanes;
-inline constexpr uint32_t kMostTileJobs = kWarpLanes;
+inline constexpr uint32_t kMaxTileJobs = kWarpLanes;
 // A cipher's table has one copy for each bank of shared memory.
 inline constexpr uint32_t kTableBytes = sizeof(ByteTable) * kWarpLanes;
 // The table, then a stage for each job. It is what sm_89, the smallest of our targets, gives a
 // block, less the kernel's static part.
 inline constexpr uint32_t kSharedBytes = 97 * 1024;
-static_assert(kTableBytes + stage_bytes_for(kMostJobBytes) <= kSharedBytes);
+static_assert(kTableBytes + stage_bytes_for(kMaxJobBytes) <= kSharedBytes);
 
 // A part or a tile. It is one word, so that it is passed on whole or not at all.
 struct Work {
@@ -49,7 +49,7 @@ struct Work {
     const auto own = static_cast<Transform>(routine);
     const bool is_aead =
         own == Transform::kAesGcm || own == Transform::kSeedGcm || own == Transform::kChaChaPoly;
-    const uint32_t wanted = is_aead ? kTileWarps : kMostTileJobs;
+    const uint32_t wanted = is_aead ? kTileWarps : kMaxTileJobs;
     const uint32_t stages = (kSharedBytes - kTableBytes) / stage_bytes();
     return stages < wanted ? stages : wanted;
   }
@@ -70,12 +70,12 @@ struct Work {
   }
 };
 static_assert(sizeof(Work) == sizeof(uint64_t));
-static_assert(limits::kLanes * limits::kMostDepth <= 1 << 11 && kRoutines <= 1 << 4 &&
-              limits::kMostBatchPackets <= 1 << 12 && kMostJobBytes / kJobLineBytes < 1 << 7);
+static_assert(limits::kLanes * limits::kMaxDepth <= 1 << 11 && kRoutines <= 1 << 4 &&
+              limits::kMaxBatchPackets <= 1 << 12 && kMaxJobBytes / kJobLineBytes < 1 << 7);
 
 using Parts = std::array<Work, kRoutines>;
 
-// Returns the parts, without `lap` and `batch`; none if a job is longer than kMostJobBytes.
+// Returns the parts, without `lap` and `batch`; none if a job is longer than kMaxJobBytes.
 // `transforms` is indexed by key slot, and `order` has room for all the jobs.
 std::span<Work> plan_batch(std::span<const Job> jobs, std::span<const Transform> transforms,
                            uint16_t* order, Parts& room);

@@ -65,13 +65,13 @@ Device::Ring Device::open_ring(std::span<const BatchRecords> batches) {
   const std::lock_guard lock(mutex_);
   uint32_t number = 0;
   while (number < open_.size() && open_[number]) ++number;
-  if (number == open_.size() || batches.size() > limits::kMostDepth) {
+  if (number == open_.size() || batches.size() > limits::kMaxDepth) {
     throw EngineUnavailable("too many lanes or batches for one GPU");
   }
   make_current();
   rings_to_watch_ = std::max(rings_to_watch_.load(), number + 1);
   // In the kernel's stream, so this also outlasts a kernel that watches fewer rings.
-  check(cudaMemcpyAsync(&board_->batches[number * limits::kMostDepth], batches.data(),
+  check(cudaMemcpyAsync(&board_->batches[number * limits::kMaxDepth], batches.data(),
                         batches.size_bytes(), cudaMemcpyHostToDevice, stream_.get()),
         "cannot set up a lane's queue");
   check(cudaStreamSynchronize(stream_.get()), "cannot set up a lane's queue");

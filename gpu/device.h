@@ -40,7 +40,7 @@ class Device {
   // The rest is for lanes, and neither blocks nor throws.
   void post(Ring& ring, size_t batch, Work part) {
     part.lap = PartRing::lap_of(ring.posted);
-    part.batch = ring.number * limits::kMostDepth + batch;
+    part.batch = ring.number * limits::kMaxDepth + batch;
     std::atomic_ref(host_->rings[ring.number].words[ring.posted++ % PartRing::kPlaces])
         .store(std::bit_cast<uint64_t>(part), std::memory_order_release);
   }

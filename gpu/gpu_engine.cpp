@@ -125,7 +125,7 @@ class GpuEngine final : public Engine {
     }
     return std::nullopt;
   }
-  QueueShape preferred_shape() const override { return {16, limits::kMostIntake}; }
+  QueueShape preferred_shape() const override { return {16, limits::kMaxRxBurst}; }
 
   std::unique_ptr<Attachment> attach(Bytes memory) override {
     devices_.front().make_current();

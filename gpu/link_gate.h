@@ -18,9 +18,9 @@ struct Turnstile {
 #ifdef __CUDACC__
   // Threads go in the order in which they asked.
   __device__ __forceinline__ void enter(uint32_t lines, int window_lines) {
-    constexpr int kMostPolls = 1000;  // only speed depends on the order, so then it goes ahead
+    constexpr int kMaxPolls = 1000;  // only speed depends on the order, so then it goes ahead
     const uint32_t place = atomicAdd(&requested, lines);
-    for (int polls = 0; polls < kMostPolls; ++polls) {
+    for (int polls = 0; polls < kMaxPolls; ++polls) {
       const int excess =
           static_cast<int>(place - *static_cast<volatile uint32_t*>(&passed)) - window_lines;
       if (excess < 0) break;

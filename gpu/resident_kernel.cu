@@ -8,10 +8,10 @@ namespace {
 
 // In nanoseconds. The kernel leaves an idle GPU, and now and then a busy one, because some CUDA
 // calls wait for all kernels to end.
-constexpr uint64_t kMostIdle = 5'000'000;
-constexpr uint64_t kMostStay = 1'000'000'000;
+constexpr uint64_t kMaxIdle = 5'000'000;
+constexpr uint64_t kMaxStay = 1'000'000'000;
 // No wait of one block for another can be this long unless something has broken.
-constexpr uint64_t kMostWait = 60 * kMostStay;
+constexpr uint64_t kMaxWait = 60 * kMaxStay;
 
 // In global memory: constant memory would serialise a warp's different addresses.
 constexpr Tables kHostTables;
@@ -33,7 +33,7 @@ __device__ To same_bits(const From& from) {
 template <class Attempt>
 __device__ void keep_trying(const Attempt& attempt) {
   for (const uint64_t since = nanoseconds(); !attempt(); __nanosleep(64)) {
-    if (nanoseconds() - since > kMostWait) __trap();
+    if (nanoseconds() - since > kMaxWait) __trap();
   }
 }
 
@@ -92,7 +92,7 @@ __device__ void dispatch(const ResidentLaunch& launch) {
     }
     const uint64_t now = nanoseconds();
     if (__syncthreads_or(found ? 1 : 0) != 0) last_busy = now;
-    leaving = now - last_busy > kMostIdle || now - arrived > kMostStay;
+    leaving = now - last_busy > kMaxIdle || now - arrived > kMaxStay;
   }
   if (threadIdx.x < limits::kLanes) board.parts_taken[threadIdx.x] = taken[threadIdx.x];
   if (threadIdx.x == 0) *static_cast<volatile uint32_t*>(&launch.host->awake) = 0;
@@ -116,9 +116,9 @@ __device__ void report_done(DeviceBoard& board, Work tile, uint32_t* finished) {
 
 __device__ void work(const ResidentLaunch& launch) {
   extern __shared__ Block shared[];
-  __shared__ Job jobs[kMostTileJobs];
-  __shared__ JobResult results[kMostTileJobs];
-  __shared__ uint16_t numbers[kMostTileJobs];
+  __shared__ Job jobs[kMaxTileJobs];
+  __shared__ JobResult results[kMaxTileJobs];
+  __shared__ uint16_t numbers[kMaxTileJobs];
   __shared__ Work claimed;
 
   DeviceBoard& board = *launch.board;

@@ -18,7 +18,7 @@ namespace warpseal::gpu {
 // One lane's parts. It cannot overflow, since it holds all that the lane's batches can have.
 struct PartRing {
   static constexpr uint32_t kPlaces = 512;
-  static_assert(kPlaces >= limits::kMostDepth * kRoutines);
+  static_assert(kPlaces >= limits::kMaxDepth * kRoutines);
 
   WARPSEAL_PORTABLE static uint32_t lap_of(uint32_t position) { return 1 + position / kPlaces % 2; }
 
@@ -42,7 +42,7 @@ struct BatchRecords {
 
 // In device memory, zeroed. It carries over from one launch to the next.
 struct DeviceBoard {
-  static constexpr uint32_t kBatches = limits::kLanes * limits::kMostDepth;
+  static constexpr uint32_t kBatches = limits::kLanes * limits::kMaxDepth;
   static constexpr uint32_t kTilePlaces = 16384;
 
   std::array<BatchRecords, kBatches> batches;

@@ -7,20 +7,20 @@ target_link_libraries(warpseal_engine PUBLIC warpseal_cipher warpseal_common
 
 add_library(warpseal_pipeline
   net/fragments.cpp net/host_traffic.cpp net/icmp.cpp net/ip.cpp net/ndp.cpp net/tcp.cpp
-  esp/replay_window.cpp esp/sa.cpp esp/tunnel_mode.cpp
-  keys/epoch_ring.cpp keys/key_builder.cpp keys/key_workers.cpp keys/keyring.cpp keys/random.cpp
-  keys/admission.cpp keys/esn_check.cpp keys/negotiated_sas.cpp keys/reservations.cpp
-  keys/sa_database.cpp keys/state_store.cpp keys/static_sas.cpp keys/supervisor.cpp
-  port/dma_memory.cpp port/eal.cpp port/interface.cpp port/packet_pool.cpp port/port.cpp
-  port/route_table.cpp
-  policy/classifier.cpp policy/keying.cpp policy/policy_table.cpp policy/rule_table.cpp
-  policy/tunnel_index.cpp
+  ipsec/replay_window.cpp ipsec/sa.cpp ipsec/tunnel_mode.cpp
+  ipsec/epoch_ring.cpp control/key_builder.cpp control/key_workers.cpp control/keyring.cpp ipsec/random.cpp
+  control/admission.cpp control/esn_check.cpp control/negotiated_sas.cpp control/reservations.cpp
+  control/sad_writer.cpp control/state_store.cpp control/static_sas.cpp control/supervisor.cpp
+  io/dma_memory.cpp io/eal.cpp stack/interface.cpp io/packet_pool.cpp io/port.cpp
+  stack/fib.cpp
+  ipsec/classifier.cpp ipsec/child_sa_map.cpp ipsec/policy_table.cpp ipsec/rule_table.cpp
+  ipsec/tunnel_table.cpp
   lane/delivery.cpp lane/discovery.cpp lane/egress.cpp lane/endpoint.cpp lane/esn_search.cpp
-  lane/handover.cpp
+  lane/handoff.cpp
   lane/herald.cpp lane/host_relay.cpp lane/inbound.cpp lane/lane.cpp
   lane/lane_thread.cpp lane/neighbours.cpp lane/outbound.cpp
   lane/path_keeper.cpp lane/reassembler.cpp lane/reception.cpp lane/responder.cpp lane/router.cpp
-  lane/transmitter.cpp lane/waiting_room.cpp lane/witness.cpp)
+  lane/transmitter.cpp lane/pending_queue.cpp lane/tracer.cpp)
 # Packing a packet's few fields into vectors costs more instructions than it saves.
 target_compile_options(warpseal_pipeline PRIVATE -fno-tree-vectorize)
 target_link_libraries(warpseal_pipeline PUBLIC warpseal_engine dpdk spdlog::spdlog OpenSSL::Crypto

@@ -26,9 +26,9 @@ add_test_program(test-conformance
 add_test_program(test-units
   SOURCES cipher/bulk_test.cpp cipher/primitives_test.cpp config/load_test.cpp
           config/limits_test.cpp daemon/limited_log_test.cpp
-          pipeline/keys/epoch_ring_test.cpp pipeline/engine/choosing_test.cpp
+          pipeline/ipsec/epoch_ring_test.cpp pipeline/engine/choosing_test.cpp
           pipeline/engine/scheduler_test.cpp
-          pipeline/esp/replay_window_test.cpp pipeline/keys/reservations_test.cpp
+          pipeline/ipsec/replay_window_test.cpp pipeline/control/reservations_test.cpp
           tools/rfc2544_test.cpp
   LIBRARIES warpseal_rfc2544 warpseal_testbed)
 
@@ -41,7 +41,7 @@ add_test_program(test-gateway
   SOURCES daemon/churn_test.cpp daemon/health_test.cpp daemon/metrics_test.cpp
           pipeline/lane/inbound_test.cpp pipeline/lane/lanes_test.cpp pipeline/lane/link_test.cpp
           pipeline/lane/epochs_test.cpp pipeline/lane/outbound_test.cpp
-  LIBRARIES gateway_fixture warpseal_metrics)
+  LIBRARIES gateway_fixture warpseal_daemon_monitoring)
 
 # Apart from test-gateway, which is built twice.
 add_test_program(test-network
@@ -50,15 +50,15 @@ add_test_program(test-network
   LIBRARIES gateway_fixture)
 
 add_test_program(test-keying
-  SOURCES daemon/reload_test.cpp pipeline/keys/negotiated_test.cpp pipeline/lane/host_test.cpp
-          daemon/network_test.cpp daemon/watcher_test.cpp
-  LIBRARIES gateway_fixture warpseal_control)
+  SOURCES daemon/reload_test.cpp pipeline/control/negotiated_test.cpp pipeline/lane/host_test.cpp
+          daemon/network_test.cpp daemon/trace_service_test.cpp
+  LIBRARIES gateway_fixture warpseal_daemon_control)
 
 add_test_program(test-faults
   SOURCES pipeline/lane/failover_test.cpp pipeline/lane/floods_test.cpp
-          pipeline/lane/lost_state_test.cpp pipeline/port/port_test.cpp simulation/auditor.cpp
+          pipeline/lane/lost_state_test.cpp pipeline/io/port_test.cpp simulation/auditor.cpp
           simulation/simulation_test.cpp
-  LIBRARIES gateway_fixture warpseal_metrics)
+  LIBRARIES gateway_fixture warpseal_daemon_monitoring)
 
 if(WARPSEAL_HAVE_CUDA)
   add_test_program(test-trap SOURCES gpu/failure_fixture.cpp gpu/trap_kernel.cu gpu/trap_test.cpp
@@ -71,7 +71,7 @@ endif()
 # Only tests/fuzz/run.sh can link it.
 add_executable(warpseal-fuzz EXCLUDE_FROM_ALL
                fuzz/main.cpp fuzz/packet_targets.cpp fuzz/text_targets.cpp)
-target_link_libraries(warpseal-fuzz PRIVATE gateway_fixture warpseal_control -fsanitize=fuzzer)
+target_link_libraries(warpseal-fuzz PRIVATE gateway_fixture warpseal_daemon_control -fsanitize=fuzzer)
 compile_together(warpseal-fuzz)
 add_test(NAME fuzz COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run.sh brief)
 set_tests_properties(fuzz PROPERTIES RUN_SERIAL ON TIMEOUT 1200)

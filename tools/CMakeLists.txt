@@ -4,7 +4,7 @@ add_library(warpseal_reference
 target_link_libraries(warpseal_reference PUBLIC OpenSSL::Crypto PRIVATE ${CRYPTOPP_LIBRARY})
 
 add_library(warpseal_testbed testbed/ring_port.cpp testbed/scratch_folder.cpp)
-target_link_libraries(warpseal_testbed PUBLIC warpseal_gateway warpseal_reference)
+target_link_libraries(warpseal_testbed PUBLIC warpseal_daemon_gateway warpseal_reference)
 
 add_library(warpseal_rfc2544 bench/rfc2544/procedure.cpp)
 target_link_libraries(warpseal_rfc2544 PRIVATE fmt::fmt)
@@ -16,7 +16,7 @@ add_executable(warpseal-bench
   bench/sink.cpp bench/source.cpp bench/workload.cpp
   bench/rfc2544/command.cpp bench/rfc2544/gateway_count.cpp bench/rfc2544/html.cpp
   bench/rfc2544/results.cpp bench/rfc2544/tester.cpp)
-target_link_libraries(warpseal-bench PRIVATE warpseal_testbed warpseal_control warpseal_rfc2544
+target_link_libraries(warpseal-bench PRIVATE warpseal_testbed warpseal_daemon_control warpseal_rfc2544
                       CLI11::CLI11 ${CIVETWEB_LIBRARY})
 if(WARPSEAL_HAVE_CUDA)
   target_sources(warpseal-bench PRIVATE
@@ -35,13 +35,13 @@ compile_together(warpseal-bench)
 
 add_executable(warpseal
   cli/capture.cpp cli/changes.cpp cli/doctor.cpp cli/init.cpp cli/main.cpp cli/status.cpp
-  cli/trace.cpp cli/watch_flags.cpp
+  cli/trace.cpp cli/trace_flags.cpp
   cli/pcap/capture_reader.cpp cli/pcap/capture_writer.cpp cli/pcap/command.cpp
-  cli/pcap/conveyor.cpp cli/pcap/decryptor.cpp cli/pcap/encryptor.cpp cli/pcap/framing.cpp
-  cli/pcap/pcap_source.cpp cli/pcap/pcapng_source.cpp cli/pcap/tally.cpp cli/pcap/tunnels.cpp
+  cli/pcap/job_queue.cpp cli/pcap/decryptor.cpp cli/pcap/encryptor.cpp cli/pcap/framing.cpp
+  cli/pcap/pcap_source.cpp cli/pcap/pcapng_source.cpp cli/pcap/frame_counts.cpp cli/pcap/tunnels.cpp
   cli/pcap/flags.cpp cli/pcap/pcapng_writer.cpp)
-target_link_libraries(warpseal PRIVATE warpseal_control PkgConfig::LIBPCAP CLI11::CLI11)
-target_compile_definitions(warpseal PRIVATE WARPSEAL_LEAST_DRIVER=${WARPSEAL_LEAST_DRIVER})
+target_link_libraries(warpseal PRIVATE warpseal_daemon_control PkgConfig::LIBPCAP CLI11::CLI11)
+target_compile_definitions(warpseal PRIVATE WARPSEAL_MIN_DRIVER=${WARPSEAL_MIN_DRIVER})
 compile_together(warpseal)
 
 add_executable(warpseal-demo-hosts demo/hosts.cpp)

@@ -62,12 +62,12 @@ Quad swap_all_words(const Quad& q) {
 }
 
 constexpr size_t kGroupBytes = kLanes * sizeof(Block);
-constexpr size_t kMostGroups = 3;
-constexpr size_t kChunkBytes = kMostGroups * kGroupBytes;
+constexpr size_t kMaxGroups = 3;
+constexpr size_t kChunkBytes = kMaxGroups * kGroupBytes;
 
 // Runs the chunk at `from` under one key. `input(at)` gives 64 bytes of blocks, and
 // `output(at, blocks)` gets them back, the last first.
-template <size_t Groups = kMostGroups, class Input, class Output>
+template <size_t Groups = kMaxGroups, class Input, class Output>
 void crypt_chunk(const seed::RoundKeys& keys, size_t from, size_t size, const Input& input,
                  const Output& output) {
   if constexpr (Groups > 1) {

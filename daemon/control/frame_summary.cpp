@@ -1,8 +1,8 @@
 #include "daemon/control/frame_summary.h"
 
+#include "pipeline/io/vlan.h"
 #include "pipeline/net/ethernet.h"
 #include "pipeline/net/udp.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal::control {
 namespace {
@@ -13,7 +13,7 @@ void add_esp(Json& summary, ConstBytes esp) {
   summary["sequence"] = load_be32(&esp[4]);
 }
 
-Json summarize_ip(Bytes start, bool is_ipv6, const TunnelIndex* tunnels) {
+Json summarize_ip(Bytes start, bool is_ipv6, const TunnelTable* tunnels) {
   const auto ip = IpPacket::parse_start(start, is_ipv6);
   if (!ip) return {};
   const NextLayer next = ip->next_layer();
@@ -39,7 +39,7 @@ Json summarize_ip(Bytes start, bool is_ipv6, const TunnelIndex* tunnels) {
 
 }  // namespace
 
-Json summarize_frame(Bytes start, size_t length, const TunnelIndex* tunnels) {
+Json summarize_frame(Bytes start, size_t length, const TunnelTable* tunnels) {
   Json summary{{"bytes", length}};
   for (; ethernet::begins_with_tag(start); start = start.subspan(ethernet::kTagBytes)) {
     summary["vlan"].push_back(load_be16(&start[ethernet::kHeaderBytes]) & kVlanIdMask);

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr size_t kLinesPerTurn = 64;
 // A client that has this much to read is not listened to until it has.
-constexpr size_t kMostUnreadAnswers = 256 << 10;
+constexpr size_t kMaxUnreadAnswers = 256 << 10;
 
 int new_socket() {
   return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -60,7 +60,7 @@ Listener::~Listener() {
 }
 
 bool Listener::Connection::can_go_on() const {
-  return !is_paused && !is_broken && output.size() < kMostUnreadAnswers;
+  return !is_paused && !is_broken && output.size() < kMaxUnreadAnswers;
 }
 
 bool Listener::Connection::has_line() const {

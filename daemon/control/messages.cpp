@@ -3,14 +3,14 @@
 namespace warpseal::control {
 namespace {
 
-constexpr uint64_t kMostSeconds = UINT32_MAX;
+constexpr uint64_t kMaxSeconds = UINT32_MAX;
 
 Side read_direction(const Field& request) {
   return request["direction"].choice({"outbound", "inbound"}) == 0 ? Side::kPlain : Side::kCipher;
 }
 
 Spi read_spi(const Field& request) {
-  return Spi{static_cast<uint32_t>(request["spi"].number(limits::kLeastSpi, UINT32_MAX))};
+  return Spi{static_cast<uint32_t>(request["spi"].number(limits::kMinSpi, UINT32_MAX))};
 }
 
 bool read_is_transport(const Field& request) {
@@ -28,7 +28,7 @@ Lifetime::Limit read_limit(const std::optional<Field>& field) {
   };
   limit.volume = {amount("bytes"), amount("packets")};
   if (const auto seconds = field->find("seconds")) {
-    limit.time = std::chrono::seconds(seconds->number(1, kMostSeconds));
+    limit.time = std::chrono::seconds(seconds->number(1, kMaxSeconds));
   }
   return limit;
 }
@@ -82,7 +82,9 @@ Json event_json(const Acquire& acquire) {
 }
 
 Json event_json(const Expiry& expiry) {
-  return {{"event", "expire"}, {"hard", expiry.wear == Wear::kHard}, {"sa", as_json(expiry.sa)}};
+  return {{"event", "expire"},
+          {"hard", expiry.state == LifetimeState::kHardExpired},
+          {"sa", as_json(expiry.sa)}};
 }
 
 Json event_json(const Mapping& mapping) {
@@ -154,7 +156,7 @@ TunnelQuery read_tunnel_query(const Field& request) {
 }
 
 Duration read_seconds(const Field& field) {
-  return std::chrono::seconds(field.number(0, kMostSeconds));
+  return std::chrono::seconds(field.number(0, kMaxSeconds));
 }
 
 Json as_json(const SaReport& sa) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/control/fields.h"
-#include "pipeline/keys/negotiation.h"
+#include "pipeline/control/negotiation.h"
 
 namespace warpseal::control {
 

@@ -9,7 +9,7 @@ namespace warpseal::control {
 namespace {
 
 // Acquires come again, so a client that lags is spared them.
-constexpr size_t kMostBacklogForAcquire = 64 << 10;
+constexpr size_t kMaxBacklogForAcquire = 64 << 10;
 
 Json failure(std::string_view kind, std::string_view why) {
   return {{"ok", false}, {"error", kind}, {"message", why}};
@@ -36,7 +36,7 @@ void Server::announce(std::span<const Event> events) {
   for (const Event& event : events) {
     const std::string line = as_line(as_json(event));
     for (const ClientId client : subscribers_) {
-      const bool lags = listener_.backlog(client) > kMostBacklogForAcquire;
+      const bool lags = listener_.backlog(client) > kMaxBacklogForAcquire;
       if (!lags || !std::holds_alternative<Acquire>(event)) listener_.send(client, line);
     }
   }
@@ -87,7 +87,7 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     reload(client, id);
     return std::nullopt;
   }
-  if (auto fields = watcher_.operate(client, operation, root)) return fields;
+  if (auto fields = traces_.operate(client, operation, root)) return fields;
   return operate(gateway_, operation, root,
                  owners_.contains(client) ? Owner{client} : Owner::kNone);
 }
@@ -113,7 +113,7 @@ void Server::answer(ClientId client, const Json& id, Json fields) {
 }
 
 void Server::forget(ClientId client) {
-  watcher_.forget(client);
+  traces_.forget(client);
   subscribers_.erase(client);
   counters_.subscribers.set(subscribers_.size());
   if (owners_.erase(client) == 0) return;

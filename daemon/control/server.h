@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "daemon/control/watcher.h"
-#include "daemon/reloader.h"
+#include "daemon/control/trace_service.h"
+#include "daemon/gateway/reloader.h"
 
 namespace warpseal::control {
 
@@ -31,7 +31,7 @@ class Server {
   ControlCounters& counters_;
   std::set<ClientId> subscribers_;
   std::set<ClientId> owners_;
-  Watcher watcher_{gateway_};
+  TraceService traces_{gateway_};
   Listener listener_;
 };
 

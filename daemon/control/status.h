@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/control/wire.h"
-#include "daemon/gateway.h"
+#include "daemon/gateway/gateway.h"
 
 namespace warpseal::control {
 

@@ -42,7 +42,7 @@ HostPort::~HostPort() {
 
 void HostPort::tick() {
   const bool linux_changed = netlink_.has_anything_changed();
-  if (!linux_changed && reconciled_.lock() == gateway_.tables()->interfaces[side_]) return;
+  if (!linux_changed && reconciled_.lock() == gateway_.snapshot()->interfaces[side_]) return;
   try {
     reconcile();
   } catch (const std::exception& error) {
@@ -52,7 +52,7 @@ void HostPort::tick() {
 
 std::set<Prefix> HostPort::own_addresses() const {
   std::set<Prefix> all;
-  for (const Link& link : gateway_.tables()->interfaces[side_]->links) {
+  for (const Link& link : gateway_.snapshot()->interfaces[side_]->links) {
     for (const Prefix& own : link.addresses) {
       if (!own.address.is_link_local()) all.insert(own);
     }
@@ -68,7 +68,7 @@ void HostPort::unshare(const Prefix& address) {
 }
 
 void HostPort::reconcile() {
-  reconciled_ = gateway_.tables()->interfaces[side_];
+  reconciled_ = gateway_.snapshot()->interfaces[side_];
   const std::set<Prefix> before = own_addresses();
   for (const Prefix& address : std::set(shared_)) {
     if (!before.contains(address)) unshare(address);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/gateway.h"
+#include "daemon/gateway/gateway.h"
 #include "daemon/host/netlink.h"
 #include "daemon/host/tap.h"
 

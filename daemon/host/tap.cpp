@@ -44,7 +44,7 @@ Tap::Tap(const std::string& name, const Port& port, const HostQueues& queues,
          const PacketPool& pool)
     : queues_(queues),
       pool_(pool),
-      most_frame_bytes_(ethernet::kHeaderBytes + port.mtu()),
+      max_frame_bytes_(ethernet::kHeaderBytes + port.mtu()),
       device_("/dev/net/tun", O_RDWR | O_NONBLOCK),
       index_(set_up(device_.get(), name, port)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -70,14 +70,14 @@ void Tap::run(const std::stop_token& stop) const {
 
 void Tap::read_frames() const {
   for (size_t i = 0; i < limits::kBurst && !queues_.from_host.is_full(); ++i) {
-    rte_mbuf* packet = pool_.allocate(most_frame_bytes_);
+    rte_mbuf* packet = pool_.allocate(max_frame_bytes_);
     if (packet == nullptr) {
       poll(nullptr, 0, kPollMilliseconds);
       return;
     }
-    const ssize_t size = read(device_.get(), frame_of(packet).data(), most_frame_bytes_);
+    const ssize_t size = read(device_.get(), frame_of(packet).data(), max_frame_bytes_);
     if (size > 0)
-      set_frame(packet, frame_of(packet).first(std::min<size_t>(size, most_frame_bytes_)));
+      set_frame(packet, frame_of(packet).first(std::min<size_t>(size, max_frame_bytes_)));
     if (size <= 0 || !queues_.from_host.put(packet)) return rte_pktmbuf_free(packet);
   }
 }

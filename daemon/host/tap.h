@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "common/file.h"
-#include "pipeline/port/host_queues.h"
-#include "pipeline/port/port.h"
+#include "pipeline/io/host_queues.h"
+#include "pipeline/io/port.h"
 
 namespace warpseal::host {
 
@@ -22,7 +22,7 @@ class Tap {
 
   const HostQueues& queues_;
   const PacketPool& pool_;
-  size_t most_frame_bytes_;
+  size_t max_frame_bytes_;
   FileDescriptor device_;
   unsigned index_;
   std::jthread thread_;

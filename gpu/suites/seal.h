@@ -6,17 +6,17 @@
 
 namespace warpseal::gpu {
 
-static_assert(seal::kMostBlocks * seal::kBlockBytes >= kMostJobBytes);
+static_assert(seal::kMaxBlocks * seal::kBlockBytes >= kMaxJobBytes);
 
 template <class Team>
 WARPSEAL_PORTABLE void run_seal(const Team& team, const Tile& tile) {
   team.each_thread([&](uint32_t thread) {
-    const uint32_t job = thread % kMostTileJobs;
+    const uint32_t job = thread % kMaxTileJobs;
     uint8_t* text = text_to_crypt(tile, job);
     if (text == nullptr) return;
     const uint32_t length = tile.length(job);
-    for (uint32_t block = thread / kMostTileJobs; block * seal::kBlockBytes < length;
-         block += kTileThreads / kMostTileJobs) {
+    for (uint32_t block = thread / kMaxTileJobs; block * seal::kBlockBytes < length;
+         block += kTileThreads / kMaxTileJobs) {
       const uint32_t from = block * seal::kBlockBytes;
       const uint32_t bytes = length - from < seal::kBlockBytes ? length - from : seal::kBlockBytes;
       seal::generate(tile.key(job).seal, index_in_epoch(tile.jobs[job].iv), block, bytes,

@@ -41,7 +41,7 @@ class CpuEngine final : public Engine {
   }
   // Small, so that the packets are still in cache when they leave.
   QueueShape preferred_shape() const override {
-    return {std::clamp<size_t>(2 * worker_count_, 8, limits::kMostDepth), limits::kBurst};
+    return {std::clamp<size_t>(2 * worker_count_, 8, limits::kMaxDepth), limits::kBurst};
   }
 
   std::unique_ptr<Attachment> attach(Bytes /*memory*/) override {

@@ -19,7 +19,7 @@ enum class Operation : uint8_t {
 // and nobody else writes to one meanwhile.
 inline constexpr size_t kEspHeaderBytes = 8;  // SPI and sequence number
 inline constexpr size_t kJobLineBytes = 128;
-inline constexpr size_t kMostJobBytes = 10240;
+inline constexpr size_t kMaxJobBytes = 10240;
 
 struct alignas(16) Job {
   uint8_t* payload;   // just after the IV, at any alignment, in memory attached to the engine

@@ -87,9 +87,9 @@ BatchState Scheduler::oldest_state(Instant now) {
   if (state == BatchState::kRunning) {
     // While this thread stands still, so may a GPU that it has to wake; and so with another lane's.
     const Instant since = std::max(std::exchange(last_look_, now), batches_[oldest_].started);
-    if (waited_ < limits::kMostCountedGap || !queue_->is_waking() ||
+    if (waited_ < limits::kMaxCountedGap || !queue_->is_waking() ||
         now - batches_[oldest_].started > limits::kBatchTimeout) {
-      waited_ += std::min<Duration>(now - since, limits::kMostCountedGap);
+      waited_ += std::min<Duration>(now - since, limits::kMaxCountedGap);
     }
   }
   engine_failed_ = state == BatchState::kFailed || waited_ > patience_ || should_fail_over();

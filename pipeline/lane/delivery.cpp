@@ -3,25 +3,25 @@
 namespace warpseal {
 
 void Delivery::drop(rte_mbuf* packet, Drop reason) {
-  context_.ledger.drop(packet, Side::kCipher, reason);
+  context_.stats.drop(packet, Side::kCipher, reason);
 }
 
 void Delivery::refuse(rte_mbuf* packet, InboundSa& sa, Drop reason, uint64_t sequence) {
-  if (reason != Drop::kEngineFailure) sa.refusals.note(sequence, sa.window.highest(), context_.now);
+  if (reason != Drop::kEngineFailure) sa.errors.note(sequence, sa.window.highest(), context_.now);
   if (reason == Drop::kAuthFailed) esn_search_.note_auth_failure(sa);
   drop(packet, reason);
 }
 
 // For the newest authentic packet, so that neither a forgery nor a replay can turn the tunnel
 // aside (RFC 7296 section 2.23). A key manager has its own messages to move as well.
-void Delivery::follow_peer(InboundSa& sa, const Passage& way, const IpPacket& outer) {
+void Delivery::follow_peer(InboundSa& sa, const TunnelHeader& way, const IpPacket& outer) {
   const NextLayer next = outer.next_layer();
   const Tunnel& tunnel = sa.tunnel();
   if (next.protocol != protocol::kUdp || !tunnel.spec.accepts_peer(outer.source())) return;
   const uint16_t port = udp::source_port(next.bytes);
   if (port == 0) return;
   if (!tunnel.spec.is_negotiated) {
-    OutboundSa* sender = tunnel.keying().whole();
+    OutboundSa* sender = tunnel.child_sas().whole();
     if (sender != nullptr && sender->remote_port.value() != port) sender->remote_port.set(port);
   } else if (port != way.encapsulation.remote_port || outer.source() != way.remote) {
     context_.herald.report_move(sa, outer.source(), port, context_.now);
@@ -34,7 +34,7 @@ void Delivery::finish_any(rte_mbuf* packet, InboundSa& sa, const Job& job, JobRe
     const bool forged = result.status == JobStatus::kAuthFailed;
     return refuse(packet, sa, forged ? Drop::kAuthFailed : Drop::kEngineFailure, job.sequence);
   }
-  const Passage& way = sa.passage();
+  const TunnelHeader& way = sa.header();
   if (way.encapsulation.in_udp && job.sequence > sa.window.highest()) {
     follow_peer(sa, way, ip_of(packet));
   }
@@ -81,7 +81,7 @@ void Delivery::deliver_ip(rte_mbuf* packet, InboundSa& sa, const IpPacket& inner
   set_ip(packet, inner.bytes());
   if (!tunnel_admits(packet, tunnel)) return;
   const auto is_in_group = [&](const Flow& flow) {
-    return tunnel.keying().admits(sa.spec.group, flow);
+    return tunnel.child_sas().admits(sa.spec.group, flow);
   };
   if (sa.spec.group != SaSpec::kWholeTunnel &&
       !context_.classifier.try_flows(inner, Side::kCipher, context_.now, is_in_group)) {
@@ -121,23 +121,23 @@ bool Delivery::tunnel_admits(rte_mbuf* packet, const Tunnel& tunnel) {
 // lane's tables are of different configurations, the policies to come are not known.
 void Delivery::extend_pass(InboundSa& sa, QuickPass::State seen, const Tunnel& tunnel,
                            const IpPacket& inner) {
-  if (inner.is_ipv6() || sa.passage().encapsulation.in_udp || !context_.policies().empty() ||
+  if (inner.is_ipv6() || sa.header().encapsulation.in_udp || !context_.policies().empty() ||
       &tunnel != &sa.tunnel()) {
     return;
   }
   const Flow flow{inner.destination(), inner.source()};
   auto subnets = tunnel.spec.subnets_for(flow.local, flow.remote);
-  if (subnets) subnets = tunnel.keying().admitted_alike(*subnets, sa.spec.group, flow);
+  if (subnets) subnets = tunnel.child_sas().admitted_alike(*subnets, sa.spec.group, flow);
   if (!subnets) return;
   sa.recent_selector = {subnets->remote, subnets->local};
   if (sa.pass.covers(sa.bytes.value())) return;
-  sa.pass.extend(seen, sa.spec.lifetime.quiet_until(sa.used(), sa.reported_wear));
+  sa.pass.extend(seen, sa.spec.lifetime.quiet_until(sa.used(), sa.reported_state));
 }
 
 size_t Delivery::mtu_back(const InboundSa& sa) {
-  const auto senders = sa.tunnel().keying().senders();
-  if (!senders.empty()) return senders.front()->inner_mtu(senders.front()->passage());
-  const Passage& way = sa.passage();
+  const auto senders = sa.tunnel().child_sas().senders();
+  if (!senders.empty()) return senders.front()->inner_mtu(senders.front()->header());
+  const TunnelHeader& way = sa.header();
   return way.inner_mtu(*sa.spec.suite, way.mtu);
 }
 

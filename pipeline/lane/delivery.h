@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pipeline/esp/tunnel_mode.h"
-#include "pipeline/keys/epoch_ring.h"
+#include "pipeline/ipsec/epoch_ring.h"
+#include "pipeline/ipsec/tunnel_mode.h"
 #include "pipeline/lane/esn_search.h"
 #include "pipeline/lane/router.h"
 #include "pipeline/net/tcp.h"
@@ -57,7 +57,7 @@ class Delivery {
   }
 
   void finish_any(rte_mbuf* packet, InboundSa& sa, const Job& job, JobResult result);
-  void follow_peer(InboundSa& sa, const Passage& way, const IpPacket& outer);
+  void follow_peer(InboundSa& sa, const TunnelHeader& way, const IpPacket& outer);
   void deliver_frame(rte_mbuf* packet, InboundSa& sa, Bytes payload);
   void deliver_ip(rte_mbuf* packet, InboundSa& sa, const IpPacket& inner, uint8_t outer_tos);
   bool tunnel_admits(rte_mbuf* packet, const Tunnel& tunnel);

@@ -1,8 +1,8 @@
 #include "pipeline/lane/discovery.h"
 
+#include "pipeline/io/vlan.h"
 #include "pipeline/net/arp.h"
 #include "pipeline/net/ndp.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 using Claim = Neighbours::Claim;
 
 // Half the usual time between a router's queries (RFC 2710 section 7.2), so none needs an answer.
-constexpr Duration kMostReportInterval = std::chrono::seconds(60);
+constexpr Duration kMaxReportInterval = std::chrono::seconds(60);
 constexpr unsigned kAnnouncements = 3;
 
 }  // namespace
@@ -26,7 +26,7 @@ void Discovery::send(Side side, const Link& link, size_t frame_bytes, const Writ
 void Discovery::take_arp(rte_mbuf* packet, Arrival arrival) {
   const auto arp = Arp::parse(frame_of(packet));
   if (!arp || !is_unicast(arp->sender_mac)) {
-    return context_.ledger.drop(packet, arrival.side, Drop::kMalformed);
+    return context_.stats.drop(packet, arrival.side, Drop::kMalformed);
   }
   const bool to_us = link_of(arrival).owns(arp->target);
   context_.egress[arrival.side].neighbours().learn({arp->sender, arrival.link}, arp->sender_mac,
@@ -42,7 +42,7 @@ void Discovery::take_arp(rte_mbuf* packet, Arrival arrival) {
 // RFC 4861 sections 7.2.3 to 7.2.5.
 void Discovery::take_ndp(rte_mbuf* packet, Arrival arrival) {
   const auto message = ndp::Message::parse(ip_of(packet));
-  if (!message) return context_.ledger.drop(packet, arrival.side, Drop::kMalformed);
+  if (!message) return context_.stats.drop(packet, arrival.side, Drop::kMalformed);
   const Mac sender = message->mac.value_or(ethernet::source(frame_of(packet)));
   Neighbours& neighbours = context_.egress[arrival.side].neighbours();
   if (message->type == ndp::kAdvertisement) {
@@ -51,7 +51,7 @@ void Discovery::take_ndp(rte_mbuf* packet, Arrival arrival) {
     return consume(packet, arrival, message->destination.is_unicast());
   }
   if (!link_of(arrival).owns(message->target)) {
-    return context_.ledger.drop(packet, arrival.side, Drop::kNotForUs);
+    return context_.stats.drop(packet, arrival.side, Drop::kNotForUs);
   }
   if (message->mac) {
     neighbours.learn({message->source, arrival.link}, sender, Claim::kIntroduce, context_.now);
@@ -71,18 +71,18 @@ void Discovery::consume(rte_mbuf* packet, Arrival arrival, bool is_answer) {
   Shares& shares = shares_[arrival.side];
   const bool is_shared =
       arrival.from_port && (is_answer ? shares.answers : shares.others).take(context_.now);
-  Ledger::Accounts& accounts = context_.ledger.sides[arrival.side];
+  Stats::Accounts& accounts = context_.stats.sides[arrival.side];
   for (size_t lane = 0; is_shared && lane < context_.fabric.inboxes.lanes(); ++lane) {
     rte_mbuf* copy = lane == context_.lane ? nullptr : context_.fabric.pool.copy(packet);
     if (copy == nullptr) continue;
     TraceMark::of(copy) = 0;
     accounts.generated.add();
-    context_.handover[arrival.side].pass(copy, lane);
+    context_.handoff[arrival.side].pass(copy, lane);
   }
-  context_.ledger.deliver_locally(packet, arrival.side);
+  context_.stats.deliver_locally(packet, arrival.side);
 }
 
-void Discovery::note_new_addresses(const Tables& before) {
+void Discovery::note_new_addresses(const Snapshot& before) {
   for (const Side side : kSides) {
     const Interface& interface = context_.interface(side);
     std::vector<Address>& fresh = fresh_[side];
@@ -130,7 +130,7 @@ void Discovery::announce() {
 // Often at first, since a link may come up after the daemon.
 void Discovery::report_groups() {
   next_report_ = context_.now + report_interval_;
-  report_interval_ = std::min(2 * report_interval_, kMostReportInterval);
+  report_interval_ = std::min(2 * report_interval_, kMaxReportInterval);
   for (const Side side : kSides) {
     for (const Link& link : context_.interface(side).links) {
       for (const Prefix& own : link.addresses) {

@@ -22,7 +22,7 @@ class Discovery {
   void take_arp(rte_mbuf* packet, Arrival arrival);
   void take_ndp(rte_mbuf* packet, Arrival arrival);
   // When the lane has turned to new tables.
-  void note_new_addresses(const Tables& before);
+  void note_new_addresses(const Snapshot& before);
   // Tells neighbours of new addresses, and switches which solicitations to pass.
   void tick();
 

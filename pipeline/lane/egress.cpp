@@ -6,7 +6,7 @@ namespace warpseal {
 namespace {
 
 // Of the longest packet with the longest header, at the least MTU.
-constexpr size_t kMostFragments = PacketPool::kLargeFrameRoom / (limits::kLeastMtu - 64) + 1;
+constexpr size_t kMaxFragments = PacketPool::kLargeFrameRoom / (limits::kMinMtu - 64) + 1;
 
 uint64_t source_and_type_for(const Mac& own) {
   std::array<uint8_t, ethernet::kHeaderBytes> header{};
@@ -17,16 +17,15 @@ uint64_t source_and_type_for(const Mac& own) {
 }  // namespace
 
 Egress::Egress(const Interface& interface, Side side, size_t lane, size_t in_flight,
-               const PacketPool& pool, Ledger& ledger)
+               const PacketPool& pool, Stats& stats)
     : interface_(&interface),
       side_(side),
       source_and_type_(source_and_type_for(interface.port.mac())),
       pool_(pool),
-      ledger_(ledger),
+      stats_(stats),
       transmitter_(interface.port, side, lane,
-                   limits::kBacklogPause + in_flight * kMostFragments + limits::kHeldPackets,
-                   ledger),
-      neighbours_(interface, side, pool, transmitter_, ledger) {}
+                   limits::kBacklogPause + in_flight * kMaxFragments + limits::kHeldPackets, stats),
+      neighbours_(interface, side, pool, transmitter_, stats) {}
 
 void Egress::send(rte_mbuf* packet, size_t mtu, uint32_t fragment_id, Instant now) {
   const IpPacket ip = ip_of(packet);
@@ -41,19 +40,19 @@ void Egress::send(rte_mbuf* packet, size_t mtu, uint32_t fragment_id, Instant no
 void Egress::send_fragments(rte_mbuf* packet, size_t mtu, uint32_t id, Instant now) {
   const Address destination = ip_of(packet).destination();
   const Fragments fragments(ip_of(packet), mtu, id);
-  std::array<rte_mbuf*, kMostFragments> room;
+  std::array<rte_mbuf*, kMaxFragments> room;
   const Burst parts = Burst(room).first(fragments.count());
   for (size_t i = 1; i < parts.size(); ++i) {
     parts[i] = pool_.allocate_ip(fragments.length(i));
     if (parts[i] == nullptr) {
       rte_pktmbuf_free_bulk(&parts[1], i - 1);
-      return ledger_.drop(packet, opposite(side_), Drop::kNoBuffer);
+      return stats_.drop(packet, opposite(side_), Drop::kNoBuffer);
     }
     fragments.write(i, ip_of(parts[i]).bytes());
   }
   set_ip(packet, fragments.make_first());
   parts[0] = pool_.spare_large(packet);
-  ledger_.sides[side_].generated.add(parts.size() - 1);
+  stats_.sides[side_].generated.add(parts.size() - 1);
   for (rte_mbuf* part : parts) route(part, destination, now);
 }
 
@@ -65,7 +64,7 @@ const Neighbours::Known* Egress::route(rte_mbuf* packet, const Address& destinat
   }
   const auto neighbour = interface_->routes.next_hop(destination);
   if (!neighbour || !destination.is_unicast()) {
-    ledger_.drop(packet, opposite(side_), Drop::kNoRoute);
+    stats_.drop(packet, opposite(side_), Drop::kNoRoute);
     return nullptr;
   }
   recent = {destination, neighbours_.send(packet, *neighbour, now)};

@@ -11,7 +11,7 @@ class Egress {
  public:
   // `in_flight` is the most packets that can come out of the scheduler at once.
   Egress(const Interface& interface, Side side, size_t lane, size_t in_flight,
-         const PacketPool& pool, Ledger& ledger);
+         const PacketPool& pool, Stats& stats);
 
   // For a packet that fits, and whose IPv4 header is at `ip`. It seldom needs the mbuf.
   WARPSEAL_HOT void send_ipv4(rte_mbuf* packet, uint8_t* ip, Ipv4 destination, const Instant& now) {
@@ -58,7 +58,7 @@ class Egress {
   Side side_;
   uint64_t source_and_type_;  // the end of an Ethernet header
   const PacketPool& pool_;
-  Ledger& ledger_;
+  Stats& stats_;
   Transmitter transmitter_;
   Neighbours neighbours_;
   std::array<Untagged, 256> untagged_{};

@@ -1,6 +1,6 @@
 #include "pipeline/lane/endpoint.h"
 
-#include "pipeline/esp/tunnel_mode.h"
+#include "pipeline/ipsec/tunnel_mode.h"
 
 namespace warpseal {
 
@@ -30,7 +30,7 @@ rte_mbuf* Endpoint::take(rte_mbuf* packet) {
     responder_.take_own(packet, Origin::kCipherLink);
   } else if (!paths_.take_report(packet, *report) &&
              !responder_.offer_to_host(packet, Origin::kCipherLink)) {
-    context_.ledger.drop(packet, Side::kCipher, Drop::kStrayIcmp);
+    context_.stats.drop(packet, Side::kCipher, Drop::kStrayIcmp);
   }
   return nullptr;
 }
@@ -43,7 +43,7 @@ rte_mbuf* Endpoint::take_fragment(rte_mbuf* fragment) {
   const size_t lane = tunnels.empty() ? (peer.hash() >> 32) % context_.fabric.inboxes.lanes()
                                       : tunnels.front()->inbound_lane;
   if (lane == context_.lane) return reassembler_.add(fragment, context_.now);
-  context_.handover.cipher.pass(fragment, lane);
+  context_.handoff.cipher.pass(fragment, lane);
   return nullptr;
 }
 
@@ -52,11 +52,11 @@ rte_mbuf* Endpoint::take_udp(rte_mbuf* packet, ConstBytes datagram) {
   const esp::UdpContent content = esp::content_of(datagram);
   if (content == kEsp) return packet;
   if (content == kKeepalive) {
-    context_.ledger.deliver_locally(packet, Side::kCipher);
+    context_.stats.deliver_locally(packet, Side::kCipher);
   } else if (content == kIke) {
     responder_.take_own(packet, Origin::kCipherLink);
   } else {
-    context_.ledger.drop(packet, Side::kCipher, Drop::kMalformed);
+    context_.stats.drop(packet, Side::kCipher, Drop::kMalformed);
   }
   return nullptr;
 }

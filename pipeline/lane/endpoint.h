@@ -14,7 +14,7 @@ class Endpoint {
       : context_(context),
         responder_(responder),
         router_(router),
-        reassembler_(context.fabric.pool, context.ledger),
+        reassembler_(context.fabric.pool, context.stats),
         paths_(context) {}
 
   // Returns the packet, or the one that it completed, if that holds ESP.

@@ -2,24 +2,24 @@
 
 #include <utility>
 
-#include "pipeline/esp/tunnel_mode.h"
+#include "pipeline/ipsec/tunnel_mode.h"
 
 namespace warpseal {
 namespace {
 
 constexpr uint64_t kFailuresBeforeSearch = 3;
 constexpr std::chrono::milliseconds kSilenceBeforeSearch{100};
-constexpr std::chrono::seconds kMostWaitForSample{5};
+constexpr std::chrono::seconds kMaxWaitForSample{5};
 
 }  // namespace
 
 void EsnSearch::note_auth_failure(InboundSa& sa) {
-  if (spi_ || sa.refusals.count() < kFailuresBeforeSearch ||
-      context_.now < sa.refusals.since() + kSilenceBeforeSearch) {
+  if (spi_ || sa.errors.count() < kFailuresBeforeSearch ||
+      context_.now < sa.errors.since() + kSilenceBeforeSearch) {
     return;
   }
   spi_ = sa.spec.spi;
-  gives_up_waiting_ = context_.now + kMostWaitForSample;
+  gives_up_waiting_ = context_.now + kMaxWaitForSample;
 }
 
 void EsnSearch::consider(const rte_mbuf* packet, InboundSa& sa) {
@@ -34,12 +34,12 @@ void EsnSearch::consider(const rte_mbuf* packet, InboundSa& sa) {
 }
 
 void EsnSearch::show_to_supervisor(Spi spi) {
-  BoundedQueue<Suspect>& suspects = context_.fabric.exchange.suspects[context_.lane];
+  BoundedQueue<EsnSample>& esn_samples = context_.fabric.shared.esn_samples[context_.lane];
   const Bytes esp = esp::esp_in(ip_of(sample_).next_layer());
-  if (suspects.room() == 0 || esp.size() > kMostJobBytes) return;
-  Suspect suspect{spi, static_cast<uint16_t>(esp.size()), {}};
-  std::ranges::copy(esp, suspect.esp.begin());
-  suspects.post(suspect);
+  if (esn_samples.room() == 0 || esp.size() > kMaxJobBytes) return;
+  EsnSample sample{spi, static_cast<uint16_t>(esp.size()), {}};
+  std::ranges::copy(esp, sample.esp.begin());
+  esn_samples.post(sample);
 }
 
 void EsnSearch::tick() {
@@ -48,7 +48,7 @@ void EsnSearch::tick() {
     if (context_.now >= gives_up_waiting_) give_up();
     return;
   }
-  InboundSa* sa = context_.fabric.exchange.sas.inbound.find(*spi_);
+  InboundSa* sa = context_.fabric.shared.sas.inbound.find(*spi_);
   if (sa == nullptr || sa->lane != context_.lane || !sa->spec.esn ||
       sa->window.highest() != highest_ || tried_ >= sa->esn_reach) {
     return give_up();

@@ -42,9 +42,9 @@ bool HostRelay::offer(rte_mbuf* packet, Side port, Side arrived_on) {
   // Once it is in the queue it is not ours to look at, so a trace needs a second reference.
   rte_mbuf_refcnt_update(packet, 1);
   if (is_within_rate(port, true, *kind) && queues->to_host.put(packet)) {
-    context_.ledger.count_local(packet, arrived_on, Sighting::kToHost);
+    context_.stats.count_local(packet, arrived_on, TraceRecord::kToHost);
   } else {
-    context_.ledger.drop(packet, arrived_on, Drop::kHostRate);
+    context_.stats.drop(packet, arrived_on, Drop::kHostRate);
   }
   rte_pktmbuf_free(packet);
   return true;
@@ -57,14 +57,14 @@ void HostRelay::tick() {
     for (size_t i = 0; i < limits::kBacklogPause; ++i) {
       rte_mbuf* packet = queues->from_host.take();
       if (packet == nullptr) break;
-      context_.ledger.sides[side].generated.add();
+      context_.stats.sides[side].generated.add();
       send(packet, side);
     }
   }
 }
 
 void HostRelay::send(rte_mbuf* packet, Side port) {
-  const auto drop = [&](Drop reason) { context_.ledger.drop(packet, port, reason); };
+  const auto drop = [&](Drop reason) { context_.stats.drop(packet, port, reason); };
   const Bytes frame = frame_of(packet);
   const uint16_t type = frame.size() < ethernet::kHeaderBytes ? 0 : ethernet::type(frame);
   if (type != ethernet::kTypeIpv4 && type != ethernet::kTypeIpv6) return drop(Drop::kHostRefused);

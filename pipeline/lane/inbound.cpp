@@ -5,7 +5,7 @@
 namespace warpseal {
 
 void Inbound::drop(rte_mbuf* packet, Drop reason) {
-  context_.ledger.drop(packet, Side::kCipher, reason);
+  context_.stats.drop(packet, Side::kCipher, reason);
 }
 
 void Inbound::drop_unknown(rte_mbuf* packet) {
@@ -50,7 +50,7 @@ WARPSEAL_HOT bool Inbound::open_if_built(const Arrival& arrival, rte_mbuf* packe
 WARPSEAL_HOT void Inbound::take(const Carried& carried, InboundSa& sa) {
   rte_mbuf* packet = carried.packet;
   if (!usually(sa.lane == context_.lane)) {
-    return context_.handover.cipher.pass(packet, sa.lane);
+    return context_.handoff.cipher.pass(packet, sa.lane);
   }
   const Arrival arrival = examine(carried, sa);
   if (!passes(arrival, packet, sa)) return;
@@ -92,10 +92,10 @@ void Inbound::admit_any(rte_mbuf* packet) {
 
 [[gnu::noinline]] void Inbound::match_the_rest() {
   const auto packets = std::span(unmatched_).first(std::exchange(unmatched_count_, 0));
-  std::array<Spi, limits::kMostIntake> spis;
-  std::array<InboundSa*, limits::kMostIntake> sas;
+  std::array<Spi, limits::kMaxRxBurst> spis;
+  std::array<InboundSa*, limits::kMaxRxBurst> sas;
   for (size_t i = 0; i < packets.size(); ++i) spis[i] = esp::spi_of(packets[i].esp);
-  context_.fabric.exchange.sas.inbound.find(std::span(spis).first(packets.size()), sas);
+  context_.fabric.shared.sas.inbound.find(std::span(spis).first(packets.size()), sas);
 
   for (size_t i = 0; esn_search_.wants_sample() && i < packets.size(); ++i) {
     if (sas[i] != nullptr) esn_search_.consider(packets[i].packet, *sas[i]);
@@ -104,7 +104,7 @@ void Inbound::admit_any(rte_mbuf* packet) {
     shortcut_ = {static_cast<uint32_t>(spis[last]), sas[last]};
   }
   for_each_prefetched(
-      packets.size(), TunnelIndex::kAhead,
+      packets.size(), TunnelTable::kAhead,
       [&](size_t i) {
         if (sas[i] != nullptr) sas[i]->prefetch();
       },
@@ -132,9 +132,9 @@ bool Inbound::resume() {
 
 // Says whether the packet has left its seat.
 bool Inbound::resume(InboundSa& sa, uint16_t seat) {
-  using enum WaitingRoom::Proof;
+  using enum PendingQueue::Proof;
   rte_mbuf* packet = context_.waiting.cipher[seat].packet;
-  const WaitingRoom::Proof proof = context_.waiting.cipher[seat].proof;
+  const PendingQueue::Proof proof = context_.waiting.cipher[seat].proof;
   if (proof == kForged || proof == kUnanswered) {
     delivery_.refuse(packet, sa, proof == kForged ? Drop::kAuthFailed : Drop::kEngineFailure,
                      esp::sequence_of(Carried::in(packet).esp));
@@ -158,7 +158,7 @@ bool Inbound::resume(InboundSa& sa, uint16_t seat) {
 }
 
 void Inbound::note_proof(JobStatus status) {
-  using enum WaitingRoom::Proof;
+  using enum PendingQueue::Proof;
   context_.waiting.cipher.give_proof(status == JobStatus::kDone         ? kAuthentic
                                      : status == JobStatus::kAuthFailed ? kForged
                                                                         : kUnanswered);
@@ -171,7 +171,7 @@ void Inbound::write_off(const Ticket& ticket, const Job& job) {
   if (InboundEpochs* epochs = static_cast<InboundSa*>(ticket.sa)->epochs) {
     epochs->release(job.key, false);
   }
-  context_.ledger.count_drop(ticket.packet, Side::kCipher, Drop::kEngineFailure);
+  context_.stats.count_drop(ticket.packet, Side::kCipher, Drop::kEngineFailure);
 }
 
 // One job at a time.

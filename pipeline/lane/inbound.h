@@ -83,7 +83,7 @@ class Inbound {
   Delivery delivery_;
   Shortcut shortcut_;
   // Packets that wait for the index, which is fastest with many at once.
-  std::array<Carried, limits::kMostIntake> unmatched_{};
+  std::array<Carried, limits::kMaxRxBurst> unmatched_{};
   size_t unmatched_count_ = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "common/prefetch.h"
-#include "pipeline/keys/epoch_ring.h"
+#include "pipeline/ipsec/epoch_ring.h"
 
 namespace warpseal {
 namespace {
@@ -39,7 +39,7 @@ bool Lane::step(Instant now) {
     activity_.busy_nanoseconds.add(std::chrono::nanoseconds(now - context_.now).count());
   }
   context_.now = now;
-  if (context_.fabric.exchange.revisions.latest() != context_.released) [[unlikely]] {
+  if (context_.fabric.shared.rcu.latest() != context_.released) [[unlikely]] {
     catch_up();
   }
   bool worked = !context_.waiting.plain.empty() && outbound_.resume();
@@ -57,7 +57,7 @@ bool Lane::step(Instant now) {
 
   if (now >= next_housekeeping_) keep_house();
   for (const Side side : kSides) {
-    context_.handover[side].flush(now);
+    context_.handoff[side].flush(now);
     worked |= context_.egress[side].transmitter().flush(now);
   }
   was_idle_ = !worked && !arriving;
@@ -67,9 +67,9 @@ bool Lane::step(Instant now) {
 // Lets go at once of all that the supervisor has replaced, but for the SAs of packets under way.
 // It releases the revision when the last of those has left.
 void Lane::catch_up() {
-  Revisions& revisions = context_.fabric.exchange.revisions;
-  if (const uint64_t latest = revisions.latest(); std::exchange(seen_, latest) != latest) {
-    const Tables* tables = context_.fabric.tables.load(std::memory_order_acquire);
+  Rcu& rcu = context_.fabric.shared.rcu;
+  if (const uint64_t latest = rcu.latest(); std::exchange(seen_, latest) != latest) {
+    const Snapshot* tables = context_.fabric.tables.load(std::memory_order_acquire);
     if (tables != context_.tables) turn_to(*tables);
     outbound_.check_shortcut();
     inbound_.check_shortcut();
@@ -80,18 +80,18 @@ void Lane::catch_up() {
     batches_before_release_ = context_.scheduler.batches_begun();
   }
   if (context_.scheduler.batches_retired() < batches_before_release_) return;
-  revisions.release(context_.lane, context_.released = releasing_);
+  rcu.release(context_.lane, context_.released = releasing_);
 }
 
-void Lane::turn_to(const Tables& tables) {
-  const Tables& before = *std::exchange(context_.tables, &tables);
+void Lane::turn_to(const Snapshot& tables) {
+  const Snapshot& before = *std::exchange(context_.tables, &tables);
   context_.classifier.use(context_.policies(), context_.tunnels());
   for (const Side side : kSides) {
     if (tables.interfaces[side] != before.interfaces[side]) {
       context_.egress[side].use(context_.interface(side));
     }
   }
-  context_.ledger.witness.serve(tables.watches, context_.lane);
+  context_.stats.tracer.serve(tables.sessions, context_.lane);
   discovery_.note_new_addresses(before);
   outbound_.follow_tables();
   inbound_.follow_tables();
@@ -100,24 +100,24 @@ void Lane::turn_to(const Tables& tables) {
 // Takes one burst from the inbox or a receive queue, whichever in turn has one.
 bool Lane::take_in(Side side) {
   const size_t most = std::min({context_.scheduler.room(), context_.waiting[side].room(),
-                                limits::kMostIntake, context_.fabric.scheduler.batch_packets});
+                                limits::kMaxRxBurst, context_.fabric.scheduler.batch_packets});
   if (most < limits::kBurst) return false;
   if (context_.egress[opposite(side)].transmitter().is_congested()) return false;
 
-  std::array<rte_mbuf*, limits::kMostIntake> places;
+  std::array<rte_mbuf*, limits::kMaxRxBurst> places;
   const Burst room = Burst(places).first(most);
   const std::vector<uint16_t>& queues = receive_queues_[side];
   size_t& source = next_source_[side];
   for (size_t tried = 0; tried <= queues.size(); ++tried) {
     source = source < queues.size() ? source + 1 : 0;
     const bool from_port = source < queues.size();
-    if (from_port && context_.handover[side].is_congested()) continue;
+    if (from_port && context_.handoff[side].is_congested()) continue;
     const Burst packets = from_port ? context_.interface(side).port.receive(queues[source], room)
-                                    : context_.handover[side].take(room);
+                                    : context_.handoff[side].take(room);
     if (packets.empty()) continue;
     if (from_port) {
-      context_.ledger.sides[side].received.add(packets.size());
-      context_.ledger.witness.received(side, packets);
+      context_.stats.sides[side].received.add(packets.size());
+      context_.stats.tracer.received(side, packets);
     }
     context_.lookahead.begin(packets);
     if (packets.size() > limits::kBurst) {
@@ -136,7 +136,7 @@ bool Lane::retire() {
   size_t retired = 0;
   while (const size_t count = context_.scheduler.retire(context_.now, finish_batch)) {
     retired += count;
-    if (retired >= limits::kMostIntake) break;
+    if (retired >= limits::kMaxRxBurst) break;
   }
   return retired != 0;
 }
@@ -160,7 +160,7 @@ void Lane::write_off(const Scheduler::Finished& batch) {
       continue;
     }
     if (OutboundEpochs* epochs = static_cast<OutboundSa*>(sa)->epochs) epochs->release(job.key);
-    context_.ledger.count_drop(packet, Side::kPlain, Drop::kEngineFailure);
+    context_.stats.count_drop(packet, Side::kPlain, Drop::kEngineFailure);
   }
 }
 
@@ -177,7 +177,7 @@ void Lane::keep_house() {
 
 bool Lane::has_work_in_flight() const {
   const auto busy = [this](Side side) {
-    return !context_.handover[side].empty() || !context_.egress[side].transmitter().empty() ||
+    return !context_.handoff[side].empty() || !context_.egress[side].transmitter().empty() ||
            !context_.waiting[side].empty();
   };
   return !context_.scheduler.empty() || busy(Side::kPlain) || busy(Side::kCipher);
@@ -185,7 +185,7 @@ bool Lane::has_work_in_flight() const {
 
 void Lane::abandon() {
   for (const Side side : kSides) {
-    context_.handover[side].drop_all(Drop::kShutdown);
+    context_.handoff[side].drop_all(Drop::kShutdown);
     context_.waiting[side].drop_all(Drop::kShutdown);
     context_.egress[side].neighbours().drop_held(Drop::kShutdown);
     context_.egress[side].transmitter().drop_all(Drop::kShutdown);
@@ -195,9 +195,9 @@ void Lane::abandon() {
 }
 
 size_t Lane::buffers_needed(const SchedulerSettings& scheduler) {
-  const size_t for_each_side = limits::kInboxPackets + limits::kOutboxPackets +
+  const size_t for_each_side = limits::kHandoffRingPackets + limits::kHandoffBufferPackets +
                                limits::kBacklogPause + limits::kHeldPackets +
-                               limits::kWaitingForKeys;
+                               limits::kPendingPackets;
   return scheduler.depth * scheduler.batch_packets + 2 * for_each_side + limits::kHeldFragments +
          PacketPool::kCachePerThread;
 }

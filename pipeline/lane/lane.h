@@ -30,7 +30,7 @@ class alignas(64) Lane {
     Counter rounds;  // of housekeeping, for as long as it is stepped
   };
   const Activity& activity() const { return activity_; }
-  const Ledger& ledger() const { return context_.ledger; }
+  const Stats& stats() const { return context_.stats; }
   const SchedulerCounters& scheduler_counters() const { return context_.scheduler.counters(); }
 
   // The most buffers that one lane keeps from the pool.
@@ -38,7 +38,7 @@ class alignas(64) Lane {
 
  private:
   [[gnu::noinline]] void catch_up();
-  void turn_to(const Tables& tables);
+  void turn_to(const Snapshot& tables);
   bool take_in(Side side);
   bool retire();
   void finish(const Scheduler::Finished& batch);

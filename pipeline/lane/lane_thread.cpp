@@ -6,7 +6,7 @@
 
 #include "common/backoff.h"
 #include "common/cores.h"
-#include "pipeline/port/eal.h"
+#include "pipeline/io/eal.h"
 
 namespace warpseal {
 namespace {
@@ -15,15 +15,15 @@ namespace {
 constexpr std::chrono::microseconds kPollWhenIdle{30};
 constexpr std::chrono::microseconds kPollWhenWaiting{500};
 
-void run(Lane& lane, Duration most_sleep, const std::stop_token& stop) {
-  Backoff backoff(most_sleep == Duration::zero() ? Duration::max() : kPollWhenIdle, most_sleep);
+void run(Lane& lane, Duration max_sleep, const std::stop_token& stop) {
+  Backoff backoff(max_sleep == Duration::zero() ? Duration::max() : kPollWhenIdle, max_sleep);
   while (!stop.stop_requested()) {
     const Instant now = Clock::now();
     if (lane.step(now)) {
       backoff.note_work(now);
     } else if (backoff.idle_for(now) >= kPollWhenWaiting || !lane.has_work_in_flight()) {
       backoff.rest(now);
-    } else if (most_sleep != Duration::zero() && backoff.idle_for(now) >= kPollWhenIdle) {
+    } else if (max_sleep != Duration::zero() && backoff.idle_for(now) >= kPollWhenIdle) {
       std::this_thread::yield();
     }
   }
@@ -31,11 +31,10 @@ void run(Lane& lane, Duration most_sleep, const std::stop_token& stop) {
 
 }  // namespace
 
-LaneThread::LaneThread(Lane& lane, size_t index, std::optional<unsigned> core,
-                       Duration most_sleep) {
+LaneThread::LaneThread(Lane& lane, size_t index, std::optional<unsigned> core, Duration max_sleep) {
   std::promise<void> placed;
   std::future<void> outcome = placed.get_future();
-  thread_ = std::jthread([&lane, index, core, most_sleep,
+  thread_ = std::jthread([&lane, index, core, max_sleep,
                           placed = std::move(placed)](const std::stop_token& stop) mutable {
     std::optional<DpdkThread> registration;
     try {
@@ -46,7 +45,7 @@ LaneThread::LaneThread(Lane& lane, size_t index, std::optional<unsigned> core,
     }
     pthread_setname_np(pthread_self(), fmt::format("lane-{}", index).c_str());
     placed.set_value();
-    run(lane, most_sleep, stop);
+    run(lane, max_sleep, stop);
   });
   outcome.get();
 }

@@ -8,11 +8,11 @@
 namespace warpseal {
 
 // Steps a lane until this object ends. A lane with nothing to do first polls, then sleeps for
-// longer and longer, up to `most_sleep`; with zero it always polls.
+// longer and longer, up to `max_sleep`; with zero it always polls.
 class LaneThread {
  public:
   // Without a `core`, the kernel places the thread. Throws if it cannot run there.
-  LaneThread(Lane& lane, size_t index, std::optional<unsigned> core, Duration most_sleep);
+  LaneThread(Lane& lane, size_t index, std::optional<unsigned> core, Duration max_sleep);
 
   void request_stop() { thread_.request_stop(); }
 

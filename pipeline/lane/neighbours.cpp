@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "common/hash_table.h"
+#include "pipeline/io/vlan.h"
 #include "pipeline/net/arp.h"
 #include "pipeline/net/ndp.h"
-#include "pipeline/port/hash_table.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal {
 namespace {
@@ -24,12 +24,12 @@ NeighbourKey key_of(const Neighbour& neighbour) {
 }  // namespace
 
 Neighbours::Neighbours(const Interface& interface, Side side, const PacketPool& pool,
-                       Transmitter& transmitter, Ledger& ledger)
+                       Transmitter& transmitter, Stats& stats)
     : interface_(&interface),
       side_(side),
       pool_(pool),
       transmitter_(transmitter),
-      ledger_(ledger),
+      stats_(stats),
       positions_(make_hash_table(limits::kNeighbours, sizeof(NeighbourKey))),
       entries_(limits::kNeighbours) {
   add_static();
@@ -74,7 +74,7 @@ const Neighbours::Known* Neighbours::send(rte_mbuf* packet, const Neighbour& nei
   if (entry != nullptr && has_room && entry->held < limits::kHeldPerNeighbour) {
     hold(*entry, packet);
   } else {
-    ledger_.drop(packet, opposite(side_), Drop::kNoNeighbour);
+    stats_.drop(packet, opposite(side_), Drop::kNoNeighbour);
   }
   return nullptr;
 }
@@ -115,7 +115,7 @@ void Neighbours::tick(Instant now) {
 
 void Neighbours::drop_held(Drop reason) {
   for (Entry& entry : entries_) {
-    while (entry.held > 0) ledger_.drop(release_one(entry), opposite(side_), reason);
+    while (entry.held > 0) stats_.drop(release_one(entry), opposite(side_), reason);
   }
 }
 
@@ -137,7 +137,7 @@ Neighbours::Entry* Neighbours::add(const Neighbour& neighbour, Status status) {
 }
 
 void Neighbours::remove(Entry& entry) {
-  while (entry.held > 0) ledger_.drop(release_one(entry), opposite(side_), Drop::kNoNeighbour);
+  while (entry.held > 0) stats_.drop(release_one(entry), opposite(side_), Drop::kNoNeighbour);
   rte_hash_del_key(positions_.get(), key_of(entry.neighbour).data());
   --count_;
   entry = {};

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "pipeline/lane/transmitter.h"
-#include "pipeline/port/interface.h"
+#include "pipeline/stack/interface.h"
 
 namespace warpseal {
 
@@ -22,7 +22,7 @@ class Neighbours {
   enum class Claim : uint8_t { kConfirm, kChange, kIntroduce };
 
   Neighbours(const Interface& interface, Side side, const PacketPool& pool,
-             Transmitter& transmitter, Ledger& ledger);
+             Transmitter& transmitter, Stats& stats);
 
   // Sends an IP packet or holds it. Returns the neighbour if it is known.
   const Known* send(rte_mbuf* packet, const Neighbour& neighbour, Instant now);
@@ -64,7 +64,7 @@ class Neighbours {
   Side side_;
   const PacketPool& pool_;
   Transmitter& transmitter_;
-  Ledger& ledger_;
+  Stats& stats_;
   DpdkPointer<rte_hash, rte_hash_free> positions_;
   std::vector<Entry> entries_;  // by position
   size_t count_ = 0;

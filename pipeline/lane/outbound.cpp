@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "pipeline/esp/tunnel_mode.h"
-#include "pipeline/keys/numbering.h"
+#include "pipeline/ipsec/numbering.h"
+#include "pipeline/ipsec/tunnel_mode.h"
 #include "pipeline/net/tcp.h"
 
 namespace warpseal {
@@ -19,7 +19,7 @@ WARPSEAL_HOT bool Outbound::waits_for_key(rte_mbuf* packet, OutboundSa& sa) {
 WARPSEAL_HOT void Outbound::take(rte_mbuf* packet, const Ipv4Packet& inner, OutboundSa& sa) {
   const OutboundSa::Sending& sending = sa.sending;
   if (!usually(sending.lane == context_.lane)) {
-    return context_.handover.plain.pass(packet, sending.lane);
+    return context_.handoff.plain.pass(packet, sending.lane);
   }
   const uint64_t bytes = sa.bytes.value() + inner.size();
   if (!usually(inner.ttl() > 1) || !usually(inner.size() <= sending.quick_mtu) ||
@@ -37,17 +37,16 @@ WARPSEAL_HOT void Outbound::take(rte_mbuf* packet, const Ipv4Packet& inner, Outb
 
 void Outbound::take_any(rte_mbuf* packet, OutboundSa& sa) {
   const uint32_t lane = sa.sending.lane;
-  if (lane != context_.lane) return context_.handover.plain.pass(packet, lane);
-  const Passage& way = sa.passage();
+  if (lane != context_.lane) return context_.handoff.plain.pass(packet, lane);
+  const TunnelHeader& way = sa.header();
   if (!way.encapsulation.is_layer2) {
     const IpPacket inner = ip_of(packet);
-    if (!router_.lets_pass(packet, Origin::kPlainLink, esp::most_length_for(sa, way, inner)))
-      return;
+    if (!router_.lets_pass(packet, Origin::kPlainLink, esp::max_length_for(sa, way, inner))) return;
     if (way.encapsulation.clamps_mss) tcp::clamp_mss(inner, sa.inner_mtu(way));
   }
-  if (packet->data_len > limits::kMostFrameBytes ||
-      rte_pktmbuf_tailroom(packet) < esp::Framing::kMostBackBytes) {
-    return context_.ledger.drop(packet, Side::kPlain, Drop::kTooBig);
+  if (packet->data_len > limits::kMaxFrameBytes ||
+      rte_pktmbuf_tailroom(packet) < esp::Framing::kMaxBackBytes) {
+    return context_.stats.drop(packet, Side::kPlain, Drop::kTooBig);
   }
   if (!waits_for_key(packet, sa)) seal_any(packet, sa);
 }
@@ -59,13 +58,13 @@ bool Outbound::may_carry(rte_mbuf* packet, OutboundSa& sa, size_t bytes) {
     if (sa.sequence.can_take()) return true;
     reason = sa.sequence.is_exhausted() ? Drop::kSequenceExhausted : Drop::kSequenceUnreserved;
   }
-  context_.ledger.drop(packet, Side::kPlain, reason);
+  context_.stats.drop(packet, Side::kPlain, reason);
   return false;
 }
 
 void Outbound::seal_any(rte_mbuf* packet, OutboundSa& sa) {
   const QuickPass::State pass = sa.pass.look();
-  const Passage& way = sa.follow_passage(context_.released);
+  const TunnelHeader& way = sa.follow_passage(context_.released);
   const bool is_layer2 = way.encapsulation.is_layer2;
   const size_t bytes = is_layer2 ? packet->data_len : ip_of(packet).size();
   if (!may_carry(packet, sa, bytes)) return;
@@ -79,7 +78,7 @@ void Outbound::seal_any(rte_mbuf* packet, OutboundSa& sa) {
                          context_.now);
   if (sa.sending.quick_mtu != 0 && !sa.pass.covers(sa.bytes.value())) {
     const uint64_t numbers_left = sa.sequence.granted() - sa.sequence.last();
-    sa.pass.extend(pass, sa.spec.lifetime.quiet_until(sa.used(), sa.reported_wear, numbers_left));
+    sa.pass.extend(pass, sa.spec.lifetime.quiet_until(sa.used(), sa.reported_state, numbers_left));
   }
 }
 
@@ -103,11 +102,11 @@ WARPSEAL_HOT void Outbound::defer(rte_mbuf* packet) {
 }
 
 void Outbound::admit_frames(Burst frames, const Tunnel& tunnel) {
-  OutboundSa* sa = tunnel.keying().whole();
+  OutboundSa* sa = tunnel.child_sas().whole();
   if (sa == nullptr) {
     context_.herald.ask_for(tunnel, std::nullopt, context_.now);
     context_.lookahead = {};
-    return context_.ledger.drop(frames, Side::kPlain, Drop::kNoSa);
+    return context_.stats.drop(frames, Side::kPlain, Drop::kNoSa);
   }
   reception_.pass_all(frames, [&](rte_mbuf* packet) { take_any(packet, *sa); });
 }
@@ -118,15 +117,15 @@ void Outbound::admit_frames(Burst frames, const Tunnel& tunnel) {
     for (rte_mbuf* packet : packets) classify(packet);
     return;
   }
-  std::array<const uint8_t*, limits::kMostIntake> headers;
-  std::array<OutboundSa*, limits::kMostIntake> sas;
+  std::array<const uint8_t*, limits::kMaxRxBurst> headers;
+  std::array<OutboundSa*, limits::kMaxRxBurst> sas;
   for (size_t i = 0; i < packets.size(); ++i) headers[i] = ip_of(packets[i]).bytes().data();
   const Tunnel* last =
       context_.tunnels().match_outbound(std::span(headers).first(packets.size()), sas);
   if (last != nullptr) open_shortcut(*last, ip_of(packets.back()));
 
   for_each_prefetched(
-      packets.size(), TunnelIndex::kAhead,
+      packets.size(), TunnelTable::kAhead,
       [&](size_t i) {
         if (sas[i] != nullptr) sas[i]->prefetch();
       },
@@ -141,7 +140,7 @@ void Outbound::admit_frames(Burst frames, const Tunnel& tunnel) {
 void Outbound::open_shortcut(const Tunnel& tunnel, const IpPacket& ip) {
   if (ip.is_ipv6() || !context_.tunnels().can_match_alone(tunnel)) return;
   const Flow flow{ip.source(), ip.destination()};
-  const Keying& keying = tunnel.keying();
+  const ChildSaMap& keying = tunnel.child_sas();
   const auto subnets = tunnel.spec.subnets_for(flow.local, flow.remote);
   if (const auto run = subnets ? keying.sent_alike(*subnets, flow) : std::nullopt) {
     shortcut_ = {{run->subnets.local, run->subnets.remote}, run->sender, &tunnel, &keying};
@@ -149,7 +148,7 @@ void Outbound::open_shortcut(const Tunnel& tunnel, const IpPacket& ip) {
 }
 
 void Outbound::check_shortcut() {
-  if (shortcut_.tunnel != nullptr && &shortcut_.tunnel->keying() != shortcut_.keying)
+  if (shortcut_.tunnel != nullptr && &shortcut_.tunnel->child_sas() != shortcut_.keying)
     shortcut_ = {};
 }
 
@@ -165,20 +164,20 @@ void Outbound::classify(rte_mbuf* packet) {
     return router_.carry_out(decision, packet, Origin::kPlainLink);
   }
   context_.tell_trace(packet, decision);
-  OutboundSa* sa = decision.tunnel->keying().whole();
+  OutboundSa* sa = decision.tunnel->child_sas().whole();
   if (sa == nullptr) sa = first_up(decision, ip);
   // Another lane will decide again.
   if (sa == nullptr || sa->sending.lane == context_.lane) {
     context_.classifier.count(decision, Side::kPlain, ip.size());
   }
-  if (sa == nullptr) return context_.ledger.drop(packet, Side::kPlain, Drop::kNoSa);
+  if (sa == nullptr) return context_.stats.drop(packet, Side::kPlain, Drop::kNoSa);
   ip.is_ipv6() ? take_any(packet, *sa) : take(packet, ip.ipv4(), *sa);
 }
 
 // It asks for the tunnels that it passes over, so that traffic returns to them.
 OutboundSa* Outbound::first_up(const Decision& decision, const IpPacket& ip) {
   const auto sender_in = [this](const Tunnel& tunnel, const Flow& flow) {
-    OutboundSa* sa = tunnel.keying().sender_for(flow);
+    OutboundSa* sa = tunnel.child_sas().sender_for(flow);
     if (sa == nullptr) context_.herald.ask_for(tunnel, flow, context_.now);
     return sa;
   };
@@ -186,7 +185,7 @@ OutboundSa* Outbound::first_up(const Decision& decision, const IpPacket& ip) {
 }
 
 bool Outbound::resume() {
-  WaitingRoom& waiting = context_.waiting.plain;
+  PendingQueue& waiting = context_.waiting.plain;
   return waiting.drain([&](Sa& waiting_sa, uint16_t seat) {
     auto& sa = static_cast<OutboundSa&>(waiting_sa);
     if (context_.scheduler.room() == 0 || !sa.epochs->is_ready()) return false;
@@ -210,7 +209,7 @@ size_t Outbound::finish(const Scheduler::Finished& batch, size_t first) {
     const auto& sa = static_cast<const OutboundSa&>(*tickets[i].sa);
     if (sa.epochs != nullptr) sa.epochs->release(jobs[i].key);
     if (results[i].status != JobStatus::kDone) [[unlikely]] {
-      context.ledger.drop(packet, Side::kPlain, Drop::kEngineFailure);
+      context.stats.drop(packet, Side::kPlain, Drop::kEngineFailure);
     } else if (usually(jobs[i].length <= sa.sending.quick_mtu)) {
       context.egress.cipher.send_ipv4(packet, jobs[i].payload - sa.sending.framing.front_bytes(),
                                       sa.sending.remote, context.now);
@@ -224,7 +223,7 @@ size_t Outbound::finish(const Scheduler::Finished& batch, size_t first) {
 
 void Outbound::send_any(rte_mbuf* packet, const OutboundSa& sa, const Job& job) {
   esp::finish_front(ip_of(packet));
-  context_.egress.cipher.send(packet, sa.path_mtu(sa.passage()), job.sequence + sa.sending.first_id,
+  context_.egress.cipher.send(packet, sa.path_mtu(sa.header()), job.sequence + sa.sending.first_id,
                               context_.now);
 }
 

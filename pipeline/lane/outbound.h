@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "pipeline/lane/reception.h"
 #include "pipeline/lane/router.h"
 
@@ -30,7 +30,7 @@ class Outbound {
     AddressRange selector;
     OutboundSa* sa = nullptr;
     const Tunnel* tunnel = nullptr;
-    const Keying* keying = nullptr;  // that chose it
+    const ChildSaMap* keying = nullptr;  // that chose it
   };
 
   void defer(rte_mbuf* packet);
@@ -52,7 +52,7 @@ class Outbound {
   Shortcut shortcut_;
   RandomIvs random_ivs_;
   // Packets that wait for the index, which is fastest with many at once.
-  std::array<rte_mbuf*, limits::kMostIntake> unmatched_{};
+  std::array<rte_mbuf*, limits::kMaxRxBurst> unmatched_{};
   size_t unmatched_count_ = 0;
 };
 

@@ -2,8 +2,8 @@
 // input, from the port's own MAC address, and leave it encrypted or not at all.
 #pragma once
 
+#include "pipeline/io/vlan.h"
 #include "pipeline/lane/context.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal::own_packets {
 
@@ -13,7 +13,7 @@ inline void hand_to_tunnel(LaneContext& context, rte_mbuf* packet) {
   ethernet::write_header(frame_of(packet), plain.port.mac(), plain.port.mac(),
                          ethernet::type_of_ip(ip_of(packet).is_ipv6()));
   set_vlan(packet, plain.links.front().vlan);
-  context.handover.plain.pass(packet, context.lane);
+  context.handoff.plain.pass(packet, context.lane);
 }
 
 inline bool is_for_tunnel(const rte_mbuf* packet) {

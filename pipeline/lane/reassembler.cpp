@@ -27,9 +27,9 @@ IpPacket without_extensions_before(uint8_t* fragment_header, rte_mbuf* packet) {
 
 }  // namespace
 
-Reassembler::Reassembler(const PacketPool& pool, Ledger& ledger)
+Reassembler::Reassembler(const PacketPool& pool, Stats& stats)
     : pool_(pool),
-      ledger_(ledger),
+      stats_(stats),
       table_(
           created_by_dpdk(rte_ip_frag_table_create(limits::kHeldFragments / kBucketEntries,
                                                    kBucketEntries, limits::kHeldFragments,
@@ -83,7 +83,7 @@ void Reassembler::make_room(Instant now) {
 void Reassembler::drop_abandoned() {
   for (rte_mbuf* chain : std::span(abandoned_.row, abandoned_.cnt)) {
     for (rte_mbuf* part = chain; part != nullptr; part = part->next, --held_) {
-      ledger_.count_drop(part, Side::kCipher, Drop::kReassemblyFailed);
+      stats_.count_drop(part, Side::kCipher, Drop::kReassemblyFailed);
     }
   }
   rte_ip_frag_free_death_row(&abandoned_, 0);
@@ -92,7 +92,7 @@ void Reassembler::drop_abandoned() {
 rte_mbuf* Reassembler::flatten(rte_mbuf* chain) {
   held_ -= chain->nb_segs;
   for (rte_mbuf* part = chain->next; part != nullptr; part = part->next) {
-    ledger_.count_local(part, Side::kCipher, Sighting::kJoined);
+    stats_.count_local(part, Side::kCipher, TraceRecord::kJoined);
   }
   // A mark on any fragment is one on the whole (RFC 3168 section 5.3).
   const IpPacket first = ip_of(chain);
@@ -105,7 +105,7 @@ rte_mbuf* Reassembler::flatten(rte_mbuf* chain) {
   if (fits && rte_pktmbuf_linearize(chain) == 0) return chain;
   rte_mbuf* whole = fits ? pool_.copy(chain) : nullptr;
   if (whole == nullptr)
-    ledger_.count_drop(chain, Side::kCipher, fits ? Drop::kNoBuffer : Drop::kTooBig);
+    stats_.count_drop(chain, Side::kCipher, fits ? Drop::kNoBuffer : Drop::kTooBig);
   rte_pktmbuf_free(chain);
   return whole;
 }

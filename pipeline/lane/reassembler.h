@@ -4,8 +4,8 @@
 
 #include "common/limits.h"
 #include "common/time.h"
-#include "pipeline/lane/ledger.h"
-#include "pipeline/port/packet_pool.h"
+#include "pipeline/io/packet_pool.h"
+#include "pipeline/lane/stats.h"
 
 namespace warpseal {
 
@@ -14,7 +14,7 @@ namespace warpseal {
 // delivered locally.
 class Reassembler {
  public:
-  Reassembler(const PacketPool& pool, Ledger& ledger);
+  Reassembler(const PacketPool& pool, Stats& stats);
 
   // Whether it is a fragment of what may turn out to be ESP.
   static bool wants(const IpPacket& ip, const NextLayer& next) {
@@ -34,7 +34,7 @@ class Reassembler {
   rte_mbuf* flatten(rte_mbuf* chain);
 
   const PacketPool& pool_;
-  Ledger& ledger_;
+  Stats& stats_;
   DpdkPointer<rte_ip_frag_tbl, rte_ip_frag_table_destroy> table_;
   rte_ip_frag_death_row abandoned_{};
   size_t held_ = 0;

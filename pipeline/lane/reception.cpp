@@ -1,13 +1,13 @@
 #include "pipeline/lane/reception.h"
 
+#include "pipeline/io/vlan.h"
 #include "pipeline/net/ndp.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal {
 
 template <Side kSide>
 rte_mbuf* Reception<kSide>::drop(rte_mbuf* packet, Drop reason) {
-  context_.ledger.drop(packet, kSide, reason);
+  context_.stats.drop(packet, kSide, reason);
   return nullptr;
 }
 

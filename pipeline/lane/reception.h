@@ -29,7 +29,7 @@ class Reception {
   template <class TakeOrdinary, class TakeAny>
   WARPSEAL_HOT void sort(Burst packets, bool from_port, const TakeOrdinary& take_ordinary,
                          const TakeAny& take_any) {
-    Lookahead lookahead = begin(packets);
+    Prefetcher lookahead = begin(packets);
     for (size_t i = 0; i < packets.size(); ++i) {
       rte_mbuf* packet = reach(packets, i, lookahead);
       if (is_ordinary(packet)) [[likely]] {
@@ -43,7 +43,7 @@ class Reception {
   // Calls take(packet) for every frame, as it was on the wire.
   template <class Take>
   void pass_all(Burst packets, const Take& take) {
-    Lookahead lookahead = begin(packets);
+    Prefetcher lookahead = begin(packets);
     for (size_t i = 0; i < packets.size(); ++i) {
       if (rte_mbuf* packet = restore(reach(packets, i, lookahead))) take(packet);
     }
@@ -54,13 +54,13 @@ class Reception {
   // far ahead hides the misses behind the work on earlier packets.
   static constexpr size_t kAhead = 16;
 
-  WARPSEAL_HOT Lookahead begin(Burst packets) {
-    Lookahead lookahead = std::exchange(context_.lookahead, {});
+  WARPSEAL_HOT Prefetcher begin(Burst packets) {
+    Prefetcher lookahead = std::exchange(context_.lookahead, {});
     lookahead.skip_to(packets.data() + packets.size() / 2);
     for (rte_mbuf* packet : packets.first(std::min(kAhead, packets.size()))) prefetch(packet);
     return lookahead;
   }
-  WARPSEAL_HOT static rte_mbuf* reach(Burst packets, size_t place, Lookahead& lookahead) {
+  WARPSEAL_HOT static rte_mbuf* reach(Burst packets, size_t place, Prefetcher& lookahead) {
     lookahead.advance(place);
     if (usually(place + kAhead < packets.size())) prefetch(packets[place + kAhead]);
     return packets[place];
@@ -80,11 +80,10 @@ class Reception {
 
   // A quick test for most of the packets that inspect() would return untouched.
   WARPSEAL_HOT bool is_ordinary(rte_mbuf* packet) const {
-    constexpr size_t kLeastFrame = ethernet::kHeaderBytes + Ipv4Header::kBytes;
-    const Bytes frame(PacketPool::usual_frame_of(packet), kLeastFrame);
+    constexpr size_t kMinFrame = ethernet::kHeaderBytes + Ipv4Header::kBytes;
+    const Bytes frame(PacketPool::usual_frame_of(packet), kMinFrame);
     const Ipv4Packet ip = usual_ip_of(packet);
-    return usually(PacketPool::is_usual(packet, pool_)) &&
-           usually(packet->data_len >= kLeastFrame) &&
+    return usually(PacketPool::is_usual(packet, pool_)) && usually(packet->data_len >= kMinFrame) &&
            usually(ethernet::is_addressed_to(frame, mac_)) &&
            usually(ethernet::type(frame) == ethernet::kTypeIpv4) &&
            usually(ip.is_plainly_valid()) && usually(is_for_tunnel(ip));

@@ -1,7 +1,7 @@
 #include "pipeline/lane/responder.h"
 
+#include "pipeline/io/vlan.h"
 #include "pipeline/lane/own_packets.h"
-#include "pipeline/port/vlan.h"
 
 namespace warpseal {
 
@@ -9,9 +9,9 @@ void Responder::take_own(rte_mbuf* packet, Origin origin) {
   if (offer_to_host(packet, origin)) return;
   const IpPacket ip = ip_of(packet);
   if (!icmp::is_echo_request(ip)) {
-    return context_.ledger.drop(packet, side_of(origin), Drop::kUnsupportedProtocol);
+    return context_.stats.drop(packet, side_of(origin), Drop::kUnsupportedProtocol);
   }
-  context_.ledger.count_local(packet, side_of(origin));
+  context_.stats.count_local(packet, side_of(origin));
   set_ip(packet, icmp::turn_into_echo_reply(ip).bytes());
   send_back(packet, packet, origin);
 }
@@ -31,7 +31,7 @@ void Responder::refuse(rte_mbuf* packet, Origin origin, Drop reason, icmp::Error
       send_back(answer, packet, origin);
     }
   }
-  context_.ledger.drop(packet, side_of(origin), reason);
+  context_.stats.drop(packet, side_of(origin), reason);
 }
 
 LinkIndex Responder::arrival_link(const rte_mbuf* packet, Origin origin) const {
@@ -40,7 +40,7 @@ LinkIndex Responder::arrival_link(const rte_mbuf* packet, Origin origin) const {
 
 void Responder::send_back(rte_mbuf* answer, const rte_mbuf* cause, Origin origin) {
   if (origin == Origin::kTunnel) {
-    context_.ledger.sides.plain.generated.add();
+    context_.stats.sides.plain.generated.add();
     return own_packets::hand_to_tunnel(context_, answer);
   }
   const Side side = side_of(origin);
@@ -51,7 +51,7 @@ void Responder::send_back(rte_mbuf* answer, const rte_mbuf* cause, Origin origin
     return context_.egress[side].transmitter().send_own(
         answer, interface.links[arrival_link(cause, origin)]);
   }
-  context_.ledger.sides[side].generated.add();
+  context_.stats.sides[side].generated.add();
   context_.egress[side].send(answer, interface.port.mtu(), context_.own_fragment_id(),
                              context_.now);
 }

@@ -18,7 +18,7 @@ bool may_leave_its_link(const IpPacket& ip) {
 bool Router::lets_pass(rte_mbuf* packet, Origin origin, size_t mtu) {
   const IpPacket ip = ip_of(packet);
   if (!may_leave_its_link(ip)) {
-    context_.ledger.drop(packet, side_of(origin), Drop::kNoRoute);
+    context_.stats.drop(packet, side_of(origin), Drop::kNoRoute);
   } else if (ip.ttl() <= 1) {
     responder_.refuse(packet, origin, Drop::kTtlExpired, icmp::kTimeExceeded);
   } else if (ip.size() > mtu) {
@@ -38,7 +38,7 @@ void Router::forward(rte_mbuf* packet, Origin origin) {
   }
   // Cutting it would wrap the offset, and make a first fragment that no policy has seen.
   if (!ip.is_ipv6() && ip.ipv4().ends_out_of_range()) {
-    return context_.ledger.drop(packet, side_of(origin), Drop::kMalformed);
+    return context_.stats.drop(packet, side_of(origin), Drop::kMalformed);
   }
   const size_t mtu = interface.port.mtu();
   if (!lets_pass(packet, origin, ip.may_be_fragmented() ? SIZE_MAX : mtu)) return;
@@ -52,18 +52,18 @@ void Router::carry_out(const Decision& decision, rte_mbuf* packet, Origin origin
   // What a policy protects must not come in the clear (RFC 4301 section 5.2), nor go so.
   if (decision.action == Action::kProtect ||
       (decision.action == Action::kBypass && own_packets::is_for_tunnel(packet))) {
-    return context_.ledger.drop(packet, from, Drop::kNoTunnel);
+    return context_.stats.drop(packet, from, Drop::kNoTunnel);
   }
   context_.classifier.count(decision, from, ip_of(packet).size());
   if (decision.action == Action::kBypass) return forward(packet, origin);
   if (!decision.is_listed()) {
-    return context_.ledger.drop(packet, from,
-                                decision.is_default() ? Drop::kNoTunnel : Drop::kStrayFragment);
+    return context_.stats.drop(packet, from,
+                               decision.is_default() ? Drop::kNoTunnel : Drop::kStrayFragment);
   }
   if (context_.policies()[decision.policy].notifies && origin == Origin::kPlainLink) {
     return responder_.refuse(packet, origin, Drop::kPolicy, icmp::kProhibited);  // section 5.1.1
   }
-  context_.ledger.drop(packet, from, Drop::kPolicy);
+  context_.stats.drop(packet, from, Drop::kPolicy);
 }
 
 }  // namespace warpseal

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "common/limits.h"
-#include "common/link.h"
 #include "common/time.h"
-#include "pipeline/lane/ledger.h"
-#include "pipeline/port/port.h"
+#include "pipeline/io/port.h"
+#include "pipeline/lane/stats.h"
+#include "pipeline/stack/link.h"
 
 namespace warpseal {
 
@@ -15,10 +15,10 @@ namespace warpseal {
 // and the lane takes in less meanwhile, so that overload is shed before the cipher and not after.
 class Transmitter {
  public:
-  Transmitter(Port& port, Side side, size_t lane, size_t capacity, Ledger& ledger);
+  Transmitter(Port& port, Side side, size_t lane, size_t capacity, Stats& stats);
 
   void send(rte_mbuf* frame) {
-    if (tail_ - head_ > last_place_) return ledger_.drop(frame, from(), Drop::kTransmitFull);
+    if (tail_ - head_ > last_place_) return stats_.drop(frame, from(), Drop::kTransmitFull);
     backlog_[tail_++ & last_place_] = frame;
   }
 
@@ -40,7 +40,7 @@ class Transmitter {
   Port& port_;
   Side side_;
   size_t lane_;
-  Ledger& ledger_;
+  Stats& stats_;
   std::vector<rte_mbuf*> backlog_;  // a ring whose size is a power of two
   size_t last_place_ = backlog_.size() - 1;
   size_t head_ = 0;

@@ -1,6 +1,6 @@
 #include "pipeline/net/host_traffic.h"
 
-#include "common/encapsulation.h"
+#include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/net/icmp.h"
 #include "pipeline/net/ndp.h"
 

@@ -5,7 +5,7 @@
 namespace warpseal::icmp {
 namespace {
 
-constexpr size_t kMostIpv4ErrorBytes = 576;  // RFC 1812 section 4.3.2.3
+constexpr size_t kMaxIpv4ErrorBytes = 576;  // RFC 1812 section 4.3.2.3
 
 uint8_t protocol_for(const IpPacket& packet) {
   return packet.is_ipv6() ? protocol::kIcmpv6 : protocol::kIcmp;
@@ -71,7 +71,7 @@ bool may_send_error_about(const IpPacket& packet) {
 }
 
 size_t error_length(const IpPacket& offender) {
-  return std::min<size_t>(offender.is_ipv6() ? limits::kLeastIpv6Mtu : kMostIpv4ErrorBytes,
+  return std::min<size_t>(offender.is_ipv6() ? limits::kMinIpv6Mtu : kMaxIpv4ErrorBytes,
                           ip_header_bytes(offender.is_ipv6()) + kHeaderBytes + offender.size());
 }
 

@@ -5,8 +5,8 @@
 
 #include "common/address.h"
 #include "common/inlining.h"
-#include "common/protocol.h"
 #include "pipeline/net/checksum.h"
+#include "pipeline/net/protocol.h"
 
 namespace warpseal {
 

@@ -113,14 +113,14 @@ TEST_P(Bulk, SealVectors) {
   const auto& example = file.at("published_example");
   EXPECT_EQ(keystream(example, 4096), bytes_in(example.at("seal_3_0"), "keystream_big_endian"));
   for (const auto& v : file.at("generated")) {
-    if (v.at("variant") != "SEAL-3.0-BE" || v.at("length") > seal::kMostBlocks * seal::kBlockBytes)
+    if (v.at("variant") != "SEAL-3.0-BE" || v.at("length") > seal::kMaxBlocks * seal::kBlockBytes)
       continue;
     EXPECT_EQ(sha256_of(keystream(v, v.at("length"))), v.at("sha256").get<std::string>());
   }
 }
 
 TEST_P(Bulk, SealAgreesWithCryptoPlusPlus) {
-  for (size_t length = 1; length <= seal::kMostBlocks * seal::kBlockBytes; length += 37) {
+  for (size_t length = 1; length <= seal::kMaxBlocks * seal::kBlockBytes; length += 37) {
     const Data key = noise(20, length);
     const Data iv = noise(16, length + 1);
     const Data text = noise(length, length + 2);

@@ -179,7 +179,7 @@ TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
     std::string from, to, place, remedy;
   };
   const std::string key(kKey);
-  const std::vector<Refusal> refusals{
+  const std::vector<Refusal> errors{
       {"engine = \"cpu\";", "gpus = [1, 0, 1];", ":1: gpus[2]", "name each once"},
       {"[\"10.3.0.0/24\"]", "[\"10.3.0.0/2\" \"4\"]", ":14: remote_subnets: two entries",
        "add one"},
@@ -233,7 +233,7 @@ TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
       {"\"0x2001\"", '"' + key + '"', ":11: tunnels[0].inbound.spi", "withheld"},
       {"aes128gcm16", key, ":9: tunnels[0].suite", "withheld"},
       {"key = \"0xa0", "key_file = \"0xa0", ":10: tunnels[0].outbound.key_file", "withheld"}};
-  for (const Refusal& refusal : refusals) {
+  for (const Refusal& refusal : errors) {
     const LoadedConfig loaded = load(replaced(refusal.from, refusal.to));
     EXPECT_FALSE(loaded.config);
     EXPECT_THAT(loaded.errors, Contains(AllOf(HasSubstr("gateway.conf" + refusal.place),
@@ -288,7 +288,7 @@ TEST_F(ConfigTest, APolicyTakesItsTunnelsSubnetsAndPortsInAnyForm) {
 }
 
 TEST_F(ConfigTest, RefusedPolicies) {
-  const std::vector<std::pair<const char*, const char*>> refusals{
+  const std::vector<std::pair<const char*, const char*>> errors{
       {R"(action = "protect"; tunnel = "d";)", ".tunnel: there is no tunnel \"d\""},
       {R"(action = "protect";)", ".tunnel: it is missing"},
       {R"(action = "bypass"; tunnel = "b";)", ".tunnel: it is only for protect"},
@@ -308,7 +308,7 @@ TEST_F(ConfigTest, RefusedPolicies) {
       {R"(action = "bypass"; protocol = "tcp"; icmp_types = 8;)", ".icmp_types: only ICMP"},
       {R"(action = "bypass"; local_subnets = "::/0"; remote_subnets = "0.0.0.0/0";)",
        ": its local and remote subnets are of different"}};
-  for (const auto& [settings, complaint] : refusals) {
+  for (const auto& [settings, complaint] : errors) {
     EXPECT_THAT(load(with_policy(settings)).errors,
                 ElementsAre(HasSubstr("gateway.conf:19: policies[0]" + std::string(complaint))));
   }
@@ -363,12 +363,12 @@ TEST_F(ConfigTest, ALayer2TunnelHasThePlainPortToItself) {
   const char* mode = "mode = \"layer2\";";
   const std::string sound = replaced(addresses, "", replaced(subnets, mode, first));
   EXPECT_TRUE(load(sound).config.value().is_layer2());
-  const std::vector<std::pair<std::string, const char*>> refusals{
+  const std::vector<std::pair<std::string, const char*>> errors{
       {replaced(subnets, mode, first), "remove its addresses"},
       {replaced(mode, mode + std::string(subnets), sound), "local_subnets: a layer-2 tunnel"},
       {replaced(subnets, mode), "make it the only tunnel"},
       {sound + R"(policies = ( { name = "p"; action = "discard"; } );)", "remove the policies"}};
-  for (const auto& [text, complaint] : refusals)
+  for (const auto& [text, complaint] : errors)
     EXPECT_THAT(load(text).errors, ElementsAre(HasSubstr(complaint)));
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/health.h"
+#include "daemon/monitoring/health.h"
 
 #include "tests/support/gateway_fixture.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/network.h"
+#include "daemon/gateway/network.h"
 
 #include <gmock/gmock.h>
 

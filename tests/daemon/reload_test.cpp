@@ -1,5 +1,5 @@
 #include "common/refusal.h"
-#include "daemon/tunnel_specs.h"
+#include "daemon/gateway/tunnel_specs.h"
 #include "tests/support/negotiated_fixture.h"
 
 namespace warpseal::test {
@@ -112,7 +112,7 @@ TEST_P(Reloading, WhatWasAllowedAMomentAgoIsNotRemembered) {
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
   reload();
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
-  EXPECT_EQ(gateway->tables()->policies->count(0, 0, Side::kPlain).packets.value(), 2U);
+  EXPECT_EQ(gateway->snapshot()->policies->count(0, 0, Side::kPlain).packets.value(), 2U);
 
   config.policies.clear();
   reload();

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/file.h"
-#include "pipeline/port/eal.h"
+#include "pipeline/io/eal.h"
 #include "tests/fuzz/targets.h"
 
 namespace warpseal::test {

@@ -2,8 +2,8 @@
 
 #include "config/load.h"
 #include "daemon/control/operations.h"
-#include "daemon/control/watcher.h"
-#include "daemon/tunnel_specs.h"
+#include "daemon/control/trace_service.h"
+#include "daemon/gateway/tunnel_specs.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/negotiated_fixture.h"
@@ -20,7 +20,7 @@ class Controlled : public NegotiatedTest {
   Controlled() {
     config.allow_research_ciphers = true;
     start_with(*cpu_);
-    watcher_.emplace(*gateway);
+    traces_.emplace(*gateway);
   }
 
   // Requests on lines, and after each a packet that meets what it has set up.
@@ -33,7 +33,7 @@ class Controlled : public NegotiatedTest {
       request.erase("op");
       try {
         const control::Field fields(request);
-        const auto answer = watcher_->operate(1, operation, fields);
+        const auto answer = traces_->operate(1, operation, fields);
         control::as_line(answer ? *answer : operate(*gateway, operation, fields, Owner{1}));
       } catch (const Refusal&) {
         continue;
@@ -41,7 +41,7 @@ class Controlled : public NegotiatedTest {
       offer(Side::kPlain, outward.sized(100));
       for (const Side side : kSides) frames_from(side);
     }
-    watcher_->forget(1);
+    traces_->forget(1);
     manage([](NegotiatedSas& sas) { sas.remove_owned(Owner{1}); });
     settle();
     now = std::max(now, Clock::now()) + std::chrono::seconds(1);
@@ -51,7 +51,7 @@ class Controlled : public NegotiatedTest {
 
  private:
   std::unique_ptr<Engine> cpu_ = make_cpu_engine(kKeySlots);
-  std::optional<control::Watcher> watcher_;
+  std::optional<control::TraceService> traces_;
 };
 
 constexpr std::array kControlSeeds{

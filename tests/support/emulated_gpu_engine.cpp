@@ -62,8 +62,8 @@ void run_tile(gpu::Work own, const HostBatch& batch) {
   const size_t bytes = gpu::kTableBytes + own.count * own.stage_bytes();
   ASSERT_LE(bytes, gpu::kSharedBytes);
   std::vector<Block> shared(bytes / sizeof(Block) + 1, kRubbish);
-  std::array<Job, gpu::kMostTileJobs> own_jobs{};
-  std::array<JobResult, gpu::kMostTileJobs> own_results{};
+  std::array<Job, gpu::kMaxTileJobs> own_jobs{};
+  std::array<JobResult, gpu::kMaxTileJobs> own_results{};
   for (uint32_t i = 0; i < own.count; ++i) own_jobs.at(i) = batch.jobs[own.job_at(i, batch.order)];
   const gpu::Tile tile{static_cast<Transform>(own.routine),
                        static_cast<uint32_t>(own.count),

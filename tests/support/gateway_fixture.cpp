@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "pipeline/port/eal.h"
+#include "pipeline/io/eal.h"
 
 namespace warpseal::test {
 namespace {
@@ -60,7 +60,7 @@ void GatewayTest::TearDown() {
   uint64_t went = 0;
   for (const auto& lane : gateway->lanes()) {
     for (const Side side : kSides) {
-      const Ledger::Accounts& accounts = lane->ledger().sides[side];
+      const Stats::Accounts& accounts = lane->stats().sides[side];
       came += accounts.received.value() + accounts.generated.value();
       went += accounts.sent.value() + accounts.delivered_locally.value();
       for (const Counter& dropped : accounts.dropped) went += dropped.value();
@@ -206,7 +206,7 @@ Drops GatewayTest::drops() {
   for (const auto& lane : gateway->lanes()) {
     for (const Side side : kSides) {
       for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-        const uint64_t count = lane->ledger().sides[side].dropped[reason].value();
+        const uint64_t count = lane->stats().sides[side].dropped[reason].value();
         if (count != 0) counts[std::string(kDropNames[reason])] += count;
       }
     }

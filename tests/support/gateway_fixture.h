@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "daemon/gateway.h"
+#include "daemon/gateway/gateway.h"
 #include "tests/support/engines.h"
 #include "tests/support/frames.h"
 #include "tests/support/set_clock.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/keys/wall_clock.h"
+#include "pipeline/control/wall_clock.h"
 
 namespace warpseal::test {
 

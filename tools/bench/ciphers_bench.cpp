@@ -9,7 +9,7 @@
 #include "cipher/bulk/bulk.h"
 #include "common/limits.h"
 #include "common/time.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/testbed/reference_cipher.h"
 
 namespace warpseal::bench {

@@ -11,7 +11,7 @@ namespace warpseal::bench {
 namespace {
 
 // One core cannot write packets as fast as one lane takes them.
-constexpr size_t kMostWritersPerLane = 7;
+constexpr size_t kMaxWritersPerLane = 7;
 
 unsigned first_sibling(unsigned core) {
   std::ifstream siblings(
@@ -57,7 +57,7 @@ CorePlan plan_cores(const GatewayOptions& options) {
   plan.traffic_cores.assign(cores.begin() + static_cast<ptrdiff_t>(first_free), cores.end());
   plan.groups = std::min(options.lanes, options.tunnels);
   // Prepared ESP needs a thread of its own only to leave on time.
-  const size_t per_group = options.encrypt ? kMostWritersPerLane : options.load ? 2 : 1;
+  const size_t per_group = options.encrypt ? kMaxWritersPerLane : options.load ? 2 : 1;
   plan.threads = std::min(plan.traffic_cores.size(), plan.groups * per_group);
   plan_flows(options, plan);
   return plan;

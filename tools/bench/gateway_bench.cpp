@@ -1,7 +1,7 @@
 #include "tools/bench/gateway_bench.h"
 
-#include "daemon/setup.h"
-#include "daemon/tunnel_specs.h"
+#include "daemon/gateway/setup.h"
+#include "daemon/gateway/tunnel_specs.h"
 #include "tools/bench/installer.h"
 #include "tools/bench/rig.h"
 #include "tools/testbed/scratch_folder.h"
@@ -46,22 +46,22 @@ double percentile(std::vector<float>& values, double fraction) {
 }
 
 void record(Measurement measured, GatewayReport& report) {
-  Tally& tally = measured.tally;
+  Totals& arrived = measured.arrived;
   report.seconds = measured.seconds;
-  report.gbps = static_cast<double>(tally.bytes) * 8e-9 / measured.seconds;
+  report.gbps = static_cast<double>(arrived.bytes) * 8e-9 / measured.seconds;
   report.mpps = measured.packets_per_second() / 1e6;
-  report.p50_us = percentile(tally.latencies_us, 0.5);
-  report.p99_us = percentile(tally.latencies_us, 0.99);
-  report.gpu_share =
-      std::min(1.0, static_cast<double>(measured.through_gpu) / static_cast<double>(tally.packets));
-  report.packets = tally.packets;
-  report.lost = measured.offered - tally.packets;
-  report.reordered = tally.reordered;
-  report.verified = tally.verified;
+  report.p50_us = percentile(arrived.latencies_us, 0.5);
+  report.p99_us = percentile(arrived.latencies_us, 0.99);
+  report.gpu_share = std::min(
+      1.0, static_cast<double>(measured.through_gpu) / static_cast<double>(arrived.packets));
+  report.packets = arrived.packets;
+  report.lost = measured.offered - arrived.packets;
+  report.reordered = arrived.reordered;
+  report.verified = arrived.verified;
   report.key_stalls = measured.key_stalls;
   // The key workers count by their time, from a twentieth of a core up.
   report.cores += static_cast<size_t>(measured.key_seconds / measured.seconds + 0.95);
-  report.corrupt = tally.corrupt;
+  report.corrupt = arrived.corrupt;
 }
 
 // In short turns with and without the installs, since a machine's speed drifts.

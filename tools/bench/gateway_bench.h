@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/time.h"
-#include "pipeline/port/eal.h"
+#include "pipeline/io/eal.h"
 #include "tools/bench/options.h"
 #include "tools/bench/report.h"
 

@@ -6,22 +6,22 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "config/encoding.h"
-#include "pipeline/esp/framing.h"
+#include "pipeline/ipsec/framing.h"
 #include "tools/testbed/ring_port.h"
 
 namespace warpseal::bench {
 namespace {
 
-constexpr uint64_t kLeastSize = 28;  // IPv4 and UDP headers
-constexpr size_t kMostCases = 10000;
+constexpr uint64_t kMinSize = 28;  // IPv4 and UDP headers
+constexpr size_t kMaxCases = 10000;
 
 std::vector<uint16_t> parse_sizes(const std::string& text, const Suite& suite) {
   // 7:4:1, spread out.
   if (lower_case(text) == "imix") return {64, 570, 64, 64, 570, 64, 1420, 64, 570, 64, 64, 570};
   const uint64_t size = parse_unsigned(text).value_or(0);
-  const uint64_t most = esp::Framing(suite).inner_mtu(limits::kMostMtu);
-  if (size >= kLeastSize && size <= most) return {static_cast<uint16_t>(size)};
-  throw CLI::ValidationError("--size", fmt::format("give {} to {}, or imix", kLeastSize, most));
+  const uint64_t most = esp::Framing(suite).inner_mtu(limits::kMaxMtu);
+  if (size >= kMinSize && size <= most) return {static_cast<uint16_t>(size)};
+  throw CLI::ValidationError("--size", fmt::format("give {} to {}, or imix", kMinSize, most));
 }
 
 CLI::Validator one_of(const std::vector<std::string>& names) {
@@ -39,7 +39,7 @@ std::vector<std::string> runs_in(const std::string& line) {
       for (std::string value; std::getline(values, value, ',');)
         longer.push_back(run + " " + value);
     }
-    if (longer.size() > kMostCases) throw CLI::ValidationError("it stands for too many runs");
+    if (longer.size() > kMaxCases) throw CLI::ValidationError("it stands for too many runs");
     runs = longer;
   }
   std::erase(runs, "");
@@ -65,13 +65,12 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
   command.add_option("--direction", direction_)->transform(one_of({"encrypt", "decrypt"}));
   command.add_option("--size", size_, "Inner IP length, or imix");
   command.add_option("--tunnels", options_.tunnels)->check(CLI::Range(size_t{1}, limits::kTunnels));
-  command.add_option("--lanes", options_.lanes)
-      ->check(CLI::Range(size_t{1}, RingPort::kMostQueues));
+  command.add_option("--lanes", options_.lanes)->check(CLI::Range(size_t{1}, RingPort::kMaxQueues));
   command.add_flag("--wrong-queue", options_.wrong_queue,
                    "Offer each packet to a lane that does not own its tunnel");
   command.add_flag("--layer2", options_.layer2, "Carry whole frames, in one tunnel");
   command.add_option("--mtu", options_.mtu, "The cipher port's, to have packets fragmented")
-      ->check(CLI::Range(limits::kLeastIpv6Mtu, limits::kMostMtu));
+      ->check(CLI::Range(limits::kMinIpv6Mtu, limits::kMaxMtu));
   command.add_option("--policies", options_.policies, "How many to list, none of which matches")
       ->check(CLI::Range(size_t{0}, limits::kPolicies));
   command.add_option("--load", options_.load, "Offer this fraction of the top rate, never waiting")
@@ -83,14 +82,14 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
   command.add_option("--seconds", options_.seconds, "Least timed length")
       ->check(CLI::Range(0.01, 60.0));
   command.add_option("--depth", options_.scheduler.depth, "As scheduler.depth")
-      ->check(CLI::Range(limits::kLeastDepth, limits::kMostDepth));
+      ->check(CLI::Range(limits::kMinDepth, limits::kMaxDepth));
   command
       .add_option("--batch-packets", options_.scheduler.batch_packets, "As scheduler.batch_packets")
-      ->check(CLI::Range(limits::kBurst, limits::kMostBatchPackets));
+      ->check(CLI::Range(limits::kBurst, limits::kMaxBatchPackets));
   command.add_option("--max-latency-us", max_latency_us_, "As scheduler.max_latency_us")
-      ->check(CLI::Range(limits::kLeastLatency.count(), limits::kMostLatency.count()));
+      ->check(CLI::Range(limits::kMinLatency.count(), limits::kMaxLatency.count()));
   command.add_option("--epoch-bytes", options_.epoch_bytes, "As a tunnel's epoch_bytes")
-      ->check(CLI::Range(limits::kLeastEpochBytes, limits::kMostEpochBytes));
+      ->check(CLI::Range(limits::kMinEpochBytes, limits::kMaxEpochBytes));
   command.add_option("--key-workers", options_.key_workers, "As key_workers")
       ->check(CLI::Range(size_t{1}, limits::kWorkers));
   command.add_option("--cipher-workers", options_.cipher_workers, "As cipher_workers")

@@ -2,7 +2,7 @@
 
 #include "common/hex.h"
 #include "daemon/control/client.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 
 namespace warpseal::bench {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kTunnels = 1000;
 constexpr uint32_t kFirstHost = 0xac10'0000;  // 172.16.0.0, where no traffic goes
 constexpr uint32_t kFirstSpi = 0x8000'0000;
-constexpr std::chrono::milliseconds kLeastNap{2};
+constexpr std::chrono::milliseconds kMinNap{2};
 
 std::string name_of_tunnel(uint32_t number) {
   return "ike-" + std::to_string(number);
@@ -79,8 +79,8 @@ uint64_t Installer::run(double installs_per_second) {
   while (!stopping_) {
     // A nap ahead, so that it is never behind when it is stopped.
     if (static_cast<double>(count) >=
-        in_seconds(Clock::now() + 2 * kLeastNap - start) * installs_per_second) {
-      std::this_thread::sleep_for(kLeastNap);
+        in_seconds(Clock::now() + 2 * kMinNap - start) * installs_per_second) {
+      std::this_thread::sleep_for(kMinNap);
       continue;
     }
     const char* direction = installed_ % 2 == 0 ? "inbound" : "outbound";

@@ -7,15 +7,15 @@
 
 #include "common/cores.h"
 #include "common/time.h"
-#include "daemon/setup.h"
-#include "pipeline/keys/key_builder.h"
-#include "pipeline/keys/random.h"
+#include "daemon/gateway/setup.h"
+#include "pipeline/control/key_builder.h"
+#include "pipeline/ipsec/random.h"
 
 namespace warpseal::bench {
 namespace {
 
-constexpr size_t kMostWorkers = 8;
-constexpr size_t kSlotsEach = KeyBuilder::kMostAtOnce;
+constexpr size_t kMaxWorkers = 8;
+constexpr size_t kSlotsEach = KeyBuilder::kMaxAtOnce;
 constexpr std::chrono::milliseconds kLength{100};
 
 // Does what a key worker does, again and again: for a suite with epochs, with the derivation.
@@ -63,16 +63,16 @@ double keys_per_second(Engine& engine, const Suite& suite, size_t workers) {
 std::string run_keys_bench(EngineChoice engine_choice, bool json) {
   Config config;
   config.engine = engine_choice;
-  const auto engine = make_engine(config, kMostWorkers * kSlotsEach);
-  const size_t most_workers = std::min(kMostWorkers, allowed_cores().size());
+  const auto engine = make_engine(config, kMaxWorkers * kSlotsEach);
+  const size_t max_workers = std::min(kMaxWorkers, allowed_cores().size());
   std::string text = fmt::format("Keys a second, built and loaded into the {} engine ({})\n{:<18}",
                                  name_of(engine->kind()), engine->description(), "workers");
-  for (size_t workers = 1; workers <= most_workers; workers *= 2)
+  for (size_t workers = 1; workers <= max_workers; workers *= 2)
     text += fmt::format("{:>11}", workers);
   nlohmann::ordered_json results;
   for (const Suite& suite : all_suites()) {
     text += fmt::format("\n{:<18}", suite.name);
-    for (size_t workers = 1; workers <= most_workers; workers *= 2) {
+    for (size_t workers = 1; workers <= max_workers; workers *= 2) {
       const double rate = keys_per_second(*engine, suite, workers);
       text += fmt::format("{:>11.0f}", rate);
       results.push_back({{"suite", suite.name}, {"workers", workers}, {"keys_per_second", rate}});

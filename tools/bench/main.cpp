@@ -54,9 +54,9 @@ int start(int argc, char** argv) {
   add_engine_option(add_command("keys", "Keys prepared a second, by suite and workers"), engine);
   add_command("ciphers", "SEED, SEAL and Pilsung on one core, each beside a peer");
   add_command("kernels", "The ciphers on data in the GPU's memory, each beside its limit");
-  size_t most_mib = 1024;
+  size_t max_mib = 1024;
   add_command("papers", "Four published experiments, repeated")
-      .add_option("--most-mib", most_mib, "The most data in one experiment")
+      .add_option("--most-mib", max_mib, "The most data in one experiment")
       ->check(CLI::IsMember({16, 32, 64, 128, 256, 512, 1024}));
 
   std::vector<GatewayOptions> cases;
@@ -72,7 +72,7 @@ int start(int argc, char** argv) {
   if (app.got_subcommand("keys")) fmt::print("{}", run_keys_bench(engine, json));
   if (app.got_subcommand("ciphers")) fmt::print("{}", run_ciphers_bench(json));
   if (app.got_subcommand("kernels")) fmt::print("{}", run_kernels_bench(json));
-  if (app.got_subcommand("papers")) fmt::print("{}", run_papers_bench(most_mib << 20, json));
+  if (app.got_subcommand("papers")) fmt::print("{}", run_papers_bench(max_mib << 20, json));
   return 0;
 }
 

@@ -27,7 +27,7 @@ std::string run_kernels_bench(bool /*json*/) {
   refuse();
 }
 
-std::string run_papers_bench(size_t /*most_bytes*/, bool /*json*/) {
+std::string run_papers_bench(size_t /*max_bytes*/, bool /*json*/) {
   refuse();
 }
 

@@ -4,8 +4,8 @@
 
 namespace warpseal::bench {
 
-// No experiment takes more data than `most_bytes`, a power of two. Without a GPU it runs those for
+// No experiment takes more data than `max_bytes`, a power of two. Without a GPU it runs those for
 // the CPU. Throws if an output is wrong.
-std::string run_papers_bench(size_t most_bytes, bool json);
+std::string run_papers_bench(size_t max_bytes, bool json);
 
 }  // namespace warpseal::bench

@@ -4,14 +4,14 @@
 
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/run_to_end.h"
-#include "pipeline/esp/framing.h"
+#include "pipeline/ipsec/framing.h"
 
 namespace warpseal::bench {
 
 Peer::Peer(const Workload& workload)
     : workload_(workload),
-      engine_(make_cpu_engine(kMostAtOnce)),
-      queue_(engine_->make_queue({1, kMostAtOnce})) {}
+      engine_(make_cpu_engine(kMaxAtOnce)),
+      queue_(engine_->make_queue({1, kMaxAtOnce})) {}
 
 void Peer::write_frames(Burst packets) {
   size_t jobs = 0;

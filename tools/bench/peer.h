@@ -9,7 +9,7 @@ namespace warpseal::bench {
 // that a sink will check; the CPU engine seals the rest, since some references take minutes.
 class Peer {
  public:
-  static constexpr size_t kMostAtOnce = 32;
+  static constexpr size_t kMaxAtOnce = 32;
 
   explicit Peer(const Workload& workload);
 
@@ -28,7 +28,7 @@ class Peer {
   const Workload& workload_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<EngineQueue> queue_;
-  std::array<Loaded, kMostAtOnce> loaded_;
+  std::array<Loaded, kMaxAtOnce> loaded_;
   Loaded derived_;
   std::vector<uint8_t> epoch_key_;
 };

@@ -5,12 +5,12 @@
 #include <future>
 
 #include "common/cores.h"
-#include "pipeline/port/eal.h"
+#include "pipeline/io/eal.h"
 
 namespace warpseal::bench {
 
 void Measurement::add(const Measurement& other) {
-  tally.add(other.tally);
+  arrived.add(other.arrived);
   offered += other.offered;
   through_gpu += other.through_gpu;
   key_stalls += other.key_stalls;
@@ -88,7 +88,7 @@ Measurement Rig::measure(double seconds, std::optional<double> packets_per_secon
   result.key_stalls -= before.key_stalls;
   result.key_seconds -= before.key_seconds;
   result.seconds = timed;
-  for (Sink& sink : sinks_) result.tally.add(sink.take_tally());
+  for (Sink& sink : sinks_) result.arrived.add(sink.take_totals());
   return result;
 }
 

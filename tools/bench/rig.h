@@ -2,13 +2,13 @@
 
 #include <deque>
 
-#include "daemon/gateway.h"
+#include "daemon/gateway/gateway.h"
 #include "tools/bench/sink.h"
 
 namespace warpseal::bench {
 
 struct Measurement {
-  Tally tally;
+  Totals arrived;
   uint64_t offered = 0;
   uint64_t through_gpu = 0;
   uint64_t key_stalls = 0;
@@ -16,7 +16,7 @@ struct Measurement {
   double seconds = 0;
 
   void add(const Measurement& other);
-  double packets_per_second() const { return static_cast<double>(tally.packets) / seconds; }
+  double packets_per_second() const { return static_cast<double>(arrived.packets) / seconds; }
 };
 
 // Sources and sinks around a running gateway.

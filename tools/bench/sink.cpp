@@ -17,7 +17,7 @@ std::vector<uint8_t> copy_of(const rte_mbuf* packet) {
 
 }  // namespace
 
-void Tally::add(const Tally& other) {
+void Totals::add(const Totals& other) {
   packets += other.packets;
   bytes += other.bytes;
   reordered += other.reordered;
@@ -83,21 +83,21 @@ void Sink::check(rte_mbuf* packet, Instant now) {
     in_order &= ahead > 0;
     last += std::max(ahead, 0);
   }
-  tally_.reordered += in_order ? 0 : 1;
-  ++tally_.packets;
-  tally_.bytes += stamp.size;
+  totals_.reordered += in_order ? 0 : 1;
+  ++totals_.packets;
+  totals_.bytes += stamp.size;
 
   if (Stamp::is_timed(stamp.number)) {
-    tally_.latencies_us.push_back(static_cast<float>(in_seconds(now - stamp.due) * 1e6));
+    totals_.latencies_us.push_back(static_cast<float>(in_seconds(now - stamp.due) * 1e6));
   }
   is_sampling_ = stamp.is_checked();
   if (is_sampling_) samples_.push_back({stamp, last_sequence_[stamp.tunnel], {copy_of(packet)}});
 }
 
-Tally Sink::take_tally() {
+Totals Sink::take_totals() {
   for (Sample& sample : std::exchange(samples_, {}))
-    ++(has_right_bytes(sample) ? tally_.verified : tally_.corrupt);
-  return std::exchange(tally_, {});
+    ++(has_right_bytes(sample) ? totals_.verified : totals_.corrupt);
+  return std::exchange(totals_, {});
 }
 
 bool Sink::has_right_bytes(Sample& sample) const {

@@ -6,7 +6,7 @@
 
 namespace warpseal::bench {
 
-struct Tally {
+struct Totals {
   uint64_t packets = 0;
   uint64_t bytes = 0;  // inner IP
   uint64_t reordered = 0;
@@ -14,7 +14,7 @@ struct Tally {
   uint64_t corrupt = 0;
   std::vector<float> latencies_us;  // a sample
 
-  void add(const Tally& other);
+  void add(const Totals& other);
 };
 
 // Takes one lane's output. It checks the order of every packet, and the bytes of a sample.
@@ -31,7 +31,7 @@ class alignas(64) Sink {
 
   Instant last_arrival() const { return last_arrival_; }
   // It verifies the samples now, since some references are too slow for a timed stretch.
-  Tally take_tally();
+  Totals take_totals();
 
  private:
   struct Sample {
@@ -53,7 +53,7 @@ class alignas(64) Sink {
   Instant last_arrival_;
   std::vector<Sample> samples_;
   bool is_sampling_ = false;  // the last packet
-  Tally tally_;
+  Totals totals_;
 };
 
 }  // namespace warpseal::bench

@@ -25,7 +25,7 @@ void Source::prepare(size_t share, size_t shares, Peer& peer) {
   const size_t end = prepared_.size() / fragments * (share + 1) / shares;
   size_t next = prepared_.size() / fragments * share / shares;
   Workload::Stamper stamper = workload_.stamper(next_.flow, next_.number + next);
-  std::array<rte_mbuf*, Peer::kMostAtOnce> room;
+  std::array<rte_mbuf*, Peer::kMaxAtOnce> room;
   while (next < end) {
     const Burst packets = Burst(room).first(std::min(end - next, room.size()));
     for (rte_mbuf*& packet : packets) stamper.write(workload_.stamp_of(packet = new_frame(0)));

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "pipeline/port/packet_pool.h"
+#include "pipeline/io/packet_pool.h"
 #include "tools/bench/peer.h"
 #include "tools/testbed/ring_port.h"
 

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <random>
 
-#include "pipeline/esp/framing.h"
-#include "pipeline/keys/random.h"
+#include "common/dpdk.h"
+#include "pipeline/ipsec/framing.h"
+#include "pipeline/ipsec/random.h"
 #include "pipeline/net/etherip.h"
 #include "pipeline/net/udp.h"
-#include "pipeline/port/dpdk.h"
 
 namespace warpseal::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <rte_mbuf_dyn.h>
 
 #include "common/time.h"
-#include "pipeline/port/packet.h"
+#include "pipeline/io/packet.h"
 #include "tools/bench/core_plan.h"
 #include "tools/testbed/reference_esp.h"
 

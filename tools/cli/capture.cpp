@@ -5,7 +5,7 @@
 #include "tools/cli/interruption.h"
 #include "tools/cli/pcap/capture_writer.h"
 #include "tools/cli/pcap/pcapng_writer.h"
-#include "tools/cli/watch_flags.h"
+#include "tools/cli/trace_flags.h"
 
 namespace warpseal::cli {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using control::Json;
 
 struct CaptureOptions {
-  WatchFlags watch;
+  TraceFlags watch;
   std::string output;
   size_t count = SIZE_MAX;
   uint32_t snap_length = 0;

@@ -190,15 +190,15 @@ class Doctor {
 
   void check_gpus() {
     const Verdict lack = config_.engine == EngineChoice::kGpu ? Verdict::kError : Verdict::kWarning;
-    if (WARPSEAL_LEAST_DRIVER == 0) {
+    if (WARPSEAL_MIN_DRIVER == 0) {
       expect("driver", false, lack, "this build has no GPU engine",
              "tools/install-cuda.sh  # and build again");
       return;
     }
     const std::string version = line_in("sys/module/nvidia/version");
     const uint64_t branch = parse_unsigned(version.substr(0, version.find('.'))).value_or(0);
-    const std::string needed = std::to_string(WARPSEAL_LEAST_DRIVER);
-    if (expect("driver", branch + 1 > WARPSEAL_LEAST_DRIVER, lack,
+    const std::string needed = std::to_string(WARPSEAL_MIN_DRIVER);
+    if (expect("driver", branch + 1 > WARPSEAL_MIN_DRIVER, lack,
                version.empty() ? "no NVIDIA driver is loaded"
                                : fmt::format("NVIDIA's {}; {} is the least", version, needed),
                "apt install nvidia-open  # " + needed + " or later, from NVIDIA's repository")) {

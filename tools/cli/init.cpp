@@ -6,7 +6,7 @@
 #include "common/hex.h"
 #include "config/load.h"
 #include "daemon/control/wire.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/cli/command.h"
 
 namespace warpseal::cli {
@@ -26,7 +26,7 @@ std::string fresh_key(size_t size) {
 struct FreshSa {
   explicit FreshSa(const Suite& suite)
       : spi(fmt::format("{:#010x}",
-                        limits::kLeastSpi + random_number() % (UINT32_MAX - limits::kLeastSpi))),
+                        limits::kMinSpi + random_number() % (UINT32_MAX - limits::kMinSpi))),
         key(fresh_key(suite.key_bytes())) {
     if (suite.auth_key_bytes() != 0) auth_key = fresh_key(suite.auth_key_bytes());
   }

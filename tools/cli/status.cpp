@@ -125,20 +125,20 @@ std::string_view advice_on(const Json& trouble) {
 }
 
 std::string advice_for(const Json& tunnels) {
-  constexpr size_t kMostShown = 5;
+  constexpr size_t kMaxShown = 5;
   std::string advice;
   size_t count = 0;
   for (const Json& tunnel : tunnels) {
     const Json trouble = tunnel.value("trouble", Json());
-    if (trouble.is_null() || ++count > kMostShown) continue;
+    if (trouble.is_null() || ++count > kMaxShown) continue;
     advice += fmt::format("\n{}: {}\n", printable(tunnel.value("name", "")), advice_on(trouble));
   }
-  if (count > kMostShown) advice += fmt::format("\nand {} more; see --json\n", count - kMostShown);
+  if (count > kMaxShown) advice += fmt::format("\nand {} more; see --json\n", count - kMaxShown);
   return advice;
 }
 
-// With `most_lines`, the busiest tunnels that fit.
-std::string as_page(const Json& status, std::optional<size_t> most_lines) {
+// With `max_lines`, the busiest tunnels that fit.
+std::string as_page(const Json& status, std::optional<size_t> max_lines) {
   std::string head = fmt::format(
       "warpseald {}, engine {}, GPU share {:.0f}%\nencrypt {}bps, decrypt {}bps, lanes busy",
       status["daemon"].get<std::string>(), status["engine"].get<std::string>(),
@@ -160,13 +160,13 @@ std::string as_page(const Json& status, std::optional<size_t> most_lines) {
 
   std::vector<const Json*> tunnels;
   for (const Json& tunnel : status["tunnels"]) tunnels.push_back(&tunnel);
-  if (most_lines) {
+  if (max_lines) {
     std::ranges::stable_sort(tunnels, std::greater(), [](const Json* tunnel) {
       return (*tunnel)["encrypt"]["bits_per_second"].get<double>() +
              (*tunnel)["decrypt"]["bits_per_second"].get<double>();
     });
     const size_t other_lines = 5 + std::ranges::count(drops, '\n');
-    tunnels.resize(std::min(tunnels.size(), std::max(*most_lines, other_lines + 1) - other_lines));
+    tunnels.resize(std::min(tunnels.size(), std::max(*max_lines, other_lines + 1) - other_lines));
   }
   return head + "\n\n" + tunnel_table(tunnels) + drops;
 }

@@ -2,10 +2,10 @@
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
-#include "common/protocol.h"
 #include "pipeline/net/ethernet.h"
+#include "pipeline/net/protocol.h"
 #include "tools/cli/interruption.h"
-#include "tools/cli/watch_flags.h"
+#include "tools/cli/trace_flags.h"
 
 namespace warpseal::cli {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 using control::Json;
 
 struct TraceOptions {
-  WatchFlags watch;
+  TraceFlags watch;
   size_t count = 10;
 };
 

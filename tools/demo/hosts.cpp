@@ -8,10 +8,10 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "common/time.h"
+#include "pipeline/io/eal.h"
+#include "pipeline/io/port.h"
 #include "pipeline/net/arp.h"
 #include "pipeline/net/icmp.h"
-#include "pipeline/port/eal.h"
-#include "pipeline/port/port.h"
 
 namespace warpseal::demo {
 namespace {

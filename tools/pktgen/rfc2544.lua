@@ -18,7 +18,7 @@ local FROM_PORT, TO_PORT = 49184, 7 -- appendix C.2.6.4
 local IMIX = { 64, 594, 64, 594, 64, 1518, 64, 594, 64, 594, 64, 64 }
 local PREAMBLE_AND_GAP = 20
 local BURST = 32
-local LEAST_PERCENT = 0.01
+local MIN_PERCENT = 0.01
 
 local function seconds_now()
   local file = assert(io.open("/proc/uptime"))
@@ -114,7 +114,7 @@ local function search(line_per_second)
     local rate = trial(percent, line_per_second)
     if rate then passed, best = percent, rate else failed = percent end
     percent = (passed + failed) / 2
-  until failed - passed <= resolution * failed or percent < LEAST_PERCENT
+  until failed - passed <= resolution * failed or percent < MIN_PERCENT
   return best
 end
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "pipeline/esp/iv.h"
+#include "pipeline/ipsec/iv.h"
 #include "tools/testbed/reference_cipher.h"
 
 namespace warpseal {

@@ -4,15 +4,15 @@
 
 #include <vector>
 
-#include "pipeline/port/dpdk.h"
-#include "pipeline/port/packet.h"
+#include "common/dpdk.h"
+#include "pipeline/io/packet.h"
 
 namespace warpseal {
 
 // An in-memory DPDK port, and its far end. It outlives the gateway that opens device().
 class RingPort {
  public:
-  static constexpr size_t kMostQueues = RTE_PMD_RING_MAX_RX_RINGS;
+  static constexpr size_t kMaxQueues = RTE_PMD_RING_MAX_RX_RINGS;
 
   // `ring_packets` is a power of two; a ring holds one less.
   RingPort(size_t queues, size_t ring_packets);

@@ -28,7 +28,7 @@ struct SuiteCosts {
 class Chooser {
  public:
   // Time spent waiting for the GPU; and time with nothing to wait for.
-  void note_wait(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kMostCredit); }
+  void note_wait(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kMaxCredit); }
   void note_rest(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kRestCredit); }
   void note_cpu_batch(Duration time) { credit_ -= time; }
 
@@ -51,7 +51,7 @@ class Chooser {
     const float cpu = cpu_sum / sampled * static_cast<float>(jobs.size());
     // A rested lane may overdraw once, for a lone packet that is slow on both.
     const bool is_rested = gpu_backlog == Duration::zero() && credit_ >= kRestCredit;
-    const Duration affordable = is_rested ? kMostCredit : credit_;
+    const Duration affordable = is_rested ? kMaxCredit : credit_;
     return std::max(cpu, cpu_least) <= std::min(gpu, nanoseconds_in(affordable));
   }
 
@@ -62,7 +62,7 @@ class Chooser {
   // backlog has drained.
   static constexpr float kBacklogShares = 4;
   // Also the longest that a lane leaves its queues and the GPU unattended.
-  static constexpr Duration kMostCredit = std::chrono::microseconds(200);
+  static constexpr Duration kMaxCredit = std::chrono::microseconds(200);
   // A silence says nothing of the burst that ends it, which the GPU should get at once.
   static constexpr Duration kRestCredit = std::chrono::microseconds(25);
 

@@ -33,11 +33,11 @@ bool note_outcome(const IMB_JOB* ended) {
 
 }  // namespace
 
-BatchRunner::BatchRunner(std::span<const Key> keys, bulk::Path path, size_t most_jobs)
+BatchRunner::BatchRunner(std::span<const Key> keys, bulk::Path path, size_t max_jobs)
     : keys_(keys), library_(path), routines_(bulk::routines(path)) {
-  tasks_.reserve(most_jobs);
-  seed_chains_.reserve(most_jobs);
-  seal_pieces_.reserve(most_jobs * seal::kMostBlocks);
+  tasks_.reserve(max_jobs);
+  seed_chains_.reserve(max_jobs);
+  seal_pieces_.reserve(max_jobs * seal::kMaxBlocks);
 }
 
 void BatchRunner::run(std::span<const Job> jobs, std::span<JobResult> results) {

@@ -11,7 +11,7 @@ namespace warpseal::cpu {
 // at once.
 class BatchRunner {
  public:
-  BatchRunner(std::span<const Key> keys, bulk::Path path, size_t most_jobs);
+  BatchRunner(std::span<const Key> keys, bulk::Path path, size_t max_jobs);
 
   void run(std::span<const Job> jobs, std::span<JobResult> results);
 

@@ -69,7 +69,7 @@ class CipherWorkers::Queue final : public EngineQueue {
 
 CipherWorkers::CipherWorkers(size_t threads, std::span<const Key> keys, bulk::Path path) {
   for (size_t i = 0; i < threads; ++i) {
-    threads_.emplace_back([this, runner = BatchRunner(keys, path, limits::kMostBatchPackets)](
+    threads_.emplace_back([this, runner = BatchRunner(keys, path, limits::kMaxBatchPackets)](
                               const std::stop_token& stop) mutable { work(runner, stop); });
   }
 }

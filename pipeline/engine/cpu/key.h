@@ -17,8 +17,8 @@ struct alignas(64) Key {
   HmacKey hmac;
   seed::Key seed;
   union alignas(64) {
-    gcm_key_data gcm;                                            // for SEED, only its hash key
-    std::array<std::array<Block, aes::kMostRounds + 1>, 2> aes;  // to encrypt, to decrypt
+    gcm_key_data gcm;                                           // for SEED, only its hash key
+    std::array<std::array<Block, aes::kMaxRounds + 1>, 2> aes;  // to encrypt, to decrypt
     std::array<uint8_t, 32> chacha20;
     seal::Key seal;
     pilsung::Key pilsung;

@@ -89,14 +89,14 @@ TEST_P(Conformance, EveryLengthUpToTheUsualMtu) {
 TEST_P(Conformance, EveryLengthOfJumboFramesInSomeSuite) {
   std::vector<Sa> sas = load_each_kind();
   sas.push_back(sas.back());  // an odd number, so that each meets every length modulo 64
-  for (size_t length = 1501; length <= limits::kMostMtu; ++length) {
+  for (size_t length = 1501; length <= limits::kMaxMtu; ++length) {
     add_both_ways(sas[length % sas.size()], length);
     if (length % 512 == 0) run();
   }
 }
 
 TEST_P(Conformance, TheLongestJob) {
-  for (const Sa& sa : load_each_kind()) add_both_ways(sa, kMostJobBytes - 2);
+  for (const Sa& sa : load_each_kind()) add_both_ways(sa, kMaxJobBytes - 2);
   run();
 }
 
@@ -107,7 +107,7 @@ TEST_P(Conformance, MixedSuitesKeysLengthsAndDirectionsInOneBatch) {
         add_both_ways(sa, length);
     }
     shuffle();
-    run(limits::kMostBatchPackets);
+    run(limits::kMaxBatchPackets);
   }
 }
 

@@ -95,7 +95,7 @@ TEST_F(SchedulerTest, AfterAFailureNothingIsTrustedOrRunAgain) {
 TEST_F(SchedulerTest, ABatchThatHangsFails) {
   add(2);
   for (const Instant end = now + limits::kBatchTimeout; now < end;) {
-    now += limits::kMostCountedGap;
+    now += limits::kMaxCountedGap;
     ASSERT_THAT(retire(), IsEmpty());
   }
   now += microseconds(1);

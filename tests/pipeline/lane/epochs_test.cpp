@@ -96,8 +96,8 @@ class Epochs : public GatewayTest {
     const Instant deadline = Clock::now() + std::chrono::minutes(1);
     for (; !holds(); step()) ASSERT_LT(Clock::now(), deadline);
   }
-  const Ledger::Accounts& accounts(Side side) const {
-    return gateway->lanes()[0]->ledger().sides[side];
+  const Stats::Accounts& accounts(Side side) const {
+    return gateway->lanes()[0]->stats().sides[side];
   }
 
   std::optional<GatedEngine> gated;
@@ -138,12 +138,12 @@ TEST_P(Epochs, WhileTheWorkersAreBehindPacketsWaitInOrderAndOtherTunnelsGoOn) {
     send(kBuilt + 100, 2900);
     for (int i = 0; i < 200; ++i) step();
     EXPECT_GT(accounts(Side::kPlain).waiting_for_keys.value(),
-              limits::kWaitingForKeys - limits::kBurst);
+              limits::kPendingPackets - limits::kBurst);
     EXPECT_LT(accounts(Side::kPlain).received.value(), kBuilt + 3000);
   }
   expect_sent(0, kBuilt + 3000);
   EXPECT_EQ(accounts(Side::kPlain).waiting_for_keys.value(), 0U);
-  EXPECT_GE(tunnel_report().traffic.plain.stalls, limits::kWaitingForKeys - limits::kBurst);
+  EXPECT_GE(tunnel_report().traffic.plain.stalls, limits::kPendingPackets - limits::kBurst);
 }
 
 TEST_P(Epochs, LatePacketsAndARestartedPeerAllDecryptInOrder) {

@@ -1,5 +1,5 @@
 // A GPU that breaks under traffic.
-#include "daemon/metrics.h"
+#include "daemon/monitoring/metrics.h"
 #include "pipeline/engine/auto_engine.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "tests/support/gateway_fixture.h"

@@ -81,7 +81,7 @@ TEST_P(Floods, ArpIsAnsweredOnceAndLittleOfItTroublesTheOtherLanes) {
   EXPECT_EQ(flood([&](uint32_t n) { ask_as_stranger(n, "192.0.2.1"); }), kPackets);
   uint64_t generated = 0;
   for (const auto& lane : gateway->lanes())
-    generated += lane->ledger().sides.cipher.generated.value();
+    generated += lane->stats().sides.cipher.generated.value();
   const uint64_t shared = (generated - kPackets) / 3;
   EXPECT_GT(shared, 0);
   EXPECT_LE(shared, limits::kBacklogPause + limits::kSharedNeighbourMessagesPerSecond / 20);

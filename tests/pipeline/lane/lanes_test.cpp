@@ -57,7 +57,7 @@ TEST_P(Lanes, AFullPortDelaysPacketsAndLosesNone) {
   for (int round = 0; round < 2; ++round) {
     for (int i = 0; i < 3000; ++i) offer(Side::kPlain, outward.sized(60));
     // Nobody empties the cipher port meanwhile.
-    while (gateway->lanes()[0]->ledger().sides.cipher.sent.value() < (round == 0 ? 3000 : 4095))
+    while (gateway->lanes()[0]->stats().sides.cipher.sent.value() < (round == 0 ? 3000 : 4095))
       step();
     for (int i = 0; i < 1000; ++i) step();
   }
@@ -84,8 +84,8 @@ TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   offer(Side::kPlain, Ip{"10.1.0.2", host_behind(1)}.sized(60), 1);
   Lane& lane = *gateway->lanes()[1];
   for (int i = 0; i < 100; ++i) lane.step(now += std::chrono::milliseconds(1));
-  EXPECT_EQ(lane.ledger().sides.plain.received.value(), 4001U);
-  EXPECT_EQ(drops(), (Drops{{"lane_full", 4000 - (limits::kInboxPackets - 1)}}));
+  EXPECT_EQ(lane.stats().sides.plain.received.value(), 4001U);
+  EXPECT_EQ(drops(), (Drops{{"lane_full", 4000 - (limits::kHandoffRingPackets - 1)}}));
 }
 
 TEST_P(Lanes, EachOfManyHostsGetsItsOwnFrames) {
@@ -114,7 +114,7 @@ TEST_P(Lanes, StoppingSendsWhatWasTakenIn) {
   gateway->lanes()[0]->step(now);
   gateway->stop();
   for (const auto& lane : gateway->lanes()) {
-    EXPECT_EQ(lane->ledger().sides.cipher.sent.value(), 20U);
+    EXPECT_EQ(lane->stats().sides.cipher.sent.value(), 20U);
   }
 }
 

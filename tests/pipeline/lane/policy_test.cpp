@@ -32,7 +32,7 @@ class Policies : public GatewayTest {
     std::vector<uint64_t> packets(config.policies.size() + 1);
     for (size_t lane = 0; lane < gateway->lanes().size(); ++lane) {
       for (size_t i = 0; i < packets.size(); ++i)
-        packets[i] += gateway->tables()->policies->count(i, lane, from).packets.value();
+        packets[i] += gateway->snapshot()->policies->count(i, lane, from).packets.value();
     }
     return packets;
   }

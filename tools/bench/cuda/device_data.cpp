@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 
 namespace warpseal::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "cipher/bulk/bulk.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/bench/cuda/device_data.h"
 #include "tools/bench/kernels/kernels.h"
 #include "tools/testbed/reference_cipher.h"

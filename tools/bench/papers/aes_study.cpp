@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/bench/cuda/device_data.h"
 #include "tools/bench/papers/ecb_kernels.h"
 #include "tools/bench/papers/study.h"
@@ -16,7 +16,7 @@ Study repeat_aes_study(const Scope& scope) {
   aes::expand_key(secret, expanded);
   const aes::Key128 key = aes::Key128::of(expanded);
   const auto device_key = gpu::copy_to_device<aes::Key128>({&key, 1});
-  const size_t most = std::min(512 * kMiB, scope.most_bytes);
+  const size_t most = std::min(512 * kMiB, scope.max_bytes);
   const DeviceData data(most);
 
   for (size_t bytes = 16 * kMiB; bytes <= most; bytes *= 2) {

@@ -22,7 +22,7 @@ std::string name_of_cpu() {
 
 }  // namespace
 
-std::string run_papers_bench(size_t most_bytes, bool json) {
+std::string run_papers_bench(size_t max_bytes, bool json) {
   const auto gpu = name_of_gpu();
   const std::string machine = fmt::format("{}; {} threads of {}", gpu.value_or("no GPU"),
                                           allowed_cores().size(), name_of_cpu());
@@ -31,7 +31,7 @@ std::string run_papers_bench(size_t most_bytes, bool json) {
   for (const auto repeat :
        {repeat_seed_study, repeat_aes_study, repeat_pilsung_study, repeat_seal_study}) {
     show_progress(fmt::format("study {} of 4", studies.size() + 1));
-    const Study study = repeat({most_bytes, gpu.has_value()});
+    const Study study = repeat({max_bytes, gpu.has_value()});
     text += fmt::format("\n{}, in {}. Theirs: {}.\n", study.name, study.unit, study.their_machine);
     if (study.figures.empty()) text += "  skipped: it needs a GPU\n";
     auto figures = nlohmann::ordered_json::array();

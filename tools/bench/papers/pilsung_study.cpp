@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "common/aligned_memory.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/bench/cuda/device_data.h"
 #include "tools/bench/papers/pilsung_kernels.h"
 #include "tools/bench/papers/study.h"
@@ -35,8 +35,8 @@ std::string published(size_t bytes, bool pinned, bool gpu_tables) {
 
 class Experiment {
  public:
-  explicit Experiment(size_t most_bytes)
-      : host_(most_bytes), device_(gpu::allocate_on_device<Block>(most_bytes / sizeof(Block))) {
+  explicit Experiment(size_t max_bytes)
+      : host_(max_bytes), device_(gpu::allocate_on_device<Block>(max_bytes / sizeof(Block))) {
     fill_randomly(secret_);
     fill_randomly(host_.bytes());
   }
@@ -96,11 +96,11 @@ class Experiment {
 Study repeat_pilsung_study(const Scope& scope) {
   Study study{"Pilsung, with the upload and without the download", "ms", "an RTX 3060 laptop"};
   if (!scope.has_gpu) return study;
-  Experiment experiment(scope.most_bytes);
+  Experiment experiment(scope.max_bytes);
   for (const bool pinned : {false, true}) {
     if (pinned) experiment.pin();
     for (const bool gpu_tables : {false, true}) {
-      for (size_t bytes = std::min(32 * kMiB, scope.most_bytes); bytes <= scope.most_bytes;
+      for (size_t bytes = std::min(32 * kMiB, scope.max_bytes); bytes <= scope.max_bytes;
            bytes *= 2) {
         study.figures.push_back(
             {fmt::format("{} memory, tables built on the {}", pinned ? "pinned" : "pageable",

@@ -62,7 +62,7 @@ __global__ void seal_messages(const SealSecret* secrets, uint32_t messages_per_k
 
 }  // namespace
 
-SealOnGpu::SealOnGpu(size_t most_keys) : secrets_(gpu::allocate_on_device<SealSecret>(most_keys)) {}
+SealOnGpu::SealOnGpu(size_t max_keys) : secrets_(gpu::allocate_on_device<SealSecret>(max_keys)) {}
 
 void SealOnGpu::run(const SealTask& task) {
   gpu::check(

@@ -2,7 +2,7 @@
 
 #include "common/aligned_memory.h"
 #include "common/cores.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/bench/papers/seal_variants.h"
 #include "tools/bench/papers/study.h"
 #include "tools/testbed/reference_seal2.h"
@@ -37,11 +37,11 @@ double seconds_for(const SealTask& task, const std::function<void()>& run) {
 
 Study repeat_seal_study(const Scope& scope) {
   Study study{fmt::format("SEAL 2.0, {} MiB in 4 KiB messages, making the tables included",
-                          scope.most_bytes / kMiB),
+                          scope.max_bytes / kMiB),
               "s", "an FPGA with 32 units; an i7; each on 1 GB"};
-  const AlignedMemory text(scope.most_bytes);
+  const AlignedMemory text(scope.max_bytes);
   fill_randomly(text.bytes());
-  std::vector<SealSecret> secrets(scope.most_bytes / kMessageBytes);
+  std::vector<SealSecret> secrets(scope.max_bytes / kMessageBytes);
   fill_randomly({secrets.front().data(), secrets.size() * sizeof(SealSecret)});
   const size_t workers = std::max<size_t>(allowed_cores().size() - 1, 1);
   std::optional<gpu::RegisteredMemory> pinned;
@@ -52,8 +52,8 @@ Study repeat_seal_study(const Scope& scope) {
   }
 
   for (const Column& column : kColumns) {
-    const size_t per_key = std::min(column.bytes_per_key, scope.most_bytes);
-    const SealTask task{text.bytes(), std::span(secrets).first(scope.most_bytes / per_key),
+    const size_t per_key = std::min(column.bytes_per_key, scope.max_bytes);
+    const SealTask task{text.bytes(), std::span(secrets).first(scope.max_bytes / per_key),
                         static_cast<uint32_t>(per_key / kMessageBytes)};
     study.figures.push_back({"one thread", column.name,
                              seconds_for(task, [&] { seal_on_one_thread(task); }),

@@ -25,7 +25,7 @@ void seal_on_workers(const SealTask& task, size_t workers);
 // Copies, kernels and copies back overlap in several streams. The text is pinned.
 class SealOnGpu {
  public:
-  explicit SealOnGpu(size_t most_keys);
+  explicit SealOnGpu(size_t max_keys);
   void run(const SealTask& task);
 
  private:

@@ -4,7 +4,7 @@
 
 #include "cipher/bulk/bulk.h"
 #include "common/cores.h"
-#include "pipeline/keys/random.h"
+#include "pipeline/ipsec/random.h"
 #include "tools/bench/cuda/device_data.h"
 #include "tools/bench/papers/ecb_kernels.h"
 #include "tools/bench/papers/study.h"
@@ -74,7 +74,7 @@ void run_on_cpu(size_t bytes, ConstBytes secret, const seed::Key& key, Study& st
 
 Study repeat_seed_study(const Scope& scope) {
   Study study{"SEED, a block per thread, kernel only", "Gbps", "a GTX 285; eight Xeon cores"};
-  const size_t bytes = std::min(128 * kMiB, scope.most_bytes);
+  const size_t bytes = std::min(128 * kMiB, scope.max_bytes);
   std::array<uint8_t, 20> secret{};
   fill_randomly(Bytes(secret).first(16));
   seed::Key key{};

@@ -26,7 +26,7 @@ struct Study {
 };
 
 struct Scope {
-  size_t most_bytes;
+  size_t max_bytes;
   bool has_gpu;
 };
 

@@ -52,16 +52,16 @@ struct Chart {
   };
 
   std::string svg() const {
-    double most_x = 0;
-    double most_y = 0;
+    double max_x = 0;
+    double max_y = 0;
     for (const Line& line : lines) {
       for (const auto& [x, y] : line.points) {
-        most_x = std::max(most_x, x);
-        most_y = std::max(most_y, y);
+        max_x = std::max(max_x, x);
+        max_y = std::max(max_y, y);
       }
     }
-    const double end_x = end_of_axis(most_x);
-    const double end_y = end_of_axis(most_y);
+    const double end_x = end_of_axis(max_x);
+    const double end_y = end_of_axis(max_y);
     const auto left = [&](double x) { return 70 + 500 * x / end_x; };
     const auto down = [&](double y) { return 290 - 250 * y / end_y; };
     std::string text;

@@ -7,7 +7,7 @@
 namespace warpseal::bench::rfc2544 {
 namespace {
 
-constexpr double kLeastPerSecond = 100;
+constexpr double kMinPerSecond = 100;
 constexpr double kKeepsUp = 0.98;
 
 Trial checked(const Trial& trial) {
@@ -54,11 +54,11 @@ Findings examine(const FrameSizes& sizes, double line_gbps, double resolution,
     clean = findings.by_load.back().loss() == 0 ? clean + 1 : 0;
   }
 
-  while (failed - passed > resolution * failed && failed > kLeastPerSecond) {
+  while (failed - passed > resolution * failed && failed > kMinPerSecond) {
     attempt((passed + failed) / 2);
   }
   // Far below the line, no tenth was low enough to show a latency.
-  for (double rate = passed / 2; clean < 2 && rate >= kLeastPerSecond; rate /= 2, ++clean) {
+  for (double rate = passed / 2; clean < 2 && rate >= kMinPerSecond; rate /= 2, ++clean) {
     findings.by_load.push_back(attempt(rate));
   }
   return findings;

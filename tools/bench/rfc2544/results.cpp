@@ -14,7 +14,7 @@ std::vector<std::string> cells_of(const Results& results, const FrameSizes& size
                                  fmt::format("{:.3f}", gbps),
                                  fmt::format("{:.1f}", 100 * gbps / results.line_gbps)};
   for (const auto time :
-       {&Trial::Latency::median_us, &Trial::Latency::p99_us, &Trial::Latency::most_us}) {
+       {&Trial::Latency::median_us, &Trial::Latency::p99_us, &Trial::Latency::max_us}) {
     cells.push_back(trial.latency ? fmt::format("{:.1f}", (*trial.latency).*time) : "-");
   }
   return cells;
@@ -38,7 +38,7 @@ control::Json json_of(const FrameSizes& sizes, const Trial& trial) {
   if (trial.latency) {
     latency = {{"p50", trial.latency->median_us},
                {"p99", trial.latency->p99_us},
-               {"max", trial.latency->most_us}};
+               {"max", trial.latency->max_us}};
   }
   return {{"asked_mpps", trial.asked_per_second / 1e6},
           {"mpps", trial.per_second() / 1e6},

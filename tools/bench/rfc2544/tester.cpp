@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "common/encapsulation.h"
+#include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/net/udp.h"
 
 namespace warpseal::bench::rfc2544 {
@@ -16,7 +16,7 @@ constexpr uint16_t kToPort = 7;
 constexpr size_t kFcsBytes = 4;
 constexpr uint16_t kTesterMtu = 1800;  // for ESP around 1,500 bytes
 constexpr size_t kFramesAtOnce = 32;
-constexpr uint64_t kMostTimed = 100'000;
+constexpr uint64_t kMaxTimed = 100'000;
 
 EalSettings eal_settings_of(const Wiring& wiring) {
   EalSettings settings{{}, {}, {}, false, 64};
@@ -45,7 +45,7 @@ bool is_test_frame(Bytes frame) {
 // also holds for frames that arrive encrypted.
 class Stopwatch {
  public:
-  explicit Stopwatch(uint64_t frames) : stride_((frames / kMostTimed) | 1) {
+  explicit Stopwatch(uint64_t frames) : stride_((frames / kMaxTimed) | 1) {
     times_.reserve(frames / stride_ + 1);
   }
 
@@ -81,7 +81,7 @@ Tester::Tester(const Wiring& wiring)
   pool_.emplace(sender_.buffers_needed() + receiver_.buffers_needed() + 1024, kTesterMtu,
                 sender_.socket());
   sender_.start(*pool_);
-  receiver_.start(*pool_, Port::Hearing::kEverything);
+  receiver_.start(*pool_, Port::RxMode::kPromiscuous);
   find_gateway();
 }
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "common/time.h"
+#include "pipeline/io/eal.h"
+#include "pipeline/io/port.h"
 #include "pipeline/net/arp.h"
-#include "pipeline/port/eal.h"
-#include "pipeline/port/port.h"
 #include "tools/bench/rfc2544/trial.h"
 
 namespace warpseal::bench::rfc2544 {

@@ -28,7 +28,7 @@ struct Trial {
   struct Latency {
     double median_us;
     double p99_us;
-    double most_us;
+    double max_us;
   };
 
   double per_second() const { return static_cast<double>(sent) / seconds; }

@@ -4,8 +4,8 @@
 
 #include "common/text.h"
 #include "config/load.h"
-#include "daemon/setup.h"
-#include "daemon/tunnel_specs.h"
+#include "daemon/gateway/setup.h"
+#include "daemon/gateway/tunnel_specs.h"
 #include "tools/cli/interruption.h"
 #include "tools/cli/pcap/capture_reader.h"
 #include "tools/cli/pcap/decryptor.h"
@@ -17,12 +17,11 @@ namespace {
 
 // What has been read is converted and kept, even if the file then breaks off.
 template <class Direction>
-void convert(CaptureReader& reader, Direction& direction, Conveyor& conveyor,
-             CaptureWriter& writer) {
+void convert(CaptureReader& reader, Direction& direction, JobQueue& jobs, CaptureWriter& writer) {
   ProgressBar progress(reader.size());
   while (!Interruption::is_requested()) {
     if (reader.is_dry()) {
-      conveyor.drain();
+      jobs.drain();
       writer.flush();
     }
     const auto frame = reader.next();
@@ -60,20 +59,20 @@ bool run_pcap(const PcapOptions& options) {
   const Eal eal(portless_eal_settings_for(config));
   Tunnels tunnels(config, *engine, options.encrypts);
   CaptureWriter writer(options.output, config.is_layer2() ? Framing::kEthernet : reader.framing());
-  Tally tally;
-  Conveyor conveyor(*engine, config.scheduler, tunnels, writer);
+  FrameCounts counts;
+  JobQueue jobs(*engine, config.scheduler, tunnels, writer);
   interruption.listen();
   if (options.encrypts) {
-    Encryptor encryptor(reader.framing(), tunnels, conveyor, tally);
-    convert(reader, encryptor, conveyor, writer);
+    Encryptor encryptor(reader.framing(), tunnels, jobs, counts);
+    convert(reader, encryptor, jobs, writer);
   } else {
-    Decryptor decryptor(reader.framing(), tunnels, conveyor, tally, options.esn_high);
-    convert(reader, decryptor, conveyor, writer);
+    Decryptor decryptor(reader.framing(), tunnels, jobs, counts, options.esn_high);
+    convert(reader, decryptor, jobs, writer);
   }
 
   const std::string_view verb = options.encrypts ? "encrypted" : "decrypted";
   fmt::print(CaptureWriter::is_standard_output(options.output) ? stderr : stdout, "{}",
-             options.json ? tally.as_json(verb) : tally.as_text(verb));
+             options.json ? counts.as_json(verb) : counts.as_text(verb));
   const auto error = Interruption::is_requested() ? "interrupted; the output holds what came before"
                                                   : reader.error();
   if (error) spdlog::error("{}", *error);

@@ -1,6 +1,6 @@
 #include "tools/cli/pcap/decryptor.h"
 
-#include "pipeline/esp/tunnel_mode.h"
+#include "pipeline/ipsec/tunnel_mode.h"
 
 namespace warpseal::cli {
 namespace {
@@ -10,67 +10,67 @@ constexpr uint64_t kHighHalvesTried = 1024;
 
 }  // namespace
 
-Decryptor::Decryptor(Framing framing, Tunnels& tunnels, Conveyor& conveyor, Tally& tally,
+Decryptor::Decryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCounts& counts,
                      uint32_t esn_high)
     : framing_(framing),
       tunnels_(tunnels),
-      conveyor_(conveyor),
-      tally_(tally),
-      least_high_half_(esn_high),
-      reassembler_(conveyor.pool(), fragments_) {
+      jobs_(jobs),
+      counts_(counts),
+      min_high_half_(esn_high),
+      reassembler_(jobs.pool(), fragments_) {
   for (const auto& [receiver, from] : tunnels.receivers()) {
     InboundSa& sa = *receiver;
     by_spi_.emplace(sa.spec.spi, &sa);
     progress_[&sa] = {from, sa.spec.esn ? kSearchesPerSa : uint8_t{0}};
-    ends_.insert(sa.passage().local);
-    const Encapsulation& how = sa.passage().encapsulation;
+    ends_.insert(sa.header().local);
+    const Encapsulation& how = sa.header().encapsulation;
     if (how.in_udp) ports_.insert({how.local_port, how.remote_port});
     // From the middle, a window without a size reaches every number with that high half.
     sa.window.resume_after(uint64_t{esn_high} << 32 | uint64_t{1} << 31);
   }
-  conveyor.finish_with(
-      [this](Conveyor::Envelope& envelope, const Ticket& ticket, const Job& job, JobResult result) {
+  jobs.finish_with(
+      [this](JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job, JobResult result) {
         finish(envelope, static_cast<InboundSa&>(*ticket.sa), job, result);
       });
 }
 
 void Decryptor::take(const Frame& frame) {
-  ++tally_.read;
+  ++counts_.read;
   const auto found = find_ip(frame);
-  if (const Skip* reason = std::get_if<Skip>(&found)) return tally_.skip(*reason);
+  if (const Skip* reason = std::get_if<Skip>(&found)) return counts_.skip(*reason);
   const auto& [link_header, bytes] = std::get<IpInFrame>(found);
-  rte_mbuf* packet = conveyor_.load(bytes);
+  rte_mbuf* packet = jobs_.load(bytes);
   latest_ = std::max(latest_, Instant(frame.time));
 
   const NextLayer next = ip_of(packet).next_layer();
   if (!is_for_a_tunnel(ip_of(packet), next) && is_bypassed(ip_of(packet), latest_)) {
     rte_pktmbuf_free(packet);
-    ++tally_.bypassed;
-    return conveyor_.pass(frame);
+    ++counts_.bypassed;
+    return jobs_.pass(frame);
   }
   if (Reassembler::wants(ip_of(packet), next)) {
     if (is_repeated(ip_of(packet), next)) {
       rte_pktmbuf_free(packet);
-      return tally_.skip(Skip::kRepeatedFragment);
+      return counts_.skip(Skip::kRepeatedFragment);
     }
     packet = reassembler_.add(packet, latest_);
     if (packet == nullptr) return;
   }
   if (const auto reason = open(packet, {frame.time, {link_header.begin(), link_header.end()}})) {
     rte_pktmbuf_free(packet);
-    tally_.skip(*reason);
+    counts_.skip(*reason);
   }
 }
 
 void Decryptor::finish() {
-  conveyor_.drain();
+  jobs_.drain();
   reassembler_.expire(latest_ + 2 * limits::kReassemblyTime);
-  const Ledger::Accounts& accounts = fragments_.sides.cipher;
-  tally_.joined = accounts.delivered_locally.value();
+  const Stats::Accounts& accounts = fragments_.sides.cipher;
+  counts_.joined = accounts.delivered_locally.value();
   for (size_t reason = 0; reason < accounts.dropped.size(); ++reason) {
     const bool is_too_big = reason == static_cast<size_t>(Drop::kTooBig);
-    tally_.skip(is_too_big ? Skip::kTooBig : Skip::kReassemblyFailed,
-                accounts.dropped[reason].value());
+    counts_.skip(is_too_big ? Skip::kTooBig : Skip::kReassemblyFailed,
+                 accounts.dropped[reason].value());
   }
 }
 
@@ -92,7 +92,7 @@ bool Decryptor::is_bypassed(const IpPacket& ip, Instant now) {
   });
 }
 
-std::optional<Skip> Decryptor::open(rte_mbuf* packet, Conveyor::Envelope envelope) {
+std::optional<Skip> Decryptor::open(rte_mbuf* packet, JobQueue::Envelope envelope) {
   const IpPacket outer = ip_of(packet);
   const NextLayer next = outer.next_layer();
   if (next.is_fragment) return Skip::kNotEsp;
@@ -114,26 +114,26 @@ std::optional<Skip> Decryptor::open(rte_mbuf* packet, Conveyor::Envelope envelop
 }
 
 void Decryptor::start(rte_mbuf* packet, Bytes esp, InboundSa& sa, uint64_t sequence,
-                      Conveyor::Envelope envelope) {
+                      JobQueue::Envelope envelope) {
   const Bytes text = sa.framing.text_in(esp);
   const Iv iv = esp::iv_before(text);
-  conveyor_.add({text.data(), sequence, iv.low, key_for(sa, iv), static_cast<uint16_t>(text.size()),
-                 Operation::kOpen, 0},
-                {packet, &sa}, std::move(envelope));
+  jobs_.add({text.data(), sequence, iv.low, key_for(sa, iv), static_cast<uint16_t>(text.size()),
+             Operation::kOpen, 0},
+            {packet, &sa}, std::move(envelope));
 }
 
 // The wire does not show it, so copies of the packet try one after another (RFC 4303 appendix A3).
 void Decryptor::find_high_half(InboundSa& sa, ConstBytes esp) {
-  conveyor_.drain();
+  jobs_.drain();
   is_searching_ = true;
   uint8_t& searches = progress_[&sa].searches_left;
   for (uint64_t tried = 0; tried < kHighHalvesTried && searches != 0; ++tried) {
-    rte_mbuf* copy = conveyor_.load(esp);
-    start(copy, ip_of(copy).bytes(), sa, (least_high_half_ + tried) << 32 | esp::sequence_of(esp),
+    rte_mbuf* copy = jobs_.load(esp);
+    start(copy, ip_of(copy).bytes(), sa, (min_high_half_ + tried) << 32 | esp::sequence_of(esp),
           {});
-    if (tried % 64 == 0) conveyor_.drain();
+    if (tried % 64 == 0) jobs_.drain();
   }
-  conveyor_.drain();
+  jobs_.drain();
   is_searching_ = false;
   if (searches != 0) --searches;
 }
@@ -152,7 +152,7 @@ bool Decryptor::is_repeated(const IpPacket& fragment, const NextLayer& next) {
 // Peers choose their SPIs apart, so several SAs may have one; and a NAT may have changed one end.
 InboundSa* Decryptor::find(Spi spi, const IpPacket& outer) const {
   const auto fit = [&](const auto& entry) {
-    const Passage& way = entry.second->passage();
+    const TunnelHeader& way = entry.second->header();
     return (way.local == outer.destination() ? 1 : 0) + (way.remote == outer.source() ? 1 : 0);
   };
   const auto [first, end] = by_spi_.equal_range(spi);
@@ -163,7 +163,7 @@ KeySlot Decryptor::key_for(InboundSa& sa, Iv iv) {
   InboundEpochs* epochs = sa.epochs;
   if (epochs == nullptr) return sa.key;
   EpochSlot* slot = nullptr;
-  conveyor_.wait_until([&] {
+  jobs_.wait_until([&] {
     slot = epochs->find(Epoch::of(iv));
     if (slot == nullptr) epochs->demand(Epoch::of(iv));
     return slot != nullptr && slot->is_built();
@@ -172,7 +172,7 @@ KeySlot Decryptor::key_for(InboundSa& sa, Iv iv) {
   return slot->key;
 }
 
-void Decryptor::finish(Conveyor::Envelope& envelope, InboundSa& sa, const Job& job,
+void Decryptor::finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job,
                        JobResult result) {
   const bool is_authentic = result.status != JobStatus::kAuthFailed;
   if (sa.epochs != nullptr) sa.epochs->release(job.key, is_authentic);
@@ -181,21 +181,21 @@ void Decryptor::finish(Conveyor::Envelope& envelope, InboundSa& sa, const Job& j
     sa.window.resume_after(job.sequence);
   }
   if (is_searching_) return;
-  if (!is_authentic) return tally_.skip(Skip::kAuthFailed);
+  if (!is_authentic) return counts_.skip(Skip::kAuthFailed);
   sa.window.accept(job.sequence);
-  if (result.status == JobStatus::kBadPadding) return tally_.skip(Skip::kBadPadding);
+  if (result.status == JobStatus::kBadPadding) return counts_.skip(Skip::kBadPadding);
   if (const auto reason = write(envelope, sa, {job.payload, result.length}, result.next_header)) {
-    return tally_.skip(*reason);
+    return counts_.skip(*reason);
   }
-  ++tally_.converted;
+  ++counts_.converted;
 }
 
-std::optional<Skip> Decryptor::write(Conveyor::Envelope& envelope, InboundSa& sa, Bytes payload,
+std::optional<Skip> Decryptor::write(JobQueue::Envelope& envelope, InboundSa& sa, Bytes payload,
                                      uint8_t next_header) {
   if (next_header == protocol::kNoNextHeader) return Skip::kDummy;
-  if (!sa.passage().carries(next_header)) return Skip::kUnsupportedProtocol;
+  if (!sa.header().carries(next_header)) return Skip::kUnsupportedProtocol;
   const bool is_ipv6 = next_header == protocol::kIpv6;
-  const bool is_layer2 = sa.passage().encapsulation.is_layer2;
+  const bool is_layer2 = sa.header().encapsulation.is_layer2;
   const Bytes inner =
       is_layer2 ? etherip::unwrap(payload) : payload.first(captured_ip_length(payload, is_ipv6));
   if (inner.empty()) return Skip::kMalformed;
@@ -207,7 +207,7 @@ std::optional<Skip> Decryptor::write(Conveyor::Envelope& envelope, InboundSa& sa
     if (decision.action != Action::kProtect) return Skip::kSelectorMismatch;
     set_ip_version(framing_, envelope.link_header, is_ipv6);
   }
-  conveyor_.write(envelope, inner);
+  jobs_.write(envelope, inner);
   return std::nullopt;
 }
 

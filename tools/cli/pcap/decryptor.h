@@ -4,14 +4,15 @@
 #include <set>
 
 #include "pipeline/lane/reassembler.h"
-#include "tools/cli/pcap/conveyor.h"
+#include "tools/cli/pcap/job_queue.h"
 
 namespace warpseal::cli {
 
 // Opens the ESP in a capture of the cipher side, whichever way it went.
 class Decryptor {
  public:
-  Decryptor(Framing framing, Tunnels& tunnels, Conveyor& conveyor, Tally& tally, uint32_t esn_high);
+  Decryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCounts& counts,
+            uint32_t esn_high);
 
   void take(const Frame& frame);
   void finish();
@@ -26,30 +27,30 @@ class Decryptor {
   bool uses_a_port_for_esp(ConstBytes datagram) const;
   bool is_bypassed(const IpPacket& ip, Instant now);
   // Each says why it did not take the packet, if it did not.
-  std::optional<Skip> open(rte_mbuf* packet, Conveyor::Envelope envelope);
-  std::optional<Skip> write(Conveyor::Envelope& envelope, InboundSa& sa, Bytes payload,
+  std::optional<Skip> open(rte_mbuf* packet, JobQueue::Envelope envelope);
+  std::optional<Skip> write(JobQueue::Envelope& envelope, InboundSa& sa, Bytes payload,
                             uint8_t next_header);
   InboundSa* find(Spi spi, const IpPacket& outer) const;
   bool is_repeated(const IpPacket& fragment, const NextLayer& next);
   void find_high_half(InboundSa& sa, ConstBytes esp);
   void start(rte_mbuf* packet, Bytes esp, InboundSa& sa, uint64_t sequence,
-             Conveyor::Envelope envelope);
+             JobQueue::Envelope envelope);
   KeySlot key_for(InboundSa& sa, Iv iv);
-  void finish(Conveyor::Envelope& envelope, InboundSa& sa, const Job& job, JobResult result);
+  void finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job, JobResult result);
 
   Framing framing_;
   Tunnels& tunnels_;
-  Conveyor& conveyor_;
-  Tally& tally_;
+  JobQueue& jobs_;
+  FrameCounts& counts_;
   std::multimap<Spi, InboundSa*> by_spi_;
-  uint64_t least_high_half_;
+  uint64_t min_high_half_;
   std::map<const InboundSa*, Progress> progress_;
   std::set<Address> ends_;
   std::set<uint16_t> ports_{Encapsulation::kNatPort};
   bool is_searching_ = false;
   std::array<size_t, 64> recent_fragments_{};  // their hashes
   size_t fragments_seen_ = 0;
-  Ledger fragments_;
+  Stats fragments_;
   Reassembler reassembler_;
   Instant latest_;
 };

@@ -7,7 +7,7 @@ namespace warpseal::cli {
 namespace {
 
 constexpr size_t kMplsLabelBytes = 4;
-constexpr size_t kMostOuterBytes = limits::kMostFrameBytes + 512;  // with the most padding
+constexpr size_t kMaxOuterBytes = limits::kMaxFrameBytes + 512;  // with the most padding
 
 // Where the last type field lies, and where what it announces begins.
 struct TypeField {
@@ -78,7 +78,7 @@ std::variant<IpInFrame, Skip> find_ip(const Frame& frame) {
   if (version != 4 && version != 6) return Skip::kNotIp;
   const size_t length =
       frame.is_cut_short ? IpPacket::stated_length(rest) : captured_ip_length(rest, version == 6);
-  if ((length == 0 ? rest.size() : length) > kMostOuterBytes) return Skip::kTooBig;
+  if ((length == 0 ? rest.size() : length) > kMaxOuterBytes) return Skip::kTooBig;
   if (length == 0) return unsound;
   return IpInFrame{frame.bytes.first(*start), rest.first(length)};
 }

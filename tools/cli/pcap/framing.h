@@ -8,7 +8,7 @@
 
 #include "common/bytes.h"
 #include "common/time.h"
-#include "tools/cli/pcap/tally.h"
+#include "tools/cli/pcap/frame_counts.h"
 
 namespace warpseal::cli {
 

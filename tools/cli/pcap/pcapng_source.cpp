@@ -9,8 +9,8 @@
 namespace warpseal::cli {
 namespace {
 
-constexpr size_t kMostBlockBytes = size_t{16} << 20;
-constexpr size_t kMostInterfaces = 65536;
+constexpr size_t kMaxBlockBytes = size_t{16} << 20;
+constexpr size_t kMaxInterfaces = 65536;
 constexpr size_t kBodyAt = 8;  // after the type and the length
 
 void require(bool holds, const char* problem) {
@@ -58,21 +58,21 @@ class PcapngSource final : public FrameSource {
 
   // It leaves out the copy of the length that ends a block.
   bool read_block() {
-    constexpr size_t kLeastBytes = 12;
-    block_.resize(kLeastBytes);
-    const size_t got = std::fread(block_.data(), 1, kLeastBytes, file_.get());
+    constexpr size_t kMinBytes = 12;
+    block_.resize(kMinBytes);
+    const size_t got = std::fread(block_.data(), 1, kMinBytes, file_.get());
     if (got == 0 && std::feof(file_.get()) != 0) return false;
-    require(got == kLeastBytes, "the file is truncated");
+    require(got == kMinBytes, "the file is truncated");
     if (number(0, 4) == pcapng::kSection) {
       is_big_endian_ = load_be32(&block_[kBodyAt]) == pcapng::kByteOrderMark;
       require(number(kBodyAt, 4) == pcapng::kByteOrderMark, "unknown file format");
     }
     const size_t length = number(4, 4);
-    require(length >= kLeastBytes && length <= kMostBlockBytes && length % 4 == 0,
+    require(length >= kMinBytes && length <= kMaxBlockBytes && length % 4 == 0,
             "a block's length is wrong");
     block_.resize(length);
-    const size_t rest = length - kLeastBytes;
-    require(std::fread(block_.data() + kLeastBytes, 1, rest, file_.get()) == rest,
+    const size_t rest = length - kMinBytes;
+    require(std::fread(block_.data() + kMinBytes, 1, rest, file_.get()) == rest,
             "the file is truncated");
     require(number(length - 4, 4) == length, "a block's length is wrong");
     block_.resize(length - 4);
@@ -92,7 +92,7 @@ class PcapngSource final : public FrameSource {
   }
 
   void add_interface() {
-    require(interfaces_.size() < kMostInterfaces, "it has too many interfaces");
+    require(interfaces_.size() < kMaxInterfaces, "it has too many interfaces");
     Interface interface {
       framing_of(number(kBodyAt, 2)), number(kBodyAt + 4, 4)
     };

@@ -1,6 +1,6 @@
 #include "tools/cli/pcap/tunnels.h"
 
-#include "daemon/tunnel_specs.h"
+#include "daemon/gateway/tunnel_specs.h"
 
 namespace warpseal::cli {
 
@@ -17,9 +17,9 @@ Tunnels::Tunnels(const Config& config, Engine& engine, bool encrypts)
     const TunnelSpec& tunnel = index_[sa.tunnel].spec;
     SaOrder& order = orders.emplace_back(SaOrder{encrypts ? Side::kPlain : Side::kCipher,
                                                  tunnel.sa_spec(sa.spi, *tunnel.suite, tunnel.esn),
-                                                 tunnel.passage(), sa.secrets});
+                                                 tunnel.header(), sa.secrets});
     order.spec.replay_window = 0;  // a capture may show a packet twice, or very late
-    if (order.from != sa.from) std::swap(order.passage.local, order.passage.remote);
+    if (order.from != sa.from) std::swap(order.header.local, order.header.remote);
   }
   sas_ = keyring_.make(orders);
   for (size_t i = 0; i < sas.size(); ++i) {

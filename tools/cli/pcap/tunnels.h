@@ -1,8 +1,8 @@
 #pragma once
 
 #include "config/config.h"
-#include "pipeline/keys/keyring.h"
-#include "pipeline/policy/classifier.h"
+#include "pipeline/control/keyring.h"
+#include "pipeline/ipsec/classifier.h"
 
 namespace warpseal::cli {
 
@@ -18,7 +18,7 @@ class Tunnels {
   Tunnels(const Config& config, Engine& engine, bool encrypts);
   ~Tunnels() { keyring_.stop(); }
 
-  const TunnelIndex& index() const { return index_; }
+  const TunnelTable& index() const { return index_; }
   Classifier& classifier() { return classifier_; }
   // To encrypt: by tunnel, and null for one that is negotiated.
   const std::vector<OutboundSa*>& senders() const { return senders_; }
@@ -28,7 +28,7 @@ class Tunnels {
   void check() { keyring_.check(); }
 
  private:
-  TunnelIndex index_;
+  TunnelTable index_;
   PolicyTable policies_;
   Classifier classifier_;
   Keyring keyring_;

@@ -1,0 +1,2 @@
+add_library(warpseal_daemon_gateway gateway.cpp network.cpp reloader.cpp setup.cpp tunnel_specs.cpp)
+target_link_libraries(warpseal_daemon_gateway PUBLIC warpseal_config warpseal_gpu warpseal_pipeline)

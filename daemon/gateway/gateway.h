@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+
+#include "daemon/gateway/network.h"
+#include "pipeline/control/supervisor.h"
+#include "pipeline/lane/lane_thread.h"
+
+namespace warpseal {
+
+// Ports, tunnels, supervisor and lanes, wired up as a configuration says. The daemon, the benchmark
+// and the tests all run this. DPDK is started, and the engine outlives it; the configuration and
+// its keys need not. One thread makes the changes.
+class Gateway {
+ public:
+  // The slow part of a reload, which any thread may do.
+  struct Compiled {
+    explicit Compiled(const Config& config);
+
+    std::shared_ptr<TunnelTable> tunnels;
+    std::shared_ptr<PolicyTable> policies;
+  };
+
+  // The engine has key_slots_needed(). `spare_buffers` enlarges the pool, for callers that make
+  // packets of their own.
+  Gateway(const Config& config, Engine& engine, WallClock& clock, size_t spare_buffers = 0);
+  ~Gateway();
+  Gateway(const Gateway&) = delete;
+  Gateway& operator=(const Gateway&) = delete;
+
+  // Gives each lane its thread. Without it, the caller steps the lanes.
+  void start_lanes();
+  // Call it every Supervisor::kTickInterval.
+  std::vector<Event> tick(Instant now) { return supervisor_.tick(now); }
+  // Stops receiving, sends what is in flight, saves the counters and wipes the keys.
+  void stop();
+  // No lane may be stepped then.
+  bool has_stopped() const { return stopped_; }
+
+  // When these return, lanes that have threads run by the change; when they throw, nothing has
+  // changed. The configuration differs from the first in no setting that needs a restart.
+  void reload(const Config& config, const Compiled& compiled, Instant now);
+  void change_network(Side side, const std::function<void(Network&)>& change);
+  void trace(TraceSessions sessions);
+
+  Supervisor& supervisor() { return supervisor_; }
+  // Any thread.
+  std::shared_ptr<const Snapshot> snapshot() const;
+  // With no standby to take over.
+  bool engine_has_failed() const;
+  bool has_failed_over() const;
+  EngineKind engine_in_use() const { return has_failed_over() ? EngineKind::kCpu : engine_.kind(); }
+  uint64_t packets_through(EngineKind kind) const;
+  uint64_t drops(Side from, Drop reason) const;
+  const Engine& engine() const { return engine_; }
+  const PacketPool& pool() const { return *pool_; }
+  const Port& port(Side side) const { return ports_[side]; }
+  const HostQueues* host_queues(Side side) const { return host_queues_[side].get(); }
+  const std::vector<std::unique_ptr<Lane>>& lanes() const { return lanes_; }
+
+ private:
+  Port::RxMode rx_mode_for(Side side, const Interface& interface) const;
+  std::shared_ptr<const Interface> interface_for(Side side, const Network& network);
+  void publish(Snapshot snapshot);
+  void drain();
+
+  Engine& engine_;
+  DpdkConfig dpdk_;
+  std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
+  BySide<Port> ports_;
+  std::unique_ptr<Attachment> attachment_;
+  BySide<Network> networks_;
+  BySide<std::unique_ptr<HostQueues>> host_queues_;
+  HandoffRings handoff_rings_;
+  Supervisor supervisor_;
+  mutable std::mutex snapshot_mutex_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::atomic<const Snapshot*> snapshot_for_lanes_{nullptr};
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<LaneThread> threads_;
+  bool stopped_ = false;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,111 @@
+#include "daemon/gateway/network.h"
+
+#include <set>
+
+#include "common/refusal.h"
+
+namespace warpseal {
+namespace {
+
+bool any_owns(std::span<const Link> links, const Address& address) {
+  return std::ranges::any_of(links, [&](const Link& link) { return link.owns(address); });
+}
+
+std::optional<LinkIndex> link_to(std::span<const Link> links, const Address& address,
+                                 std::optional<Vlan> vlan) {
+  const auto link = std::ranges::find_if(links, [&](const Link& candidate) {
+    return candidate.reaches(address) && candidate.vlan == vlan.value_or(candidate.vlan);
+  });
+  if (link == links.end()) return std::nullopt;
+  return static_cast<LinkIndex>(link - links.begin());
+}
+
+Refusal not_added(const std::string& what) {
+  return {Refusal::kNotFound,
+          what + " was not added here; if it is in the configuration, change that and reload"};
+}
+
+}  // namespace
+
+void Network::configure(const PortConfig& config) {
+  mtu_ = config.mtu;
+  links_ = config.links;
+  routes_ = config.routes;
+  neighbours_ = config.neighbours;
+  std::erase_if(added_addresses_,
+                [&](const auto& added) { return any_owns(links_, added.first.address); });
+}
+
+void Network::add_address(const Prefix& address, std::optional<Vlan> vlan) {
+  const std::string shown = to_string(address.address);
+  const std::vector<Link> all = links();
+  if (all.empty()) throw Refusal(Refusal::kUnsupported, "at layer 2 the plain port has no address");
+  if (!address.address.is_unicast()) throw Refusal(Refusal::kInvalid, shown + " is not a host's");
+  if (address.address.is_ipv6 && mtu_ < limits::kMinIpv6Mtu) {
+    throw Refusal(Refusal::kUnsupported, "the port's MTU is too low for IPv6");
+  }
+  if (any_owns(all, address.address)) throw Refusal(Refusal::kExists, "the port has " + shown);
+  size_t count = 0;
+  for (const Link& link : all) count += link.addresses.size();
+  if (count >= limits::kPortAddresses) {
+    throw Refusal(Refusal::kLimit, fmt::format("the port has {} addresses already", count));
+  }
+  const size_t link = vlan ? std::ranges::find(all, *vlan, &Link::vlan) - all.begin()
+                           : link_to(all, address.address, std::nullopt).value_or(0);
+  if (link == all.size()) throw Refusal(Refusal::kNotFound, "the port has no such VLAN");
+  added_addresses_.emplace_back(address, link);
+}
+
+void Network::remove_address(const Address& address) {
+  const auto is_it = [&](const auto& added) { return added.first.address == address; };
+  if (std::erase_if(added_addresses_, is_it) == 0) throw not_added(to_string(address));
+}
+
+void Network::add_route(const Prefix& to, const Address& via, std::optional<Vlan> vlan) {
+  const std::vector<Link> all = links();
+  if (!via.is_unicast() || any_owns(all, via) || !link_to(all, via, vlan)) {
+    throw Refusal(Refusal::kInvalid, to_string(via) + " is not a neighbour on that port");
+  }
+  if (added_routes_.contains(to.network()) ||
+      std::ranges::count(routes(), to.network(), &Route::to) != 0) {
+    throw Refusal(Refusal::kExists, "the port has a route to " + to_string(to.network()));
+  }
+  if (added_routes_.size() >= limits::kRoutes / 2) {
+    throw Refusal(Refusal::kLimit, fmt::format("{} routes have been added", added_routes_.size()));
+  }
+  added_routes_.emplace(to.network(), AddedRoute{via, vlan});
+}
+
+void Network::remove_route(const Prefix& to) {
+  if (added_routes_.erase(to.network()) == 0) throw not_added("the route to " + to_string(to));
+}
+
+std::vector<Link> Network::links() const {
+  std::vector<Link> all = links_;
+  for (const auto& [address, link] : added_addresses_) all[link].addresses.push_back(address);
+  return all;
+}
+
+// An added route rests while the configuration has the same one, or its router is out of reach.
+std::vector<Route> Network::routes() const {
+  std::vector<Route> all = routes_;
+  std::set<Prefix> taken;
+  for (const Route& route : all) taken.insert(route.to);
+  const auto add = [&](const Route& route) {
+    if (taken.insert(route.to).second) all.push_back(route);
+  };
+  for (const auto& [address, link] : added_addresses_) {
+    if (!address.address.is_link_local()) add({address.network(), std::nullopt, link});
+  }
+  const std::vector<Link> own = links();
+  for (const auto& [to, added] : added_routes_) {
+    if (const auto link = link_to(own, added.via, added.vlan)) add({to, added.via, *link});
+  }
+  return all;
+}
+
+std::shared_ptr<const Interface> Network::make_interface(Port& port) const {
+  return std::make_shared<Interface>(port, links(), neighbours_, routes());
+}
+
+}  // namespace warpseal

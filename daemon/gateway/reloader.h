@@ -1,0 +1,53 @@
+#pragma once
+
+#include <future>
+
+#include "config/load.h"
+#include "daemon/gateway/control_counters.h"
+#include "daemon/gateway/gateway.h"
+
+namespace warpseal {
+
+// Reads the configuration again and applies all of it or none. The reading has a thread of its own,
+// since for a large file it takes longer than the lanes can do without the supervisor.
+class Reloader {
+ public:
+  // It has been applied if there are no errors.
+  struct Outcome {
+    std::vector<std::string> errors;
+    std::vector<std::string> warnings;
+  };
+  using Callback = std::function<void(const Outcome&)>;
+
+  // `running` need not have its tunnels.
+  Reloader(const std::filesystem::path& file, Config running, Gateway& gateway,
+           ControlCounters& counters);
+
+  const std::filesystem::path& file() const { return file_; }
+
+  // For a daemon without a control socket, before any request.
+  void refuse_negotiated_tunnels() { has_socket_ = false; }
+  // A later tick() calls back, after a reading that began after this call.
+  void request(Callback callback = {});
+  void tick(Instant now);
+
+ private:
+  struct Reading {
+    LoadedConfig loaded;
+    std::optional<Gateway::Compiled> compiled = {};
+  };
+
+  Reading read() const;
+  Outcome apply(Reading reading, Instant now);
+
+  std::filesystem::path file_;
+  Config running_;
+  bool has_socket_ = true;
+  Gateway& gateway_;
+  ControlCounters& counters_;
+  std::vector<Callback> being_served_;
+  std::vector<Callback> waiting_;
+  std::future<Reading> reading_;
+};
+
+}  // namespace warpseal

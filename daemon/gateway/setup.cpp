@@ -1,0 +1,85 @@
+#include "daemon/gateway/setup.h"
+
+#include <spdlog/spdlog.h>
+
+#include "daemon/gateway/tunnel_specs.h"
+#include "gpu/gpu_engine.h"
+#include "pipeline/engine/auto_engine.h"
+#include "pipeline/engine/cpu_engine.h"
+#include "pipeline/engine/self_test.h"
+#include "pipeline/io/packet_pool.h"
+
+namespace warpseal {
+namespace {
+
+std::unique_ptr<Engine> tested(std::unique_ptr<Engine> engine) {
+  run_known_answer_tests(*engine);
+  spdlog::info("engine: {} ({}); known-answer tests passed", name_of(engine->kind()),
+               engine->description());
+  return engine;
+}
+
+std::unique_ptr<Engine> make_engine_with_gpu(const Config& config, size_t key_slots) {
+  std::unique_ptr<Engine> gpu = tested(make_gpu_engine(key_slots, config.gpus));
+  std::unique_ptr<Engine> cpu = tested(make_cpu_engine(key_slots));
+  return config.engine == EngineChoice::kGpu
+             ? make_backed_engine(std::move(cpu), std::move(gpu))
+             : make_auto_engine(std::move(cpu), std::move(gpu), key_slots);
+}
+
+// Its ring's places are made as large as the buffers, which the driver trusts them to fit.
+std::string device_of(const PortConfig& port) {
+  const size_t room = PacketPool::kLargeFrameRoom;
+  const bool is_sized = port.device.find(",framesz=") != std::string::npos ||
+                        port.device.find(",blocksz=") != std::string::npos;
+  if (!port.is_af_packet() || is_sized) return port.device;
+  return fmt::format("{},framesz={},blocksz={}", port.device, room, 4 * room);
+}
+
+}  // namespace
+
+EalSettings eal_settings_for(const Config& config) {
+  EalSettings settings = portless_eal_settings_for(config);
+  for (const PortConfig* port : {&config.plain, &config.cipher}) {
+    (port->is_pci ? settings.pci_devices : settings.virtual_devices).push_back(device_of(*port));
+  }
+  settings.extra_arguments = config.dpdk.eal_arguments;
+  settings.hugepages = config.dpdk.hugepages.value_or(!settings.pci_devices.empty());
+  return settings;
+}
+
+// Untouched heap costs nothing, so it leaves ample room for the selectors' tries and the routes,
+// and for a reload's beside them.
+EalSettings portless_eal_settings_for(const Config& config) {
+  size_t rules = 0;
+  for (const TunnelConfig& tunnel : config.tunnels) {
+    rules += tunnel.local_subnets.size() * tunnel.remote_subnets.size();
+  }
+  for (const Policy& policy : config.policies) rules += 16 * policy.combinations();
+  EalSettings settings;
+  settings.heap_megabytes +=
+      512 + 8 * config.lanes() + rules / 64 + key_slots_needed(config) / 4096;
+  return settings;
+}
+
+SchedulerSettings scheduler_settings(const SchedulerConfig& config, const QueueShape& preferred) {
+  return {config.depth.value_or(preferred.batches),
+          config.batch_packets.value_or(preferred.jobs_per_batch), config.batch_bytes,
+          config.flush_time, config.max_latency};
+}
+
+std::unique_ptr<Engine> make_engine(const Config& config, size_t key_slots) {
+  try {
+    if (config.engine != EngineChoice::kCpu) return make_engine_with_gpu(config, key_slots);
+  } catch (const EngineUnavailable& why) {
+    if (config.engine == EngineChoice::kGpu) {
+      throw EngineUnavailable(
+          fmt::format("the GPU engine cannot run: {}; engine \"auto\" or \"cpu\" works without it",
+                      why.what()));
+    }
+    spdlog::warn("using the CPU engine, because the GPU engine cannot run: {}", why.what());
+  }
+  return tested(make_cpu_engine(key_slots, config.cipher_workers));
+}
+
+}  // namespace warpseal

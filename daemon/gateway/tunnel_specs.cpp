@@ -1,0 +1,96 @@
+#include "daemon/gateway/tunnel_specs.h"
+
+#include "common/limits.h"
+#include "pipeline/ipsec/epoch_ring.h"
+
+namespace warpseal {
+namespace {
+
+bool may_have_epochs(const TunnelConfig& tunnel, const Config& config) {
+  return tunnel.suite != nullptr ? tunnel.suite->has_epochs() : config.allow_research_ciphers;
+}
+
+// For each tunnel, enough for the packets that a lane at full speed takes while a key worker naps
+// and builds.
+std::vector<uint32_t> epoch_slots_of(const Config& config) {
+  const size_t with_epochs = std::ranges::count_if(
+      config.tunnels, [&](const TunnelConfig& tunnel) { return may_have_epochs(tunnel, config); });
+  std::vector<uint32_t> slots;
+  for (const TunnelConfig& tunnel : config.tunnels) {
+    const size_t wanted =
+        std::min({limits::kEpochRingBytes / tunnel.epoch_bytes, limits::kEpochSlotsPerSa,
+                  limits::kEpochSlots / std::max<size_t>(2 * with_epochs, 1)});
+    slots.push_back(may_have_epochs(tunnel, config) ? std::max(wanted, EpochRing::kMinSlots) : 0);
+  }
+  return slots;
+}
+
+template <class CountSas>
+size_t slots_for(const Config& config, const CountSas& count_sas) {
+  const std::vector<uint32_t> epoch_slots = epoch_slots_of(config);
+  size_t slots = 0;
+  for (size_t i = 0; i < config.tunnels.size(); ++i) {
+    slots += count_sas(config.tunnels[i]) * (1 + epoch_slots[i]);
+  }
+  return slots;
+}
+
+}  // namespace
+
+std::vector<TunnelSpec> make_tunnel_specs(const Config& config) {
+  const std::vector<bool> is_named = config.tunnels_named_by_policies();
+  const std::vector<uint32_t> epoch_slots = epoch_slots_of(config);
+  std::vector<TunnelSpec> specs;
+  for (const TunnelConfig& tunnel : config.tunnels) {
+    specs.push_back(
+        {.name = tunnel.name,
+         .is_negotiated = tunnel.is_negotiated,
+         .local = tunnel.local,
+         .remote = tunnel.remote,
+         .local_subnets = tunnel.local_subnets,
+         .remote_subnets = tunnel.remote_subnets,
+         .is_named_by_policy = is_named[specs.size()],
+         .encapsulation = tunnel.encapsulation,
+         .mtu = std::min(config.cipher.mtu, tunnel.encapsulation.path_mtu.value_or(UINT16_MAX)),
+         .suite = tunnel.suite,
+         .allows_research = config.allow_research_ciphers,
+         .esn = tunnel.esn,
+         .replay_window = tunnel.replay_window,
+         .epoch_bytes = tunnel.epoch_bytes,
+         .epoch_slots = epoch_slots[specs.size()]});
+  }
+  return specs;
+}
+
+std::vector<StaticSa> static_sas_of(const Config& config) {
+  std::vector<StaticSa> sas;
+  for (size_t i = 0; i < config.tunnels.size(); ++i) {
+    const TunnelConfig& tunnel = config.tunnels[i];
+    if (tunnel.is_negotiated) continue;
+    const auto add = [&](Side from, const SaConfig& sa) {
+      sas.push_back({i, from, Spi{sa.spi}, {sa.key, sa.auth_key}});
+    };
+    add(Side::kPlain, tunnel.outbound);
+    for (const SaConfig& sa : tunnel.inbound) add(Side::kCipher, sa);
+  }
+  return sas;
+}
+
+size_t key_slots_filled(const Config& config) {
+  return slots_for(config, [](const TunnelConfig& tunnel) {
+    return tunnel.is_negotiated ? 0 : 1 + tunnel.inbound.size();
+  });
+}
+
+size_t key_slots_needed(const Config& config) {
+  if (config.key_slots) return *config.key_slots;
+  // Two SAs for each pair of subnets, and two to replace them.
+  const size_t negotiated = slots_for(config, [](const TunnelConfig& tunnel) {
+    const size_t pairs = tunnel.local_subnets.size() * tunnel.remote_subnets.size();
+    return tunnel.is_negotiated ? 4 * std::clamp<size_t>(pairs, 1, 16) : 0;
+  });
+  return std::min(2 * key_slots_filled(config) + negotiated + limits::kSpareKeySlots,
+                  limits::kKeySlots);
+}
+
+}  // namespace warpseal

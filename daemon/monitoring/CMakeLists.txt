@@ -1,0 +1,5 @@
+add_library(warpseal_daemon_monitoring gpu_sensors.cpp health.cpp metrics.cpp web_server.cpp)
+target_link_libraries(warpseal_daemon_monitoring
+  PUBLIC warpseal_daemon_gateway ${PROMETHEUS_CORE_LIBRARY}
+  PRIVATE ${PROMETHEUS_PULL_LIBRARY} ${CIVETWEB_CPP_LIBRARY} ${CIVETWEB_LIBRARY}
+          PkgConfig::LIBSYSTEMD ${CMAKE_DL_LIBS})

@@ -1,0 +1,252 @@
+#include "daemon/monitoring/metrics.h"
+
+#include <deque>
+#include <limits>
+
+namespace warpseal {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+// A deque, so that a family stays where it is while others are added.
+using Page = std::deque<MetricFamily>;
+
+MetricFamily& family(Page& page, MetricType type, const std::string& name, std::string help) {
+  return page.emplace_back(MetricFamily{"warpseal_" + name, std::move(help), type, {}});
+}
+
+MetricFamily& counter(Page& page, const std::string& name, std::string help) {
+  return family(page, MetricType::Counter, name + "_total", std::move(help));
+}
+
+MetricFamily& gauge(Page& page, const std::string& name, std::string help) {
+  return family(page, MetricType::Gauge, name, std::move(help));
+}
+
+template <class Number>
+void add(MetricFamily& to, Labels labels, Number value) {
+  ClientMetric& metric = to.metric.emplace_back();
+  metric.label = std::move(labels);
+  metric.counter.value = metric.gauge.value = static_cast<double>(value);
+}
+
+ClientMetric::Label label(const char* name, std::string_view value) {
+  return {name, std::string(value)};
+}
+
+template <class Pick>
+uint64_t over_lanes(const Gateway& gateway, const Pick& pick) {
+  uint64_t sum = 0;
+  for (const auto& lane : gateway.lanes()) sum += pick(*lane).value();
+  return sum;
+}
+
+void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
+  auto& up =
+      gauge(page, "tunnel_up", "1 if the tunnel has keys and sequence numbers to send with.");
+  auto& packets = counter(page, "tunnel_packets", "Packets encrypted, or decrypted and accepted.");
+  auto& bytes =
+      counter(page, "tunnel_bytes", "Inner IP bytes encrypted, or decrypted and accepted.");
+  auto& inner_mtu = gauge(page, "tunnel_inner_mtu_bytes", "The longest IP packet that fits whole.");
+  auto& path_mtu = gauge(page, "tunnel_path_mtu_bytes", "The longest outer packet sent.");
+  auto& port = gauge(page, "tunnel_remote_port", "The UDP port that the tunnel sends to.");
+  auto& used = gauge(page, "tunnel_sequence_used_ratio", "Of the numbers that its key can send.");
+  for (const TunnelReport& tunnel : tunnels) {
+    const auto name = label("tunnel", tunnel.name);
+    add(up, {name}, tunnel.is_up ? 1 : 0);
+    add(used, {name}, tunnel.sequence_used);
+    add(inner_mtu, {name}, tunnel.inner_mtu);
+    add(path_mtu, {name}, tunnel.path_mtu);
+    if (tunnel.remote_port) add(port, {name}, *tunnel.remote_port);
+    for (const Side side : kSides) {
+      const Labels labels{name, label("direction", direction_from(side))};
+      add(packets, labels, tunnel.traffic[side].packets);
+      add(bytes, labels, tunnel.traffic[side].bytes);
+    }
+  }
+}
+
+void collect_policies(const Gateway& gateway, Page& page) {
+  auto& packets = counter(page, "policy_packets", "Packets that each policy decided on.");
+  auto& bytes = counter(page, "policy_bytes", "Their IP bytes.");
+  const auto tables = gateway.snapshot();
+  const PolicyTable& policies = *tables->policies;
+  for (size_t i = 0; i <= policies.size(); ++i) {
+    const bool is_listed = i < policies.size();
+    const Action action = is_listed ? policies[i].action : Action::kDiscard;
+    for (const Side side : kSides) {
+      const Labels labels{label("policy", is_listed ? policies[i].name : kDefaultPolicyName),
+                          label("action", kActionNames[static_cast<size_t>(action)]),
+                          label("direction", direction_from(side))};
+      Volume sum;
+      for (size_t lane = 0; lane < gateway.lanes().size(); ++lane) {
+        sum.packets += policies.count(i, lane, side).packets.value();
+        sum.bytes += policies.count(i, lane, side).bytes.value();
+      }
+      add(packets, labels, sum.packets);
+      add(bytes, labels, sum.bytes);
+    }
+  }
+}
+
+void collect_keys(Gateway& gateway, std::span<const TunnelReport> tunnels, Page& page) {
+  const KeyCounters& keys = gateway.supervisor().key_counters();
+  add(gauge(page, "key_slots_free", "Key slots that are left for new SAs."), {},
+      gateway.supervisor().free_key_slots());
+  add(counter(page, "keys_built", "Keys prepared: one for each SA, and one for each epoch."), {},
+      keys.built.load());
+  add(counter(page, "key_build_seconds", "Time that the key workers spent on them."), {},
+      static_cast<double>(keys.nanoseconds) / 1e9);
+  auto& stalls = counter(page, "key_stalls", "Packets that had to wait for their epoch's key.");
+  auto& waiting = gauge(page, "key_waiting_packets", "Packets that are waiting for a key.");
+  for (const Side side : kSides) {
+    const auto direction = label("direction", direction_from(side));
+    add(waiting, {direction}, over_lanes(gateway, [&](const Lane& lane) -> auto& {
+          return lane.stats().sides[side].waiting_for_keys;
+        }));
+    for (const TunnelReport& tunnel : tunnels) {
+      if (!tunnel.may_have_epochs) continue;
+      add(stalls, {label("tunnel", tunnel.name), direction}, tunnel.traffic[side].stalls);
+    }
+  }
+}
+
+void collect_drops(const Gateway& gateway, Page& page) {
+  auto& drops = counter(page, "drops", "Packets dropped.");
+  for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
+    for (const Side side : kSides) {
+      add(drops, {label("reason", kDropNames[reason]), label("direction", direction_from(side))},
+          gateway.drops(side, static_cast<Drop>(reason)));
+    }
+  }
+}
+
+void collect_ports(const Gateway& gateway, Page& page) {
+  const auto account = [&](const char* name, const char* help, Counter Stats::Accounts::*member) {
+    auto& packets = counter(page, name, help);
+    for (const Side side : kSides) {
+      add(packets, {label("port", name_of(side))},
+          over_lanes(gateway,
+                     [&](const Lane& lane) -> auto& { return lane.stats().sides[side].*member; }));
+    }
+  };
+  account("port_received_packets", "Frames received.", &Stats::Accounts::received);
+  account("port_sent_packets", "Frames that the port took.", &Stats::Accounts::sent);
+  account("port_local_packets", "Packets that ended in the gateway, and joined fragments.",
+          &Stats::Accounts::delivered_locally);
+  account("port_generated_packets", "Packets that began in the gateway, and fragments cut off.",
+          &Stats::Accounts::generated);
+  auto& missed = counter(page, "port_missed_packets", "Frames that found the receive queue full.");
+  auto& damaged =
+      counter(page, "port_damaged_packets", "Frames that the device received in error.");
+  for (const Side side : kSides) {
+    const Port::Losses losses = gateway.port(side).losses();
+    add(missed, {label("port", name_of(side))}, losses.missed);
+    add(damaged, {label("port", name_of(side))}, losses.damaged);
+  }
+}
+
+template <class Histogram>
+void add_histogram(const Gateway& gateway, MetricFamily& to, Histogram SchedulerCounters::*member,
+                   double units_per_one) {
+  ClientMetric::Histogram& histogram = to.metric.emplace_back().histogram;
+  const auto of = [&](const Lane& lane) -> auto& { return lane.scheduler_counters().*member; };
+  for (size_t i = 0; i < Histogram::kBuckets; ++i) {
+    histogram.sample_count +=
+        over_lanes(gateway, [&](const Lane& lane) -> auto& { return of(lane).counts[i]; });
+    histogram.bucket.push_back(
+        {histogram.sample_count, static_cast<double>(Histogram::upper_bound(i)) / units_per_one});
+  }
+  histogram.bucket.back().upper_bound = std::numeric_limits<double>::infinity();
+  const uint64_t sum = over_lanes(gateway, [&](const Lane& lane) -> auto& { return of(lane).sum; });
+  histogram.sample_sum = static_cast<double>(sum) / units_per_one;
+}
+
+void collect_engine(const Gateway& gateway, Page& page) {
+  auto& packets = counter(page, "engine_packets", "Packets that each engine has worked on.");
+  for (const EngineKind kind : kEngineKinds) {
+    add(packets, {label("engine", name_of(kind))}, gateway.packets_through(kind));
+  }
+  add(gauge(page, "gpu_in_use", "1 if the engine has a GPU, and it has not failed."), {},
+      gateway.engine_in_use() == EngineKind::kCpu ? 0 : 1);
+  auto& busy = counter(page, "lane_busy_seconds", "Time in which each lane found work.");
+  for (size_t i = 0; i < gateway.lanes().size(); ++i) {
+    add(busy, {label("lane", std::to_string(i))},
+        static_cast<double>(gateway.lanes()[i]->activity().busy_nanoseconds.value()) / 1e9);
+  }
+  add(gauge(page, "pool_buffers", "Packet buffers."), {}, gateway.pool().size());
+  add(gauge(page, "pool_buffers_in_use", "Those that ports and lanes hold."), {},
+      gateway.pool().in_use());
+  add(gauge(page, "batches_in_flight", "Batches that the engine has, over all lanes."), {},
+      over_lanes(gateway, [](const Lane& lane) -> auto& {
+        return lane.scheduler_counters().batches_in_flight;
+      }));
+  add_histogram(gateway,
+                family(page, MetricType::Histogram, "batch_size_packets", "Packets in a batch."),
+                &SchedulerCounters::batch_packets, 1);
+  add_histogram(gateway,
+                family(page, MetricType::Histogram, "batch_duration_seconds",
+                       "Time from the start of a batch to its retirement."),
+                &SchedulerCounters::batch_nanoseconds, 1e9);
+}
+
+void collect_gpus(const GpuSensors& sensors, Page& page) {
+  auto& busy = gauge(page, "gpu_busy_ratio", "The share of time in which a kernel ran, by NVML.");
+  auto& used = gauge(page, "gpu_memory_used_bytes", "By all programs on the GPU.");
+  auto& total = gauge(page, "gpu_memory_bytes", "All that the GPU has.");
+  size_t index = 0;
+  for (const GpuSensors::Reading& gpu : sensors.read()) {
+    const Labels labels{label("gpu", std::to_string(index++))};
+    if (gpu.busy) add(busy, labels, *gpu.busy);
+    if (!gpu.memory) continue;
+    add(used, labels, gpu.memory->used);
+    add(total, labels, gpu.memory->total);
+  }
+}
+
+void collect_control(const ControlCounters& control, Page& page) {
+  auto& reloads = counter(page, "reloads", "Attempts to reload the configuration.");
+  add(reloads, {label("result", "success")}, control.reloads_done.value());
+  add(reloads, {label("result", "failure")}, control.reloads_failed.value());
+  add(gauge(page, "last_reload_successful",
+            "0 while the file last tried is not the one that runs."),
+      {}, control.last_reload_failed.value() == 0 ? 1 : 0);
+  add(gauge(page, "control_subscribers", "Key managers that are listening for events."), {},
+      control.subscribers.value());
+}
+
+}  // namespace
+
+void Metrics::tick(Instant now) {
+  const double seconds = in_seconds(now - sampled_at_);
+  if (seconds < 1) return;
+  sampled_at_ = now;
+  const BySide<uint64_t> bytes = gateway_.supervisor().bytes_carried();
+  for (const Side side : kSides) {
+    gbps_[side] = static_cast<double>(bytes[side] - sampled_bytes_[side]) * 8 / seconds / 1e9;
+  }
+  sampled_bytes_ = bytes;
+}
+
+std::vector<MetricFamily> Metrics::Collect() const {
+  Page page;
+  auto& throughput = gauge(page, "throughput_gbps", "Inner IP gigabits in the last second.");
+  for (const Side side : kSides) {
+    add(throughput, {label("direction", direction_from(side))}, gbps_[side].load());
+  }
+  const std::vector<TunnelReport> tunnels = gateway_.supervisor().report_tunnels();
+  collect_tunnels(tunnels, page);
+  collect_policies(gateway_, page);
+  collect_keys(gateway_, tunnels, page);
+  collect_drops(gateway_, page);
+  collect_ports(gateway_, page);
+  collect_engine(gateway_, page);
+  if (gpus_ != nullptr) collect_gpus(*gpus_, page);
+  collect_control(control_, page);
+  return {std::make_move_iterator(page.begin()), std::make_move_iterator(page.end())};
+}
+
+}  // namespace warpseal

@@ -1,0 +1,96 @@
+#include "pipeline/control/admission.h"
+
+#include <fmt/format.h>
+
+#include "common/refusal.h"
+#include "common/text.h"
+
+namespace warpseal {
+namespace {
+
+enum class Fit : uint8_t { kNone, kMeets, kHolds };
+
+Fit fit_of(std::span<const Selector> selectors, std::span<const Prefix> subnets) {
+  bool meets = false;
+  bool holds = true;
+  for (const Selector& selector : selectors) {
+    meets |= std::ranges::any_of(
+        subnets, [&](const Prefix& subnet) { return selector.overlaps(Selector::of(subnet)); });
+    holds &= std::ranges::any_of(subnets, [&](const Prefix& subnet) {
+      return subnet.contains(selector.first) && subnet.contains(selector.last);
+    });
+  }
+  return !meets ? Fit::kNone : holds ? Fit::kHolds : Fit::kMeets;
+}
+
+Fit fit_of(const TunnelQuery& query, const TunnelSpec& tunnel) {
+  if (!tunnel.is_negotiated || tunnel.local != query.local || !tunnel.accepts_peer(query.remote) ||
+      tunnel.encapsulation.is_layer2 != query.is_layer2) {
+    return Fit::kNone;
+  }
+  if (query.is_layer2) return Fit::kHolds;
+  const Fit local = fit_of(query.local_selectors, tunnel.local_subnets);
+  return std::min(local, fit_of(query.remote_selectors, tunnel.remote_subnets));
+}
+
+}  // namespace
+
+const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query) {
+  for (const std::string& name : query.names) {
+    const auto tunnel_record = sad.find_record(name);
+    if (tunnel_record == nullptr) continue;
+    const TunnelSpec& named = tunnel_record->tunnel->spec;
+    if (named.is_negotiated && named.accepts_peer(query.remote)) return tunnel_record->tunnel;
+  }
+  const TunnelTable& tunnels = sad.tunnels();
+  for (const Fit wanted : {Fit::kHolds, Fit::kMeets}) {
+    for (const Tunnel* tunnel : tunnels.tunnels_to(query.remote)) {
+      if (fit_of(query, tunnel->spec) == wanted) return tunnel;
+    }
+  }
+  // A peer that proposes everything must not get whichever such tunnel comes first.
+  for (size_t i = 0; i < tunnels.size(); ++i) {
+    const TunnelSpec& spec = tunnels[i].spec;
+    if (!spec.remote && fit_of(query, spec) == Fit::kHolds) return &tunnels[i];
+  }
+  return nullptr;
+}
+
+TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
+                   const OuterEnds& ends) {
+  const auto refusal = [&](const std::string& why) {
+    return Refusal(Refusal::kUnsupported,
+                   fmt::format("tunnel \"{}\" {}", printable(tunnel.name), why));
+  };
+  const Encapsulation& encap = tunnel.encapsulation;
+  if (ends.local != tunnel.local || !tunnel.accepts_peer(ends.remote)) {
+    throw refusal(fmt::format("runs from {} to {}, not from {} to {}", to_string(tunnel.local),
+                              tunnel.remote ? to_string(*tunnel.remote) : "any peer",
+                              to_string(ends.local), to_string(ends.remote)));
+  }
+  if (is_layer2 != encap.is_layer2) {
+    throw refusal(encap.is_layer2 ? "is at layer 2, which takes transport mode"
+                                  : "carries IP, which takes tunnel mode");
+  }
+  if (tunnel.suite != nullptr && &suite != tunnel.suite) {
+    throw refusal(fmt::format("takes only {}, not {}", tunnel.suite->name, suite.name));
+  }
+  if (suite.is_research() && !tunnel.allows_research) {
+    throw refusal(fmt::format("takes {} only with allow_research_ciphers", suite.name));
+  }
+  if (ends.in_udp && ends.local_port != encap.local_port) {
+    throw refusal(fmt::format("has local_port {}, not {}", encap.local_port, ends.local_port));
+  }
+  TunnelHeader header{ends.local, ends.remote, encap, tunnel.mtu};
+  header.encapsulation.in_udp = ends.in_udp;
+  header.encapsulation.remote_port = ends.remote_port;
+  header.encapsulation.keepalive = {};  // only the key manager knows which end a NAT hides
+  return header;
+}
+
+OuterEnds ends_of(const TunnelHeader& header) {
+  const Encapsulation& encap = header.encapsulation;
+  return {header.local, header.remote, encap.in_udp, encap.local_port, encap.remote_port};
+}
+
+}  // namespace warpseal

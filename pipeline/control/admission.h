@@ -1,0 +1,19 @@
+// Which negotiated SAs a tunnel takes.
+#pragma once
+
+#include "pipeline/control/negotiation.h"
+
+namespace warpseal {
+
+// The first of the names that is a negotiated tunnel's for that peer; else the first tunnel to that
+// peer that holds the selectors, or failing that meets them; else the first for any peer that holds
+// them.
+const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query);
+
+// Throws Refusal if the tunnel, a negotiated one, does not take such an SA.
+TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
+                   const OuterEnds& ends);
+
+OuterEnds ends_of(const TunnelHeader& header);
+
+}  // namespace warpseal

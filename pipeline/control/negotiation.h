@@ -1,0 +1,77 @@
+// What a key manager asks of the gateway, and what it is told. docs/control.md has the messages.
+#pragma once
+
+#include "pipeline/control/sad_writer.h"
+
+namespace warpseal {
+
+struct SaId {
+  Side from;
+  Spi spi;
+  Address remote = {};  // of an outbound SA only: peers choose their SPIs apart
+
+  auto operator<=>(const SaId&) const = default;
+};
+
+struct OuterEnds {
+  Address local;
+  Address remote;
+  bool in_udp = false;
+  uint16_t local_port = Encapsulation::kNatPort;
+  uint16_t remote_port = Encapsulation::kNatPort;
+};
+
+struct SaRequest {
+  std::string tunnel;
+  Side from;
+  Spi spi;
+  OuterEnds ends;
+  const Suite* suite;
+  SecretBytes key;
+  SecretBytes auth_key = {};
+  bool esn = false;
+  bool is_layer2 = false;
+  uint32_t group = SaSpec::kWholeTunnel;
+  Lifetime lifetime = {};
+};
+
+struct TunnelQuery {
+  std::vector<std::string> names;
+  Address local;
+  Address remote;
+  bool is_layer2;
+  std::vector<Selector> local_selectors;
+  std::vector<Selector> remote_selectors;
+};
+
+struct SaReport {
+  std::string tunnel;
+  Side from;
+  SaSpec spec;
+  OuterEnds ends;
+  Volume used;
+  Duration age;
+  std::optional<Duration> idle;  // none: never used
+};
+
+// A tunnel has no SA for a packet, or its peer sends with one that is unknown here.
+struct Acquire {
+  std::string tunnel;
+  Address local;
+  std::optional<Address> remote;
+  std::optional<Flow> flow;
+};
+// After a hard one the SA is gone.
+struct Expiry {
+  SaReport sa;
+  LifetimeState state;
+};
+// The newest authentic packet came from elsewhere.
+struct Mapping {
+  SaReport sa;
+  Address address;
+  uint16_t port;
+};
+using Event = std::variant<Acquire, Expiry, Mapping>;
+
+}  // namespace warpseal

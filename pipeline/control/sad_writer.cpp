@@ -1,0 +1,160 @@
+#include "pipeline/control/sad_writer.h"
+
+#include <utility>
+
+namespace warpseal {
+namespace {
+
+OutboundKey key_of(const OutboundSa& sa) {
+  return {sa.header().remote, sa.spec.spi};
+}
+
+}  // namespace
+
+std::shared_ptr<SadWriter::TunnelRecord> SadWriter::find_record(const std::string& name) const {
+  const auto place = places_.find(name);
+  return place == places_.end() ? nullptr : records_[place->second];
+}
+
+const SadWriter::TunnelRecord* SadWriter::record_of(const Sa& sa) const {
+  const auto found = live_by_sa_.find(&sa);
+  return found == live_by_sa_.end() ? nullptr : found->second->tunnel_record.get();
+}
+
+// Tunnels are dealt to the lanes in turn, inbound SAs from the last lane down, so that even one
+// tunnel can use two lanes.
+SadWriter::TunnelRecords SadWriter::records_for(const TunnelTable& tunnels) {
+  const auto lanes = static_cast<uint32_t>(shared_.events.size());
+  TunnelRecords records;
+  for (size_t i = 0; i < tunnels.size(); ++i) {
+    if (records.emplace_back(find_record(tunnels[i].spec.name)) != nullptr) continue;
+    const auto lane = static_cast<uint32_t>(identities_ % lanes);
+    records.back() =
+        std::make_shared<TunnelRecord>(TunnelRecord{.name = tunnels[i].spec.name,
+                                                    .identity = identities_++,
+                                                    .lanes = {lane, lanes - 1 - lane}});
+  }
+  return records;
+}
+
+void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords records) {
+  Rcu& rcu = shared_.rcu;
+  for (const auto& tunnel_record : records_) {
+    tunnel_record->tunnel = nullptr;
+    rcu.retire(std::move(tunnel_record->child_sas));
+  }
+  places_.clear();
+  rcu.retire(std::exchange(tunnels_, std::move(tunnels)));
+  records_ = std::move(records);
+  for (size_t i = 0; i < records_.size(); ++i) {
+    records_[i]->tunnel = &(*tunnels_)[i];
+    tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.cipher);
+    places_.emplace(records_[i]->name, i);
+    // Inbound SAs look at their policies as soon as they have moved.
+    if (!records_[i]->policies.empty()) refresh(*records_[i]);
+  }
+}
+
+SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
+                                    std::shared_ptr<TunnelRecord> tunnel_record) {
+  if (keyed->from() == Side::kCipher) {
+    keyed->inbound().current_tunnel = tunnel_record->tunnel;
+    shared_.sas.inbound.put(keyed->sa().spec.spi, keyed->inbound());
+  } else {
+    OutboundSa& sa = keyed->outbound();
+    const auto goes_the_same_way = [&](const Entry* other) {
+      const TunnelHeader& header = other->keyed->sa().header();
+      return other->keyed->from() == Side::kPlain && header.remote == sa.header().remote;
+    };
+    const auto earlier =
+        std::find_if(tunnel_record->sas.rbegin(), tunnel_record->sas.rend(), goes_the_same_way);
+    if (earlier != tunnel_record->sas.rend()) sa.inherit((*earlier)->keyed->outbound());
+    shared_.sas.outbound.put(key_of(sa), sa);
+  }
+  Entry& entry = live_.emplace_back(Entry{std::move(keyed), std::move(tunnel_record)});
+  entry.self = std::prev(live_.end());
+  live_by_sa_.emplace(&entry.keyed->sa(), &entry);
+  entry.tunnel_record->sas.push_back(&entry);
+  return entry;
+}
+
+void SadWriter::move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record,
+                     const TunnelHeader& header) {
+  Rcu& rcu = shared_.rcu;
+  KeyedSa& keyed = *entry.keyed;
+  if (keyed.from() == Side::kPlain && header.remote != keyed.sa().header().remote) {
+    shared_.sas.outbound.put({header.remote, keyed.sa().spec.spi}, keyed.outbound());
+    rcu.retire(shared_.sas.outbound.remove(key_of(keyed.outbound()), keyed.outbound()));
+  }
+  if (header != keyed.sa().header()) {
+    rcu.retire(keyed.replace_header(header, rcu.next()));
+  }
+  if (tunnel_record != entry.tunnel_record) {
+    count(entry, Clock::now());
+    std::erase(entry.tunnel_record->sas, &entry);
+    entry.tunnel_record = std::move(tunnel_record);
+    entry.tunnel_record->sas.push_back(&entry);
+  }
+  if (keyed.from() == Side::kCipher) {
+    keyed.inbound().former_identity = keyed.inbound().tunnel().identity;
+    keyed.inbound().current_tunnel = entry.tunnel_record->tunnel;
+    keyed.pass().withdraw();
+  }
+}
+
+void SadWriter::erase(Entry& entry) {
+  KeyedSa& keyed = *entry.keyed;
+  shared_.rcu.retire(keyed.from() == Side::kPlain
+                         ? shared_.sas.outbound.remove(key_of(keyed.outbound()), keyed.outbound())
+                         : shared_.sas.inbound.remove(keyed.sa().spec.spi, keyed.inbound()));
+  keyed.sa().is_retired = true;
+  live_by_sa_.erase(&keyed.sa());
+  std::erase(entry.tunnel_record->sas, &entry);
+  entry.retired_in = shared_.rcu.next();
+  retired_.splice(retired_.end(), live_, entry.self);
+}
+
+void SadWriter::refresh(TunnelRecord& tunnel_record) {
+  if (tunnel_record.tunnel == nullptr) return;
+  std::vector<OutboundSa*> senders;
+  for (const Entry* entry : tunnel_record.sas) {
+    if (entry->keyed->from() == Side::kPlain) senders.push_back(&entry->keyed->outbound());
+  }
+  std::vector<GroupPolicy> policies;
+  for (const auto& [policy, owner] : tunnel_record.policies) policies.push_back(policy);
+  auto child_sas =
+      std::make_shared<const ChildSaMap>(tunnel_record.tunnel->spec, senders, policies);
+  tunnels_->set_child_sas(tunnel_record.tunnel->index, *child_sas);
+  shared_.rcu.retire(std::exchange(tunnel_record.child_sas, std::move(child_sas)));
+}
+
+void SadWriter::withdraw_passes(const TunnelRecord& tunnel_record) {
+  for (const Entry* entry : tunnel_record.sas) entry->keyed->pass().withdraw();
+}
+
+void SadWriter::count(Instant now) {
+  for (std::list<Entry>* entries : {&live_, &retired_}) {
+    for (Entry& entry : *entries) count(entry, now);
+  }
+}
+
+void SadWriter::count(Entry& entry, Instant now) {
+  const Volume used = entry.keyed->used();
+  const Traffic total{used.bytes, used.packets, entry.keyed->sa().stalls.value()};
+  const Traffic before = std::exchange(entry.counted, total);
+  if (total.packets != before.packets) entry.last_used = now;
+  Traffic& sum = entry.tunnel_record->traffic[entry.keyed->from()];
+  sum.bytes += total.bytes - before.bytes;
+  sum.packets += total.packets - before.packets;
+  sum.stalls += total.stalls - before.stalls;
+  bytes_carried_[entry.keyed->from()] += total.bytes - before.bytes;
+}
+
+void SadWriter::wipe() {
+  count(Clock::now());
+  while (!live_.empty()) erase(live_.front());
+  for (const auto& tunnel_record : records_) refresh(*tunnel_record);
+  retired_.clear();
+}
+
+}  // namespace warpseal

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "pipeline/control/keyring.h"
+#include "pipeline/ipsec/shared_state.h"
+#include "pipeline/ipsec/tunnel_table.h"
+
+namespace warpseal {
+
+struct Traffic {
+  uint64_t bytes = 0;
+  uint64_t packets = 0;
+  uint64_t stalls = 0;
+};
+
+// The control socket's client with whose connection something ends.
+enum class Owner : uint64_t { kNone };
+
+// Every SA, by tunnel. It shows changes to the lanes, and keeps what they replace until no lane can
+// be using it. One thread at a time calls it, never a lane.
+class SadWriter {
+ public:
+  struct Entry;
+
+  // What lasts of a tunnel for as long as its name is in the configuration.
+  struct TunnelRecord {
+    std::string name;
+    const Tunnel* tunnel = nullptr;  // null before and after that
+    uint64_t identity;
+    BySide<uint32_t> lanes;  // for new SAs: on one lane, packets keep their order across a rekey
+    BySide<Traffic> traffic = {};
+    std::vector<Entry*> sas = {};  // oldest first
+    std::vector<std::pair<GroupPolicy, Owner>> policies = {};
+    std::shared_ptr<const ChildSaMap> child_sas = {};
+  };
+  using TunnelRecords = std::vector<std::shared_ptr<TunnelRecord>>;
+
+  struct Entry {
+    std::unique_ptr<KeyedSa> keyed;
+    std::shared_ptr<TunnelRecord> tunnel_record;
+    Traffic counted = {};
+    std::optional<Instant> last_used = {};
+    uint64_t retired_in = 0;
+    std::list<Entry>::iterator self = {};
+  };
+
+  explicit SadWriter(SharedState& shared) : shared_(shared) {}
+
+  const TunnelTable& tunnels() const { return *tunnels_; }
+  const TunnelRecords& records() const { return records_; }
+  std::shared_ptr<TunnelRecord> find_record(const std::string& name) const;
+  // Null once the SA has been erased.
+  const TunnelRecord* record_of(const Sa& sa) const;
+  const Sad& tables() const { return shared_.sas; }
+
+  // To change the tunnels: records_for(), which changes nothing; switch_to(); then each SA is
+  // moved or erased, and each account refreshed, before lanes get the new index. The old index
+  // keeps its keyings, so a lane that still has it sends as the old configuration says.
+  TunnelRecords records_for(const TunnelTable& tunnels);
+  void switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords records);
+
+  // An inbound SA is live at once; outbound ones and policies wait for refresh().
+  Entry& insert(std::unique_ptr<KeyedSa> keyed, std::shared_ptr<TunnelRecord> tunnel_record);
+  void move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record, const TunnelHeader& header);
+  void erase(Entry& entry);
+  void refresh(TunnelRecord& tunnel_record);
+  // After policies have gone.
+  void withdraw_passes(const TunnelRecord& tunnel_record);
+  void publish() { shared_.rcu.publish(); }
+
+  // Adds what the SAs have carried to their accounts.
+  void count(Instant now);
+  void count(Entry& entry, Instant now);
+  BySide<uint64_t> bytes_carried() const { return bytes_carried_; }
+
+  // Ends the SAs that were erased up to that revision, each after a call of on_end(its KeyedSa).
+  template <class OnEnd>
+  void reclaim(uint64_t released, Instant now, const OnEnd& on_end) {
+    for (auto at = retired_.begin(); at != retired_.end() && at->retired_in <= released;) {
+      if (at->keyed->is_building()) {
+        ++at;
+        continue;
+      }
+      count(*at, now);
+      on_end(*at->keyed);
+      at = retired_.erase(at);
+    }
+  }
+  // Once no lane will run again.
+  void wipe();
+
+ private:
+  SharedState& shared_;
+  std::shared_ptr<TunnelTable> tunnels_;
+  TunnelRecords records_;  // in the tunnels' order
+  std::map<std::string_view, size_t> places_;
+  uint64_t identities_ = 0;
+  std::list<Entry> live_;
+  std::unordered_map<const Sa*, const Entry*> live_by_sa_;
+  std::list<Entry> retired_;
+  BySide<uint64_t> bytes_carried_{};
+};
+
+}  // namespace warpseal

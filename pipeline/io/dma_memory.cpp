@@ -1,0 +1,45 @@
+#include "pipeline/io/dma_memory.h"
+
+#include <rte_eal.h>
+#include <rte_malloc.h>
+
+#include <vector>
+
+#include "common/dpdk.h"
+
+namespace warpseal {
+
+DmaMemory::DmaMemory(size_t bytes, int socket) {
+  if (rte_eal_has_hugepages() == 0) {
+    // The heap's own header takes the first page, and alignment may take the last.
+    const Bytes memory = lent_.emplace(bytes + 2 * kHugePageBytes).bytes();
+    std::vector<rte_iova_t> pages;
+    for (size_t at = 0; at < memory.size(); at += kHugePageBytes) {
+      pages.push_back(reinterpret_cast<uintptr_t>(&memory[at]));
+    }
+    heap_ = unique_dpdk_name("packets");
+    if (rte_malloc_heap_create(heap_.c_str()) != 0 ||
+        rte_malloc_heap_memory_add(heap_.c_str(), memory.data(), memory.size(), pages.data(),
+                                   pages.size(), kHugePageBytes) != 0) {
+      check_dpdk(-rte_errno, "cannot lend packet memory to DPDK");
+    }
+    socket = rte_malloc_heap_get_socket(heap_.c_str());
+  }
+  void* start = rte_malloc_socket(nullptr, bytes, kHugePageBytes, socket);
+  if (start == nullptr) {
+    throw std::runtime_error(
+        fmt::format("cannot get {} MiB for packets; reserve more hugepages (see warpseal doctor)",
+                    bytes >> 20));
+  }
+  bytes_ = {static_cast<uint8_t*>(start), bytes};
+}
+
+DmaMemory::~DmaMemory() {
+  rte_free(bytes_.data());
+  if (lent_) {
+    rte_malloc_heap_memory_remove(heap_.c_str(), lent_->bytes().data(), lent_->bytes().size());
+    rte_malloc_heap_destroy(heap_.c_str());
+  }
+}
+
+}  // namespace warpseal

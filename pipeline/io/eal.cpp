@@ -1,0 +1,73 @@
+#include "pipeline/io/eal.h"
+
+#include <rte_eal.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <spdlog/spdlog.h>
+
+#include <cstdio>
+
+#include "common/cores.h"
+#include "common/dpdk.h"
+#include "common/text.h"
+
+namespace warpseal {
+namespace {
+
+ssize_t log_dpdk_message(void* /*cookie*/, const char* text, size_t size) {
+  const std::string_view message = trimmed({text, size});
+  // memif always says this where secondary processes are off.
+  const bool harmless = message.find("Failed to register mp action") != std::string_view::npos;
+  if (!message.empty() && !harmless) spdlog::warn("dpdk: {}", printable(message));
+  return static_cast<ssize_t>(size);
+}
+
+std::vector<std::string> arguments_for(const EalSettings& settings, unsigned main_core) {
+  std::vector<std::string> arguments{"warpseal", fmt::format("--lcores=0@{}", main_core),
+                                     "--no-telemetry", "--log-level=5"};
+  const auto add = [&](std::initializer_list<std::string> more) {
+    arguments.insert(arguments.end(), more);
+  };
+  // Either way nothing is shared through files, so gateways on one machine stay apart.
+  if (settings.hugepages) {
+    add({"--in-memory"});
+  } else {
+    add({"--no-huge", "--no-shconf", "-m", std::to_string(settings.heap_megabytes)});
+  }
+  if (settings.pci_devices.empty()) add({"--no-pci"});
+  for (const std::string& device : settings.pci_devices) add({"-a", device});
+  for (const std::string& device : settings.virtual_devices) add({"--vdev", device});
+  for (const std::string& argument : settings.extra_arguments) add({argument});
+  return arguments;
+}
+
+}  // namespace
+
+Eal::Eal(const EalSettings& settings) {
+  rte_openlog_stream(fopencookie(nullptr, "w", {nullptr, log_dpdk_message, nullptr, nullptr}));
+  const std::vector<unsigned> cores = allowed_cores();
+  std::vector<std::string> arguments = arguments_for(settings, cores.front());
+  std::vector<char*> pointers(arguments.size() + 1);
+  for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
+  const int status = rte_eal_init(static_cast<int>(arguments.size()), pointers.data());
+  run_on_cores(cores);
+  if (status < 0) {
+    throw std::runtime_error(
+        fmt::format("DPDK did not start; its messages above say why. Check each port's device{}",
+                    settings.hugepages ? ", and reserve hugepages (see warpseal doctor)" : ""));
+  }
+}
+
+Eal::~Eal() {
+  rte_eal_cleanup();
+}
+
+DpdkThread::DpdkThread() {
+  if (rte_thread_register() != 0) throw std::runtime_error("DPDK has no room for another thread");
+}
+
+DpdkThread::~DpdkThread() {
+  rte_thread_unregister();
+}
+
+}  // namespace warpseal

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <rte_mempool.h>
+
+#include "common/dpdk.h"
+#include "common/inlining.h"
+#include "pipeline/engine/job.h"
+#include "pipeline/io/dma_memory.h"
+#include "pipeline/io/trace_mark.h"
+
+namespace warpseal {
+
+// The mempool that ports, lanes and engines share. It is one run of memory, so the GPU registers it
+// once, and each buffer begins and ends on a line of the engines.
+class PacketPool {
+ public:
+  static constexpr size_t kCachePerThread = 384;  // the most that DPDK keeps aside
+  // The mempool's header, the mbuf and some private space fill whole lines before the buffer.
+  static constexpr size_t kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
+  static constexpr size_t kBeforeBuffer =
+      round_up(kObjectHeaderBytes + sizeof(rte_mbuf), kJobLineBytes);
+
+  static constexpr size_t kLargeFrameRoom = kMaxJobBytes;
+  // For two tags and the headers of Ethernet, IPv6, a fragment, UDP, ESP with its IV, and EtherIP;
+  // and for two tags that a driver took off.
+  static constexpr size_t kMinHeadroom = 8 + 14 + 40 + 8 + 8 + 24 + 2 + 8;
+  static_assert(kMinHeadroom <= RTE_PKTMBUF_HEADROOM);
+
+  // Where drivers put a received frame. It reads nothing, so a prefetch need not wait for the mbuf.
+  static uint8_t* usual_frame_of(rte_mbuf* packet) {
+    return reinterpret_cast<uint8_t*>(packet) - kObjectHeaderBytes + kBeforeBuffer +
+           RTE_PKTMBUF_HEADROOM;
+  }
+  // Whether the packet is workable, lies there, and has had no VLAN tag taken off.
+  static bool is_usual(const rte_mbuf* packet, const rte_mempool* pool) {
+    static_assert(offsetof(rte_mbuf, refcnt) == offsetof(rte_mbuf, data_off) + 2);
+    constexpr uint32_t kOffsetAndOneUser = RTE_PKTMBUF_HEADROOM | 1U << 16;
+    constexpr uint64_t kUnusual =
+        RTE_MBUF_F_INDIRECT | RTE_MBUF_F_EXTERNAL | RTE_MBUF_F_RX_VLAN_STRIPPED;
+    const auto* offset = reinterpret_cast<const uint8_t*>(&packet->data_off);
+    return usually(load_native<uint32_t>(offset) == kOffsetAndOneUser) &&
+           usually(packet->nb_segs == 1) && usually((packet->ol_flags & kUnusual) == 0) &&
+           usually(packet->pool == pool);
+  }
+
+  // The large buffers are for frames that the others cannot hold.
+  PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets = 0);
+
+  rte_mempool* get() const { return pool_.get(); }
+  Bytes memory() const { return memory_.bytes(); }
+  size_t size() const { return pool_->size + (large_ ? large_->size : 0); }
+  size_t in_use() const {
+    return rte_mempool_in_use_count(get()) + (large_ ? rte_mempool_in_use_count(large_.get()) : 0);
+  }
+
+  // A frame of `bytes` undefined bytes, or null if the pool is empty.
+  rte_mbuf* allocate(size_t bytes) const {
+    rte_mbuf* packet = rte_pktmbuf_alloc(get());
+    if (packet == nullptr) return nullptr;
+    set_frame(packet, {frame_of(packet).data(), bytes});
+    TraceMark::of(packet) = 0;
+    return packet;
+  }
+
+  // The same for an IP packet, which ip_of() gives.
+  rte_mbuf* allocate_ip(size_t bytes) const { return allocate(ethernet::kHeaderBytes + bytes); }
+
+  // Whether a lane may change the packet in place, with room for ESP at both ends. Some virtual
+  // ports deliver chains, shared packets, or memory of their own that the GPU cannot reach.
+  bool is_workable(const rte_mbuf* packet) const {
+    return (packet->pool == get() || packet->pool == large_.get()) && packet->nb_segs == 1 &&
+           RTE_MBUF_DIRECT(packet) && rte_mbuf_refcnt_read(packet) == 1 &&
+           packet->data_off >= kMinHeadroom && packet->data_off <= RTE_PKTMBUF_HEADROOM * 2;
+  }
+
+  // A workable copy, or null if there is no buffer. The packet has at most kLargeFrameRoom bytes.
+  rte_mbuf* copy(const rte_mbuf* packet) const {
+    rte_mempool* from = packet->pkt_len <= frame_room_ ? get() : large_.get();
+    return from == nullptr ? nullptr : rte_pktmbuf_copy(packet, from, 0, ~0U);
+  }
+
+  // A NIC keeps the last thousands of buffers that it has sent, and there are fewer large ones. So
+  // this moves a packet out of one, if it can.
+  rte_mbuf* spare_large(rte_mbuf* packet) const {
+    if (usually(packet->pool != large_.get()) || packet->pkt_len > frame_room_) return packet;
+    rte_mbuf* moved = copy(packet);
+    if (moved == nullptr) return packet;
+    rte_pktmbuf_free(packet);
+    return moved;
+  }
+
+ private:
+  using Mempool = DpdkPointer<rte_mempool, rte_mempool_free>;
+
+  static Mempool make_mempool(Bytes memory, size_t packets, size_t frame_room, size_t cached,
+                              int socket);
+
+  size_t frame_room_;
+  DmaMemory memory_;
+  Mempool pool_;
+  Mempool large_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,165 @@
+#include "pipeline/io/port.h"
+
+#include <rte_dev.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace warpseal {
+namespace {
+
+// Some drivers name a port differently from its device, so look for both.
+uint16_t find_port(const std::string& name) {
+  uint16_t id = 0;
+  if (rte_eth_dev_get_port_by_name(name.c_str(), &id) == 0) return id;
+  RTE_ETH_FOREACH_DEV(id) {
+    rte_eth_dev_info info{};
+    if (rte_eth_dev_info_get(id, &info) == 0 && info.device != nullptr &&
+        name == rte_dev_name(info.device)) {
+      return id;
+    }
+  }
+  throw std::runtime_error(fmt::format(
+      "DPDK found no port {}; bind a NIC to vfio-pci (dpdk-devbind.py) and install its driver, or "
+      "check a virtual device's arguments",
+      printable(name)));
+}
+
+// These get their queues from the device's arguments, and receive on all of them, polled or not.
+bool has_fixed_queues(std::string_view driver) {
+  return driver == "net_af_packet" || driver == "net_af_xdp" || driver == "net_pcap";
+}
+
+// These carry jumbo frames, but refuse to be told so.
+bool has_no_mtu(std::string_view driver) {
+  return driver == "net_af_packet" || driver == "net_memif";
+}
+
+// Its MTU is that of a Linux interface, which is the operator's to set.
+bool borrows_its_link(std::string_view driver) {
+  return driver == "net_af_xdp";
+}
+
+// No NIC lies behind these, so they take bursts and frames of any size, and have no filter.
+bool is_software(std::string_view driver) {
+  return driver == "net_af_packet" || driver == "net_memif" || driver == "net_null" ||
+         driver == "net_pcap" || driver == "net_ring" || driver == "net_tap";
+}
+
+constexpr std::array kFatalEvents{RTE_ETH_EVENT_INTR_RESET, RTE_ETH_EVENT_INTR_RMV};
+
+}  // namespace
+
+Port::Port(const PortSettings& settings, size_t lanes)
+    : name_(settings.device.substr(0, settings.device.find(','))),
+      id_(find_port(name_)),
+      mtu_(settings.mtu),
+      receive_descriptors_(limits::kDescriptors),
+      transmit_descriptors_(limits::kDescriptors) {
+  check(rte_eth_dev_info_get(id_, &device_), "cannot read its properties");
+  is_software_ = is_software(device_.driver_name);
+  const size_t wanted = settings.queues.value_or(lanes);
+  receive_queues_ = has_fixed_queues(device_.driver_name)
+                        ? device_.max_rx_queues
+                        : std::min<size_t>(wanted, device_.max_rx_queues);
+  transmit_queues_ = std::min<size_t>(wanted, device_.max_tx_queues);
+  if (receive_queues_ == 0 || transmit_queues_ == 0) {
+    check(-ENOTSUP, "it must both receive and transmit");
+  }
+  if (transmit_queues_ < lanes) turns_ = std::vector<Turn>(transmit_queues_);
+
+  rte_eth_conf conf{};
+  conf.rxmode.mtu = has_no_mtu(device_.driver_name) ? RTE_ETHER_MTU : mtu_;
+  conf.intr_conf.rmv = (*device_.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0 ? 1 : 0;
+  const uint64_t hashed = device_.flow_type_rss_offloads &
+                          (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_ESP);
+  if (receive_queues_ > 1 && hashed != 0) {
+    conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    conf.rx_adv_conf.rss_conf.rss_hf = hashed;
+  }
+  check(rte_eth_dev_configure(id_, receive_queues_, transmit_queues_, &conf),
+        fmt::format("cannot set {} queues and MTU {}", receive_queues_, mtu_));
+  // Some drivers heed only this call, and others only the configuration.
+  if (conf.rxmode.mtu != RTE_ETHER_MTU && !borrows_its_link(device_.driver_name)) {
+    const int status = rte_eth_dev_set_mtu(id_, mtu_);
+    if (status != -ENOTSUP) check(status, fmt::format("cannot set MTU {}", mtu_));
+  }
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors_, &transmit_descriptors_),
+        "cannot size its rings");
+  rte_ether_addr address{};
+  check(rte_eth_macaddr_get(id_, &address), "cannot read its MAC address");
+  mac_ = load_native<Mac>(address.addr_bytes);
+}
+
+Port::~Port() {
+  for (const auto event : kFatalEvents) {
+    while (rte_eth_dev_callback_unregister(id_, event, note_lost, this) == -EAGAIN) {
+    }
+  }
+  if (rte_eth_dev_stop(id_) == 0) rte_eth_dev_close(id_);
+}
+
+void Port::start(const PacketPool& pool, RxMode mode) {
+  const auto node = static_cast<unsigned>(socket());
+  for (uint16_t queue = 0; queue < receive_queues_; ++queue) {
+    check(rte_eth_rx_queue_setup(id_, queue, receive_descriptors_, node, nullptr, pool.get()),
+          "cannot set up a receive queue");
+  }
+  for (uint16_t queue = 0; queue < transmit_queues_; ++queue) {
+    check(rte_eth_tx_queue_setup(id_, queue, transmit_descriptors_, node, nullptr),
+          "cannot set up a transmit queue");
+  }
+  for (const auto event : kFatalEvents) {
+    check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
+  }
+  check(rte_eth_dev_start(id_), "cannot start");
+  widen_rx_mode(mode);
+}
+
+int Port::note_lost(uint16_t /*id*/, rte_eth_event_type /*event*/, void* port, void* /*detail*/) {
+  static_cast<Port*>(port)->is_lost_ = true;
+  return 0;
+}
+
+void Port::widen_rx_mode(RxMode mode) {
+  if (mode == RxMode::kOwn) return;
+  const int status = mode == RxMode::kPromiscuous ? rte_eth_promiscuous_enable(id_)
+                                                  : rte_eth_allmulticast_enable(id_);
+  if (status != -ENOTSUP) return check(status, "cannot receive frames for other addresses");
+  if (is_software_) return;
+  spdlog::warn("port {} cannot be told to receive {}, and may miss them", printable(name_),
+               mode == RxMode::kPromiscuous ? "frames for other hosts" : "multicasts");
+}
+
+size_t Port::buffers_needed() const {
+  return size_t{receive_queues_} * receive_descriptors_ +
+         size_t{transmit_queues_} * transmit_descriptors_;
+}
+
+std::string Port::description() const {
+  return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues", printable(name_),
+                     device_.driver_name, to_string(mac_), mtu_, receive_queues_, transmit_queues_);
+}
+
+Port::Losses Port::losses() const {
+  const std::lock_guard lock(losses_mutex_);
+  rte_eth_stats stats{};
+  if (rte_eth_stats_get(id_, &stats) == 0) losses_ = {stats.imissed, stats.ierrors};
+  return losses_;
+}
+
+std::optional<double> Port::link_gbps() const {
+  rte_eth_link link{};
+  const bool is_known = rte_eth_link_get_nowait(id_, &link) == 0 && link.link_speed != 0 &&
+                        link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+  return is_known ? std::optional(link.link_speed / 1e3) : std::nullopt;
+}
+
+void Port::check(int status, std::string_view action) const {
+  check_dpdk(status, fmt::format("port {}: {}", printable(name_), action));
+}
+
+}  // namespace warpseal

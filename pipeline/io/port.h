@@ -1,0 +1,107 @@
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pipeline/io/packet_pool.h"
+#include "pipeline/io/receive_in_steps.h"
+
+namespace warpseal {
+
+struct PortSettings {
+  std::string device;  // a PCI address or a virtual device, with DPDK's arguments after a comma
+  uint16_t mtu = 1500;
+  std::optional<uint16_t> queues;  // none: one for each lane, if the device has that many
+};
+
+// An Ethernet device that DPDK has probed. It stops and closes with this object, which must end
+// before the pool that it was started with.
+class Port {
+ public:
+  Port(const PortSettings& settings, size_t lanes);
+  ~Port();
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+
+  // Which frames the device is to pass, besides its own and broadcasts.
+  enum class RxMode : uint8_t { kOwn, kMulticast, kPromiscuous };
+  void start(const PacketPool& pool, RxMode mode = RxMode::kOwn);
+  // Only ever more.
+  void widen_rx_mode(RxMode mode);
+
+  const Mac& mac() const { return mac_; }
+  uint16_t mtu() const { return mtu_; }
+  uint16_t receive_queues() const { return receive_queues_; }
+  uint16_t transmit_queues() const { return transmit_queues_; }
+  // The most packets that the device's rings hold.
+  size_t buffers_needed() const;
+  int socket() const { return rte_eth_dev_socket_id(id_); }
+  std::string description() const;
+  // Frames that the device dropped before a lane could take them. Any thread may ask.
+  struct Losses {
+    uint64_t missed = 0;
+    uint64_t damaged = 0;
+  };
+  Losses losses() const;
+  // It has been removed, or needs a reset, and carries nothing until it is opened again.
+  bool is_lost() const { return is_lost_; }
+  // Drivers refuse some lengths for good, which would hold up the queue, and NICs may hang on
+  // others.
+  bool can_send(size_t frame_bytes) const {
+    constexpr size_t kMinForNics = 17;
+    return frame_bytes <= mtu_ + ethernet::kHeaderBytes + 2 * ethernet::kTagBytes &&
+           (is_software_ || frame_bytes >= kMinForNics);
+  }
+  // None while the link is down, or if the driver does not tell.
+  std::optional<double> link_gbps() const;
+
+  // One thread for each queue, with room for kReceiveStep or more.
+  Burst receive(uint16_t queue, Burst room) const {
+    const auto receive_into = [&](Burst part) {
+      return rte_eth_rx_burst(id_, queue, part.data(), part.size());
+    };
+    return is_software_ ? room.first(receive_into(room)) : receive_in_steps(room, receive_into);
+  }
+
+  // Returns how many the device took. Where it has fewer queues than there are lanes, lanes take
+  // turns: one that finds its queue busy gets 0, and does not wait.
+  size_t transmit(size_t lane, Burst packets) {
+    const auto queue = static_cast<uint16_t>(lane % transmit_queues_);
+    if (turns_.empty()) return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
+    std::atomic_flag& busy = turns_[queue].busy;
+    if (busy.test_and_set(std::memory_order_acquire)) return 0;
+    const size_t taken = rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
+    busy.clear(std::memory_order_release);
+    return taken;
+  }
+
+ private:
+  struct alignas(64) Turn {
+    std::atomic_flag busy;
+  };
+
+  static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
+  void check(int status, std::string_view action) const;
+
+  std::string name_;
+  uint16_t id_;
+  uint16_t mtu_;
+  rte_eth_dev_info device_{};
+  bool is_software_ = false;
+  Mac mac_{};
+  uint16_t receive_queues_ = 0;
+  uint16_t transmit_queues_ = 0;
+  uint16_t receive_descriptors_;
+  uint16_t transmit_descriptors_;
+  std::vector<Turn> turns_;
+  std::atomic<bool> is_lost_{false};
+  mutable std::mutex losses_mutex_;  // drivers' counters are not safe to read twice at once
+  mutable Losses losses_;
+};
+
+}  // namespace warpseal

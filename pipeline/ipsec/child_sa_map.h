@@ -1,0 +1,51 @@
+#pragma once
+
+#include "pipeline/ipsec/selector.h"
+#include "pipeline/ipsec/tunnel_spec.h"
+
+namespace warpseal {
+
+// Which of a tunnel's SAs carries which flow. It never changes; the supervisor replaces it.
+class ChildSaMap {
+ public:
+  ChildSaMap() = default;
+  // `senders` are the outbound SAs, oldest first. Of those that could carry a flow, the newest
+  // does.
+  ChildSaMap(const TunnelSpec& tunnel, std::span<OutboundSa* const> senders,
+             std::span<const GroupPolicy> policies);
+
+  // The SA that carries all that the tunnel does, if there is one.
+  OutboundSa* whole() const { return whole_; }
+  OutboundSa* sender_for(const Flow& flow) const;
+  // Those that can get packets, newest first.
+  std::span<OutboundSa* const> senders() const { return senders_; }
+
+  bool admits(uint32_t group, const Flow& flow) const {
+    return group == SaSpec::kWholeTunnel || policy_for(group, flow) != nullptr;
+  }
+
+  // A part of the subnets, around the flow, in which every flow gets the same answer.
+  struct Run {
+    TunnelSpec::SubnetPair subnets;
+    OutboundSa* sender;
+  };
+  std::optional<Run> sent_alike(const TunnelSpec::SubnetPair& subnets, const Flow& flow) const;
+  std::optional<TunnelSpec::SubnetPair> admitted_alike(const TunnelSpec::SubnetPair& subnets,
+                                                       uint32_t group, const Flow& flow) const;
+
+ private:
+  struct Choice {
+    GroupPolicy policy;
+    OutboundSa* sender;  // null if its group has none
+  };
+
+  const GroupPolicy* policy_for(uint32_t group, const Flow& flow) const;
+  bool covers_all(const TunnelSpec& tunnel, uint32_t group) const;
+
+  OutboundSa* whole_ = nullptr;
+  OutboundSa* for_the_rest_ = nullptr;
+  std::vector<Choice> choices_;  // those with newer senders first
+  std::vector<OutboundSa*> senders_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "pipeline/ipsec/encapsulation.h"
+#include "pipeline/ipsec/framing.h"
+#include "pipeline/net/etherip.h"
+#include "pipeline/net/udp.h"
+
+namespace warpseal {
+
+// Between which ends an SA's packets travel, and in what dress.
+struct TunnelHeader {
+  Address local;
+  Address remote;
+  Encapsulation encapsulation;
+  uint16_t mtu;  // of outer packets, until the path proves narrower
+
+  esp::Framing framing(const Suite& suite) const {
+    const size_t udp_bytes = encapsulation.in_udp ? udp::kHeaderBytes : 0;
+    return esp::Framing(suite, ip_header_bytes(remote.is_ipv6) + udp_bytes);
+  }
+
+  // The longest IP packet that crosses a path in one piece; at layer 2, in an untagged frame.
+  uint16_t inner_mtu(const Suite& suite, size_t path_mtu) const {
+    constexpr size_t kAroundIp = etherip::kHeaderBytes + ethernet::kHeaderBytes;
+    return framing(suite).inner_mtu(path_mtu) - (encapsulation.is_layer2 ? kAroundIp : 0);
+  }
+
+  bool carries(uint8_t next_header) const {
+    if (encapsulation.is_layer2) return next_header == protocol::kEtherIp;
+    return next_header == protocol::kIpv4 || next_header == protocol::kIpv6;
+  }
+
+  bool operator==(const TunnelHeader&) const = default;
+};
+
+}  // namespace warpseal

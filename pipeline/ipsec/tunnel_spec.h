@@ -1,0 +1,57 @@
+// A tunnel as the configuration gives it, but for its keys.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pipeline/ipsec/sa.h"
+
+namespace warpseal {
+
+struct TunnelSpec {
+  std::string name;
+  bool is_negotiated;  // its SAs come through the control socket
+  Address local;
+  std::optional<Address> remote;  // none: any
+  std::vector<Prefix> local_subnets;
+  std::vector<Prefix> remote_subnets;
+  bool is_named_by_policy;  // and so carries only what the policies give it
+  Encapsulation encapsulation;
+  uint16_t mtu;
+  const Suite* suite;  // null: any that may be negotiated
+  bool allows_research;
+  bool esn;
+  uint32_t replay_window;
+  uint64_t epoch_bytes;
+  uint32_t epoch_slots;  // for an SA whose suite has epochs
+
+  // Of a static tunnel.
+  TunnelHeader header() const { return {local, *remote, encapsulation, mtu}; }
+
+  SaSpec sa_spec(Spi spi, const Suite& its_suite, bool its_esn) const {
+    if (!its_suite.has_epochs()) return {spi, &its_suite, its_esn, replay_window};
+    return {spi, &its_suite, its_esn, replay_window, epoch_bytes, epoch_slots};
+  }
+
+  bool accepts_peer(const Address& peer) const {
+    return remote ? peer == *remote : peer.is_ipv6 == local.is_ipv6 && peer.is_unicast();
+  }
+
+  struct SubnetPair {
+    Prefix local;
+    Prefix remote;
+  };
+  // The pair that covers these inner addresses.
+  std::optional<SubnetPair> subnets_for(const Address& here, const Address& there) const {
+    const auto covering = [](const std::vector<Prefix>& subnets, const Address& address) {
+      return std::ranges::find_if(subnets,
+                                  [&](const Prefix& net) { return net.contains(address); });
+    };
+    const auto near = covering(local_subnets, here);
+    const auto far = covering(remote_subnets, there);
+    if (near == local_subnets.end() || far == remote_subnets.end()) return std::nullopt;
+    return SubnetPair{*near, *far};
+  }
+};
+
+}  // namespace warpseal

@@ -1,0 +1,67 @@
+#include "tools/cli/pcap/frame_counts.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+namespace warpseal::cli {
+namespace {
+
+struct Reason {
+  const char* name;
+  const char* meaning;
+};
+
+constexpr auto kReasons = std::to_array<Reason>({
+    {"unknown_link", "from an interface whose framing cannot be used"},
+    {"not_ip", "neither IPv4 nor IPv6"},
+    {"cut_short", "the capture holds only its start; use a larger snap length"},
+    {"malformed", "a header is wrong"},
+    {"too_big", "longer than a jumbo frame; capture with GRO and TSO off"},
+    {"no_tunnel", "it matches no policy, and is not from a tunnel's local to its remote subnets"},
+    {"no_keys", "its tunnel gets its keys from IKE"},
+    {"policy", "a policy discards it"},
+    {"stray_fragment", "a policy needs its ports, and its first fragment did not come before it"},
+    {"not_esp", "in the clear, and no policy bypasses it"},
+    {"keepalive", "a NAT keepalive"},
+    {"unknown_spi", "no tunnel has its SPI"},
+    {"auth_failed", "a wrong ICV; check the key, suite and esn"},
+    {"bad_padding", "authentic, with a wrong trailer"},
+    {"dummy", "cover traffic"},
+    {"unsupported_protocol", "it holds what its tunnel does not carry; check the mode"},
+    {"selector_mismatch", "its inner packet is outside its tunnel's subnets or policies"},
+    {"repeated_fragment", "the capture shows it twice"},
+    {"reassembly_failed", "a fragment whose other parts are missing"},
+    {"sequence_exhausted", "its tunnel has no sequence numbers left; set esn = true"},
+});
+static_assert(kReasons.size() == FrameCounts().skipped.size());
+
+}  // namespace
+
+std::string FrameCounts::as_text(std::string_view verb) const {
+  std::string text = fmt::format("{} read, {} {}", read, converted, verb);
+  if (bypassed != 0) text += fmt::format(", {} bypassed", bypassed);
+  if (joined != 0) text += fmt::format(", {} joined to their first fragments", joined);
+  text += fmt::format(", {} skipped\n", std::reduce(skipped.begin(), skipped.end()));
+  for (size_t i = 0; i < skipped.size(); ++i) {
+    if (skipped[i] == 0) continue;
+    text += fmt::format("{:>10}  {}: {}\n", skipped[i], kReasons[i].name, kReasons[i].meaning);
+  }
+  return text;
+}
+
+std::string FrameCounts::as_json(std::string_view verb) const {
+  auto reasons = nlohmann::ordered_json::object();
+  for (size_t i = 0; i < skipped.size(); ++i) {
+    if (skipped[i] != 0) reasons[kReasons[i].name] = skipped[i];
+  }
+  const nlohmann::ordered_json object{{"read", read},
+                                      {verb, converted},
+                                      {"bypassed", bypassed},
+                                      {"joined", joined},
+                                      {"skipped", reasons}};
+  return object.dump() + "\n";
+}
+
+}  // namespace warpseal::cli
