@@ -11,7 +11,7 @@ void read_udp(const Group& tunnel, bool is_negotiated, Encapsulation& how) {
     const auto setting = tunnel.find(name);
     if (setting && !how.in_udp && !is_negotiated) {
       setting->findings().warn(
-          setting->finding("it does nothing without UDP", "remove it, or set udp_encap = true"));
+          setting->finding("it has no effect without UDP", "remove it, or set udp_encap = true"));
     }
     return setting ? setting->number(least, most) : usual;
   };

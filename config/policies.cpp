@@ -91,7 +91,7 @@ void read_subnets_of(const Group& group, std::string_view name, std::vector<Pref
     if (!is_within(subnet, allowed)) {
       throw setting->finding(
           fmt::format("{} is not within its tunnel's {}", to_string(subnet), name),
-          "narrow it, or widen the tunnel's at both ends");
+          "narrow it, or widen the tunnel's subnets at both ends");
     }
   }
 }
@@ -113,14 +113,14 @@ class PolicyReader {
     const Setting name = group.require("name", "\"web\"");
     policy.name = read_name(name, "policy", names_);
     if (policy.name == kDefaultPolicyName) {
-      throw name.finding("that name counts the packets that match no policy", "choose another");
+      throw name.finding("that name is reserved for unmatched packets", "choose another");
     }
     read_action(group, policy);
     read_subnets_of(group, "local_subnets", policy.local_subnets);
     read_subnets_of(group, "remote_subnets", policy.remote_subnets);
     if (!share_a_version(policy.local_subnets, policy.remote_subnets)) {
       throw setting.finding("its local and remote subnets are of different IP versions",
-                            "give both a subnet of one version");
+                            "give both sides a subnet of the same version");
     }
     if (const auto protocol = group.find("protocol"))
       policy.protocol = read_protocol(*protocol, policy);

@@ -63,7 +63,7 @@ void read_link(const Group& group, PortConfig& port) {
       port.routes.push_back({own.network(), std::nullopt, index});
     } else if (known->link != index) {
       throw entry.finding(to_string(own.network()) + " is already on another VLAN",
-                          "give each its own subnet");
+                          "give each VLAN its own subnet");
     }
   }
   if (link.addresses.empty()) {
@@ -75,7 +75,8 @@ void read_link(const Group& group, PortConfig& port) {
 uint16_t read_tag_type(const Setting& setting) {
   const uint64_t type = setting.is_number() ? setting.number(0, UINT16_MAX) : 0;
   if (type == 0x88a8 || type == 0x8100 || type == 0x9100) return type;
-  throw setting.finding("it is not a tag's type", "write 0x88a8, 0x8100 or 0x9100, without quotes");
+  throw setting.finding("it is not a VLAN tag type",
+                        "write 0x88a8, 0x8100 or 0x9100, without quotes");
 }
 
 void read_host_port(const Group& group, PortConfig& port) {
@@ -152,11 +153,11 @@ void check_plain_port(const Setting& plain, const Config& config) {
   if (config.is_layer2()) {
     if (config.plain.is_af_packet()) {
       plain.findings().warn(
-          plain.finding("net_af_packet joins IPv4 fragments and gives outer tags the type 0x8100",
+          plain.finding("net_af_packet reassembles IPv4 fragments and retypes outer tags as 0x8100",
                         "use \"net_pcap0,iface=...\", so that every frame crosses unchanged"));
     }
     if (links.empty() && !config.plain.host_interface) return;
-    throw plain.finding("a layer-2 tunnel takes all of its frames",
+    throw plain.finding("a layer-2 tunnel carries all of this port's frames",
                         "remove its addresses and VLANs, and its host_interface");
   }
   if (links.empty()) throw plain.finding("it has no address", "add addresses = [\"10.1.0.1/24\"];");

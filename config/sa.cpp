@@ -31,7 +31,7 @@ uint32_t read_spi(const Setting& setting) {
     if (parse_unsigned(text) && text.size() != 8) {
       setting.findings().warn(
           setting.finding(fmt::format("{} is read as hex, 0x{:x}", in_quotes(text), spi),
-                          "put 0x in front to say so, or drop the quotes for a decimal number"));
+                          "add 0x for a hex number, or remove the quotes for a decimal number"));
     }
   }
   if (spi < limits::kMinSpi) {
@@ -116,8 +116,7 @@ ReadSa read_sa(const Setting& setting, const Suite& suite) {
   }
   for (const char* name : {"auth_key", "auth_key_file"}) {
     if (const auto unused = group.find(name)) {
-      throw unused->finding(fmt::format("{} authenticates with its one key", suite.name),
-                            "remove it");
+      throw unused->finding(fmt::format("{} does not use an auth_key", suite.name), "remove it");
     }
   }
   return sa;

@@ -120,7 +120,7 @@ Prefix Setting::subnet() const {
   const Prefix given = prefix();
   if (given != given.network()) {
     findings().warn(
-        finding(fmt::format("{} has host bits set, and stands for the whole of {}",
+        finding(fmt::format("{} has host bits set, so it means the whole subnet {}",
                             to_string(given), to_string(given.network())),
                 fmt::format("write that, or /{} for the one host", 8 * given.address.size())));
   }

@@ -62,7 +62,8 @@ bool read_is_negotiated(const Group& group) {
   if (!keying || keying->choice(kKeyings) == 0) return false;
   for (const char* name : {"outbound", "inbound"}) {
     if (const auto sa = group.find(name)) {
-      throw sa->finding("IKE makes this tunnel's keys", "remove it, or remove keying = \"ike\"");
+      throw sa->finding("IKE negotiates this tunnel's keys",
+                        "remove it, or remove keying = \"ike\"");
     }
   }
   for (const char* name : {"esn", "udp_encap", "remote_port", "keepalive_seconds"}) {
@@ -130,7 +131,7 @@ class TunnelReader {
     if (!is_any(remote)) {
       tunnel.remote = remote.host_address();
     } else if (!tunnel.is_negotiated) {
-      throw remote.finding("only IKE can tell where the peer is",
+      throw remote.finding("only a tunnel with IKE can accept any peer",
                            "give its address, or set keying = \"ike\"");
     }
     const Address peer = tunnel.remote.value_or(tunnel.local);
@@ -156,7 +157,7 @@ class TunnelReader {
       const std::string problem =
           fmt::format("{} is a research cipher: {}", suite.name,
                       suite.transform == Transform::kSeal
-                          ? "its keystream can be told from random"
+                          ? "its keystream can be distinguished from random"
                           : "it has had little study, and has 160 key bits at most");
       if (!allows_research_) {
         throw setting.finding(
@@ -185,7 +186,7 @@ class TunnelReader {
     const Setting remote = group.require("remote_subnets", "[\"10.2.0.0/24\"]");
     tunnel.remote_subnets = remote.subnets(limits::kSelectorPairs);
     if (!share_a_version(tunnel.local_subnets, tunnel.remote_subnets)) {
-      throw remote.finding("none is of the same IP version as a local subnet",
+      throw remote.finding("no remote subnet has the IP version of a local subnet",
                            "give both sides a subnet of one version");
     }
     const size_t pairs = tunnel.local_subnets.size() * tunnel.remote_subnets.size();

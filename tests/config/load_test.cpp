@@ -426,7 +426,7 @@ TEST_F(ConfigTest, AuthKeys) {
   EXPECT_THAT(refusal(replaced(to_hex(noise(20, 21)), key, text)),
               ElementsAre(HasSubstr("inbound.auth_key: this key is already used")));
   EXPECT_THAT(refusal(replaced("spi = \"0x2001\";", "spi = 300; auth_key = \"00\";")),
-              ElementsAre(HasSubstr("inbound.auth_key: aes128gcm16 authenticates")));
+              ElementsAre(HasSubstr("inbound.auth_key: aes128gcm16 does not use")));
   save("auth.key", key + "\r\n");
   const auto loaded = load(replaced("auth_key = \"" + key, "auth_key_file = \"auth.key", text));
   EXPECT_EQ(to_hex(loaded.config.value().tunnels[0].outbound.auth_key), key);
