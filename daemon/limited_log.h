@@ -31,7 +31,7 @@ class LimitedLog final : public spdlog::sinks::dist_sink<std::mutex> {
     }
     if (level.left_out == 0) return dist_sink::sink_it_(line);
     const std::string text =
-        fmt::format("{} (after {} lines that were left out)", line.payload, level.left_out);
+        fmt::format("{} ({} earlier lines were suppressed)", line.payload, level.left_out);
     level.left_out = 0;
     dist_sink::sink_it_({line.time, line.source, line.logger_name, line.level, text});
   }

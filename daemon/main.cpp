@@ -127,7 +127,7 @@ int start(int argc, char** argv) {
   std::string file;
   bool check_only = false;
   app.add_option("-c,--config", file, "The configuration")->required()->type_name("FILE");
-  app.add_flag("--check", check_only, "Only validate it; exit with 0 if it is sound, else 1");
+  app.add_flag("--check", check_only, "Only validate the file; exit with 0 if valid, else 1");
   app.set_version_flag("--version", "warpseald " WARPSEAL_VERSION);
   try {
     app.parse(argc, argv);

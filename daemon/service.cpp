@@ -34,7 +34,7 @@ void Service::listen(const Config& config) {
     spdlog::info("control socket at {}", printable(config.control_socket.string()));
   } catch (const std::runtime_error& error) {
     if (gateway_.snapshot()->tunnels->has_negotiated()) throw;
-    spdlog::warn("{}; until then, only SIGHUP reloads", error.what());
+    spdlog::warn("{}; without the control socket, use SIGHUP to reload", error.what());
     reloader_.refuse_negotiated_tunnels();
   }
 }
@@ -43,14 +43,14 @@ void Service::run(const sigset_t& signals) {
   for (bool has_failed_over = false; !gateway_.engine_has_failed();) {
     if (gateway_.has_failed_over() && !std::exchange(has_failed_over, true)) {
       spdlog::critical(
-          "the GPU failed ({}), and its batches were dropped; the CPU carries on until a restart. "
+          "the GPU failed ({}), and its batches were dropped; the CPU takes over until a restart. "
           "See the kernel log",
           gateway_.engine().failure().value_or("it did not finish a batch in time"));
     }
     for (const Side side : kSides) {
       if (!gateway_.port(side).is_lost()) continue;
       throw std::runtime_error(fmt::format(
-          "the {} port's device was removed or needs a reset; start again", name_of(side)));
+          "the {} port's device was removed or needs a reset; restart warpseald", name_of(side)));
     }
     const Instant next_tick = Clock::now() + Supervisor::kTickInterval;
     control_ ? control_->serve_until(next_tick) : std::this_thread::sleep_until(next_tick);

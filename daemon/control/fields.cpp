@@ -17,7 +17,7 @@ void Field::allow_only(std::initializer_list<std::string_view> names) const {
   for (auto member = value_.begin(); member != value_.end(); ++member) {
     if (std::ranges::find(names, member.key()) != names.end()) continue;
     throw Refusal(Refusal::kInvalid,
-                  fmt::format("{} is no field here; these are: {}", config::in_quotes(member.key()),
+                  fmt::format("unknown field {}; choose from: {}", config::in_quotes(member.key()),
                               fmt::join(names, ", ")));
   }
 }

@@ -52,7 +52,7 @@ std::function<bool(ConstBytes frame)> read_frame_filter(const Field& program) {
     code.push_back(next);
   }
   if (bpf_validate(code.data(), static_cast<int>(code.size())) == 0) {
-    throw program.invalid("a sound program in classic BPF");
+    throw program.invalid("a valid program in classic BPF");
   }
   return [code = std::move(code)](ConstBytes frame) {
     const auto length = static_cast<unsigned>(frame.size());

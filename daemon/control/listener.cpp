@@ -44,13 +44,13 @@ Listener::Listener(fs::path path, Handlers handlers)
   if (error) throw failure(error.message());
   if (fs::is_socket(fs::symlink_status(path_, error))) {
     const FileDescriptor probe(new_socket(), "cannot make a socket");
-    if (address.connect(probe.get()) || errno == EAGAIN) throw failure("another daemon does");
+    if (address.connect(probe.get()) || errno == EAGAIN) throw failure("another daemon uses it");
     if (errno == ECONNREFUSED) fs::remove(path_, error);
   }
   // The file is created with the socket's mode.
   if (fchmod(socket_.get(), S_IRUSR | S_IWUSR) != 0 || !address.bind(socket_.get()) ||
       listen(socket_.get(), limits::kControlClients) != 0) {
-    throw failure(errno == EADDRINUSE ? "a file is in the way"
+    throw failure(errno == EADDRINUSE ? "a file already has that name"
                                       : std::generic_category().message(errno));
   }
 }
@@ -124,7 +124,7 @@ void Listener::accept_clients() {
     if (is_trusted(accepted)) {
       turn_away(refused, "limit", fmt::format("there are {} clients already", connections_.size()));
     } else {
-      turn_away(refused, "denied", "only root and the daemon's own user are served");
+      turn_away(refused, "denied", "only root and the daemon's own user may connect");
     }
     write_to(refused);
   }
@@ -190,7 +190,7 @@ void Listener::send(ClientId client, std::string_view line) {
   Connection& connection = found->second;
   connection.output += line;
   if (connection.output.size() <= limits::kControlBacklogBytes) return;
-  spdlog::warn("a control client has left {} MiB unread, and is cut off",
+  spdlog::warn("a control client has left {} MiB unread, so it was disconnected",
                limits::kControlBacklogBytes >> 20);
   connection.is_broken = true;
 }

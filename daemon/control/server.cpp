@@ -67,7 +67,7 @@ void Server::take(ClientId client, std::string_view line) {
 std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json& id) {
   const Field root(request);
   if (root["version"].number(0, UINT64_MAX) != kVersion) {
-    throw Refusal(Refusal::kUnsupported, fmt::format("this daemon speaks version {}", kVersion));
+    throw Refusal(Refusal::kUnsupported, fmt::format("this daemon needs version {}", kVersion));
   }
   const std::string operation = root["op"].text();
   for (const char* name : {"version", "id", "op"}) request.erase(name);
@@ -97,7 +97,7 @@ void Server::reload(ClientId client, const Json& id) {
   reloader_->request([this, client, id](const Reloader::Outcome& outcome) {
     Json fields = outcome.errors.empty()
                       ? Json::object()
-                      : failure("invalid", "the file was not loaded; the last good one still runs");
+                      : failure("invalid", "reload failed; the previous configuration is in use");
     fields["file"] = reloader_->file().string();
     fields["errors"] = outcome.errors;
     fields["warnings"] = outcome.warnings;
@@ -117,7 +117,7 @@ void Server::forget(ClientId client) {
   subscribers_.erase(client);
   counters_.subscribers.set(subscribers_.size());
   if (owners_.erase(client) == 0) return;
-  spdlog::warn("a key manager has gone, and its SAs with it");
+  spdlog::warn("a key manager such as strongSwan disconnected, so its SAs were deleted");
   gateway_.supervisor().negotiate([&](NegotiatedSas& sas) { sas.remove_owned(Owner{client}); });
 }
 

@@ -19,7 +19,7 @@ TraceSession::Choice read_choice(const Field& request, size_t kept_bytes) {
 }
 
 void check_is_free(ClientId holder, const std::string& kind) {
-  if (holder != 0) throw Refusal(Refusal::kExists, "a " + kind + " is running; one can at a time");
+  if (holder != 0) throw Refusal(Refusal::kExists, "a " + kind + " is already running");
 }
 
 void check_is_held(ClientId holder, ClientId client, const std::string& kind) {

@@ -22,7 +22,7 @@ std::optional<LinkIndex> link_to(std::span<const Link> links, const Address& add
 
 Refusal not_added(const std::string& what) {
   return {Refusal::kNotFound,
-          what + " was not added here; if it is in the configuration, change that and reload"};
+          what + " was not added at run time; if it is in the configuration, edit that and reload"};
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void Network::add_address(const Prefix& address, std::optional<Vlan> vlan) {
   const std::string shown = to_string(address.address);
   const std::vector<Link> all = links();
   if (all.empty()) throw Refusal(Refusal::kUnsupported, "at layer 2 the plain port has no address");
-  if (!address.address.is_unicast()) throw Refusal(Refusal::kInvalid, shown + " is not a host's");
+  if (!address.address.is_unicast()) throw Refusal(Refusal::kInvalid, shown + " is not unicast");
   if (address.address.is_ipv6 && mtu_ < limits::kMinIpv6Mtu) {
     throw Refusal(Refusal::kUnsupported, "the port's MTU is too low for IPv6");
   }

@@ -34,12 +34,12 @@ Reloader::Reading Reloader::read() const {
   LoadedConfig& loaded = reading.loaded;
   if (!loaded.config) return reading;
   for (const std::string& name : changes_that_need_a_restart(running_, *loaded.config)) {
-    loaded.errors.push_back(fmt::format("{}: {} cannot change in a reload; put it back, or restart",
+    loaded.errors.push_back(fmt::format("{}: {} cannot change in a reload; undo that, or restart",
                                         printable(file_.string()), name));
   }
   if (!has_socket_ && std::ranges::any_of(loaded.config->tunnels, &TunnelConfig::is_negotiated)) {
     loaded.errors.emplace_back(
-        "keying = \"ike\" needs the control socket, which could not be opened; mend that and "
+        "keying = \"ike\" needs the control socket, which could not be opened; fix that and "
         "restart");
   }
   try {
@@ -62,7 +62,7 @@ Reloader::Outcome Reloader::apply(Reading reading, Instant now) {
   counters_.last_reload_failed.set(failed ? 1 : 0);
   if (failed) {
     for (const std::string& error : outcome.errors) spdlog::error("{}", error);
-    spdlog::error("not reloaded; the last good configuration still runs");
+    spdlog::error("not reloaded; the previous configuration is still in use");
     return outcome;
   }
   const Config& config = *reading.loaded.config;

@@ -87,16 +87,17 @@ void HostPort::follow_linux(const std::set<Prefix>& in_linux) {
   const auto attempt = [&](const Prefix& address, std::string_view verb, const auto& change) {
     try {
       gateway_.change_network(side_, change);
-      spdlog::info("{} port: {} {}, as {} did", name_of(side_), verb, to_string(address), name_);
+      spdlog::info("{} port: {} {} to match {}", name_of(side_), verb, to_string(address), name_);
       return true;
     } catch (const Refusal& refusal) {
-      spdlog::warn("{}: {} is not followed: {}", name_, to_string(address), refusal.what());
+      spdlog::warn("{}: cannot update {} on the port: {}", name_, to_string(address),
+                   refusal.what());
       return false;
     }
   };
   for (const Prefix& address : std::set(from_linux_)) {
     if (in_linux.contains(address)) continue;
-    attempt(address, "gave up", [&](Network& network) { network.remove_address(address.address); });
+    attempt(address, "removed", [&](Network& network) { network.remove_address(address.address); });
     unshare(address);
   }
   std::erase_if(refused_, [&](const Prefix& address) { return !in_linux.contains(address); });
@@ -104,7 +105,7 @@ void HostPort::follow_linux(const std::set<Prefix>& in_linux) {
   for (const Prefix& address : in_linux) {
     if (own.contains(address) || refused_.contains(address)) continue;
     const bool taken = attempt(
-        address, "took", [&](Network& network) { network.add_address(address, std::nullopt); });
+        address, "added", [&](Network& network) { network.add_address(address, std::nullopt); });
     (taken ? from_linux_ : refused_).insert(address);
   }
 }

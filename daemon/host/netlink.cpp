@@ -122,7 +122,7 @@ void Netlink::change_address(Change change, const Prefix& address) {
   add_header<ifaddrmsg>(request) = {family_of(address.address.is_ipv6), address.length, IFA_F_NODAD,
                                     RT_SCOPE_UNIVERSE, interface_};
   add_address(request, IFA_LOCAL, address.address);
-  talk(request, (adds ? "give Linux " : "take from Linux ") + to_string(address));
+  talk(request, (adds ? "add Linux address " : "remove Linux address ") + to_string(address));
 }
 
 void Netlink::change_rule(Change change, const Address& source) {

@@ -22,7 +22,7 @@ unsigned set_up(int device, const std::string& name, const Port& port) {
     if (ioctl(descriptor, command, &request) == 0) return;
     throw std::runtime_error(fmt::format(
         "cannot set up the host interface {}: {}; {}", name, std::generic_category().message(errno),
-        errno == EPERM ? "that takes CAP_NET_ADMIN"
+        errno == EPERM ? "the daemon needs CAP_NET_ADMIN"
                        : "choose a name that nothing else uses, or change host_interface"));
   };
   request.ifr_flags = IFF_TAP | IFF_NO_PI;

@@ -50,10 +50,10 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
   auto& packets = counter(page, "tunnel_packets", "Packets encrypted, or decrypted and accepted.");
   auto& bytes =
       counter(page, "tunnel_bytes", "Inner IP bytes encrypted, or decrypted and accepted.");
-  auto& inner_mtu = gauge(page, "tunnel_inner_mtu_bytes", "The longest IP packet that fits whole.");
-  auto& path_mtu = gauge(page, "tunnel_path_mtu_bytes", "The longest outer packet sent.");
+  auto& inner_mtu = gauge(page, "tunnel_inner_mtu_bytes", "Maximum unfragmented inner packet.");
+  auto& path_mtu = gauge(page, "tunnel_path_mtu_bytes", "Maximum size of an outer packet.");
   auto& port = gauge(page, "tunnel_remote_port", "The UDP port that the tunnel sends to.");
-  auto& used = gauge(page, "tunnel_sequence_used_ratio", "Of the numbers that its key can send.");
+  auto& used = gauge(page, "tunnel_sequence_used_ratio", "Fraction of sequence numbers used.");
   for (const TunnelReport& tunnel : tunnels) {
     const auto name = label("tunnel", tunnel.name);
     add(up, {name}, tunnel.is_up ? 1 : 0);
@@ -70,8 +70,8 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
 }
 
 void collect_policies(const Gateway& gateway, Page& page) {
-  auto& packets = counter(page, "policy_packets", "Packets that each policy decided on.");
-  auto& bytes = counter(page, "policy_bytes", "Their IP bytes.");
+  auto& packets = counter(page, "policy_packets", "Packets that matched each policy.");
+  auto& bytes = counter(page, "policy_bytes", "IP bytes that matched each policy.");
   const auto tables = gateway.snapshot();
   const PolicyTable& policies = *tables->policies;
   for (size_t i = 0; i <= policies.size(); ++i) {
@@ -98,7 +98,7 @@ void collect_keys(Gateway& gateway, std::span<const TunnelReport> tunnels, Page&
       gateway.supervisor().free_key_slots());
   add(counter(page, "keys_built", "Keys prepared: one for each SA, and one for each epoch."), {},
       keys.built.load());
-  add(counter(page, "key_build_seconds", "Time that the key workers spent on them."), {},
+  add(counter(page, "key_build_seconds", "Time that key workers spent preparing keys."), {},
       static_cast<double>(keys.nanoseconds) / 1e9);
   auto& stalls = counter(page, "key_stalls", "Packets that had to wait for their epoch's key.");
   auto& waiting = gauge(page, "key_waiting_packets", "Packets that are waiting for a key.");
@@ -134,12 +134,12 @@ void collect_ports(const Gateway& gateway, Page& page) {
     }
   };
   account("port_received_packets", "Frames received.", &Stats::Accounts::received);
-  account("port_sent_packets", "Frames that the port took.", &Stats::Accounts::sent);
-  account("port_local_packets", "Packets that ended in the gateway, and joined fragments.",
+  account("port_sent_packets", "Frames sent.", &Stats::Accounts::sent);
+  account("port_local_packets", "Packets for the gateway itself, and reassembled fragments.",
           &Stats::Accounts::delivered_locally);
-  account("port_generated_packets", "Packets that began in the gateway, and fragments cut off.",
+  account("port_generated_packets", "Packets and fragments that the gateway created.",
           &Stats::Accounts::generated);
-  auto& missed = counter(page, "port_missed_packets", "Frames that found the receive queue full.");
+  auto& missed = counter(page, "port_missed_packets", "Frames lost at a full receive queue.");
   auto& damaged =
       counter(page, "port_damaged_packets", "Frames that the device received in error.");
   for (const Side side : kSides) {
@@ -172,15 +172,15 @@ void collect_engine(const Gateway& gateway, Page& page) {
   }
   add(gauge(page, "gpu_in_use", "1 if the engine has a GPU, and it has not failed."), {},
       gateway.engine_in_use() == EngineKind::kCpu ? 0 : 1);
-  auto& busy = counter(page, "lane_busy_seconds", "Time in which each lane found work.");
+  auto& busy = counter(page, "lane_busy_seconds", "Time in which each lane had work to do.");
   for (size_t i = 0; i < gateway.lanes().size(); ++i) {
     add(busy, {label("lane", std::to_string(i))},
         static_cast<double>(gateway.lanes()[i]->activity().busy_nanoseconds.value()) / 1e9);
   }
   add(gauge(page, "pool_buffers", "Packet buffers."), {}, gateway.pool().size());
-  add(gauge(page, "pool_buffers_in_use", "Those that ports and lanes hold."), {},
+  add(gauge(page, "pool_buffers_in_use", "Packet buffers that ports and lanes are using."), {},
       gateway.pool().in_use());
-  add(gauge(page, "batches_in_flight", "Batches that the engine has, over all lanes."), {},
+  add(gauge(page, "batches_in_flight", "Batches submitted and not completed, over all lanes."), {},
       over_lanes(gateway, [](const Lane& lane) -> auto& {
         return lane.scheduler_counters().batches_in_flight;
       }));
@@ -189,14 +189,14 @@ void collect_engine(const Gateway& gateway, Page& page) {
                 &SchedulerCounters::batch_packets, 1);
   add_histogram(gateway,
                 family(page, MetricType::Histogram, "batch_duration_seconds",
-                       "Time from the start of a batch to its retirement."),
+                       "Time from submitting a batch to completing it."),
                 &SchedulerCounters::batch_nanoseconds, 1e9);
 }
 
 void collect_gpus(const GpuSensors& sensors, Page& page) {
   auto& busy = gauge(page, "gpu_busy_ratio", "The share of time in which a kernel ran, by NVML.");
-  auto& used = gauge(page, "gpu_memory_used_bytes", "By all programs on the GPU.");
-  auto& total = gauge(page, "gpu_memory_bytes", "All that the GPU has.");
+  auto& used = gauge(page, "gpu_memory_used_bytes", "GPU memory used by all programs.");
+  auto& total = gauge(page, "gpu_memory_bytes", "Total GPU memory.");
   size_t index = 0;
   for (const GpuSensors::Reading& gpu : sensors.read()) {
     const Labels labels{label("gpu", std::to_string(index++))};
@@ -212,7 +212,7 @@ void collect_control(const ControlCounters& control, Page& page) {
   add(reloads, {label("result", "success")}, control.reloads_done.value());
   add(reloads, {label("result", "failure")}, control.reloads_failed.value());
   add(gauge(page, "last_reload_successful",
-            "0 while the file last tried is not the one that runs."),
+            "0 if the last reload of the configuration failed, else 1."),
       {}, control.last_reload_failed.value() == 0 ? 1 : 0);
   add(gauge(page, "control_subscribers", "Key managers that are listening for events."), {},
       control.subscribers.value());

@@ -69,14 +69,14 @@ TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
                               to_string(ends.local), to_string(ends.remote)));
   }
   if (is_layer2 != encap.is_layer2) {
-    throw refusal(encap.is_layer2 ? "is at layer 2, which takes transport mode"
-                                  : "carries IP, which takes tunnel mode");
+    throw refusal(encap.is_layer2 ? "is at layer 2, which needs transport mode"
+                                  : "carries IP, which needs tunnel mode");
   }
   if (tunnel.suite != nullptr && &suite != tunnel.suite) {
-    throw refusal(fmt::format("takes only {}, not {}", tunnel.suite->name, suite.name));
+    throw refusal(fmt::format("allows only {}, not {}", tunnel.suite->name, suite.name));
   }
   if (suite.is_research() && !tunnel.allows_research) {
-    throw refusal(fmt::format("takes {} only with allow_research_ciphers", suite.name));
+    throw refusal(fmt::format("allows {} only with allow_research_ciphers", suite.name));
   }
   if (ends.in_udp && ends.local_port != encap.local_port) {
     throw refusal(fmt::format("has local_port {}, not {}", encap.local_port, ends.local_port));

@@ -211,7 +211,7 @@ void NegotiatedSas::follow_tunnels(const SadWriter::TunnelRecords& before, Insta
                 admit(tunnel_record->tunnel->spec, *sa.spec.suite,
                       sa.header().encapsulation.is_layer2, ends_of(sa.header())));
     } catch (const Refusal& refusal) {
-      spdlog::info("the {} of tunnel \"{}\" ends: {}", describe(record->first),
+      spdlog::info("the {} of tunnel \"{}\" was deleted: {}", describe(record->first),
                    printable(entry.tunnel_record->name), refusal.what());
       events_.emplace_back(Expiry{report(record->second, now), LifetimeState::kHardExpired});
       erase(record);

@@ -79,7 +79,7 @@ void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) co
     if (saved == counters.end() || !leaving.contains(&saved->second)) continue;
     throw Refusal(Refusal::kExists,
                   fmt::format("tunnel \"{}\": packets from before its key was removed are still "
-                              "under way; reload again",
+                              "in flight; reload again",
                               printable(tunnel)));
   }
 }
@@ -91,10 +91,11 @@ void Reservations::check_room_for(std::span<const Newcomer> newcomers) const {
     return !counters.contains(newcomer.fingerprint);
   });
   if (unknown == 0 || state_.outbound.size() + state_.inbound.size() + unknown <= max_keys_) return;
-  throw Refusal(Refusal::kLimit,
-                fmt::format("the state folder can remember {} static keys; stop, give every tunnel "
-                            "new keys, and empty it",
-                            max_keys_));
+  throw Refusal(
+      Refusal::kLimit,
+      fmt::format("the state folder is limited to {} static keys; stop, give every tunnel "
+                  "new keys, and empty the folder",
+                  max_keys_));
 }
 
 void Reservations::enrol(std::span<const Newcomer> newcomers) {

@@ -22,7 +22,7 @@ TEST(LimitedLog, AFloodIsCutAndCountedAndHidesNoError) {
   ASSERT_EQ(lines.size(), limits::kLogBurst + 2);
   EXPECT_THAT(
       std::span(lines).last(3),
-      testing::ElementsAre("again {}\n", "new\n", "later (after 5000 lines that were left out)\n"));
+      testing::ElementsAre("again {}\n", "new\n", "later (5000 earlier lines were suppressed)\n"));
 }
 
 }  // namespace

@@ -81,10 +81,10 @@ def test_bad_requests_are_named_and_never_show_a_key(gateway):
         (sa("inbound", suite=KEY), "no suite of that name"),
         (sa("inbound", local=KEY), "local must be an IP address"),
         (sa("inbound", tunnel=KEY), "there is no tunnel"),
-        (sa("inbound", hard={"byte": 5}), '"byte" is no field here'),
-        (sa("inbound", **{KEY: 1}), "is no field here"),
+        (sa("inbound", hard={"byte": 5}), 'unknown field "byte"'),
+        (sa("inbound", **{KEY: 1}), "unknown field"),
         (sa("inbound", udp={"local_port": 4500}), "udp.remote_port is missing"),
-        (sa("inbound", version=2), "speaks version 1"),
+        (sa("inbound", version=2), "needs version 1"),
     ]:
         answer = client.ask("add_sa", id="mine", **fields)
         assert (answer["ok"], answer["id"]) == (False, "mine")
@@ -197,7 +197,7 @@ def test_a_bad_reload_is_reported_and_changes_nothing(bed):
         done = gateway.reload(check=False)
         assert done.returncode == 1
         assert complaint in done.stderr
-        assert "the last good one still runs" in done.stderr
+        assert "previous configuration is in use" in done.stderr
     gateway.config.unlink()
     answer = run(BIN / "warpseal", "reload", "--socket", gateway.socket, "--json", check=False)
     assert "cannot read it" in json.loads(answer.stdout)["errors"][0]
@@ -229,4 +229,4 @@ def test_addresses_and_routes_from_the_command_line(bed):
         gateways[0].reload()
         assert (answers(hosts[0], "10.1.0.9"), answers(hosts[1], "10.7.0.1")) == (works, works)
     assert "not a neighbour" in change("route", "add", "plain", "10.7.0.0/24", "192.0.2.9").stderr
-    assert "change that and reload" in change("address", "delete", "plain", "10.1.0.1").stderr
+    assert "edit that and reload" in change("address", "delete", "plain", "10.1.0.1").stderr

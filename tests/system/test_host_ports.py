@@ -40,10 +40,10 @@ def test_keepalived_moves_an_address_to_the_gateway_and_away(bed, scene):
     backup = start(host, "host1", 100)
     wait_for(host_has_it)
     master = start([], "ws-plain", 200)
-    wait_for(lambda: not host_has_it() and "took 10.1.0.100/16" in gateway.log.read_text())
+    wait_for(lambda: not host_has_it() and "added 10.1.0.100/16" in gateway.log.read_text())
     run(*host, "ping", "-c1", "-w5", "10.1.0.100")
     master.terminate()
-    wait_for(lambda: host_has_it() and "gave up 10.1.0.100/16" in gateway.log.read_text())
+    wait_for(lambda: host_has_it() and "removed 10.1.0.100/16" in gateway.log.read_text())
     backup.terminate()
     for process in (master, backup):
         process.wait(30)

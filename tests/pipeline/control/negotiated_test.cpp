@@ -334,7 +334,7 @@ TEST_P(Negotiated, WhatATunnelCannotTakeIsRefusedWithItsCause) {
   const std::vector<std::pair<Child, std::string>> cases{
       {{0x100}, "there already is an inbound SA 0x100"},
       {{0x2002}, "there already is an inbound SA 0x2002"},
-      {{0x101, 1}, "takes only aes256gcm16"},
+      {{0x101, 1}, "allows only aes256gcm16"},
       {{0x101, 2}, "has static keys"},
       {{0x101, 3}, "no tunnel of that name"},
       {{0x101, 0, "seal-sha256"}, "allow_research_ciphers"},

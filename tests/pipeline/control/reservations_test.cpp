@@ -213,7 +213,7 @@ TEST_F(ReservationsTest, AFullMemoryOfKeysRefusesOnlyNewOnes) {
   }
   inbound_key[0] ^= 1;
   EXPECT_THAT([&] { join(); },
-              ThrowsMessage<std::runtime_error>(HasSubstr("can remember 2 static keys")));
+              ThrowsMessage<std::runtime_error>(HasSubstr("limited to 2 static keys")));
 }
 
 TEST_F(ReservationsTest, TwoDaemonsCannotShareAStateFolder) {
