@@ -6,8 +6,8 @@ set -euo pipefail
 source "$(dirname "$0")/lib/setup.sh"
 
 usage="usage: tools/demo.sh [--layer2 | --ike] [--in-memory] [--no-build]
-  --layer2     put both hosts on one subnet, with the gateways in the cable between them
-  --ike        have strongSwan make the keys, with certificates, and change them under traffic
+  --layer2     put both hosts on one subnet, with the gateways as a layer-2 link between them
+  --ike        negotiate keys with strongSwan and certificates, and rekey under traffic
   --in-memory  use in-memory ports even where network namespaces can be made
   --no-build   install and build nothing; use the programs in build/bin, or in \$WARPSEAL_BIN"
 mode=ip

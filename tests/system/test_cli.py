@@ -56,7 +56,7 @@ def test_init_crosses_routers_and_never_overwrites(tmp_path):
     files = json.loads(warpseal("init", tmp_path, *flags, "--json").stdout)["files"]
     secrets = (tmp_path / "site-b/swanctl.conf").read_text()
     assert len(files) == 4
-    assert "is there already" in warpseal("init", tmp_path, check=False).stderr
+    assert "already exists" in warpseal("init", tmp_path, check=False).stderr
     assert (tmp_path / "site-b/swanctl.conf").read_text() == secrets
 
 

@@ -109,11 +109,11 @@ def test_refusals_name_their_cause_and_lose_nothing(bed, scene):
 
     assert 'the filter "port and"' in complaint("trace", "port", "and")
     assert "traced 0 of 10" in complaint("trace", "--seconds", 0.1, "tcp")
-    assert "no capture" in complaint("capture", "-w", gateway.config)
+    assert "not a capture" in complaint("capture", "-w", gateway.config)
     file = bed.folder / "first.pcapng"
     first = begin(gateway, "capture", "-w", file, "tcp")
     before = file.read_bytes()
-    assert "one can at a time" in complaint("capture", "-w", file)
+    assert "is already running" in complaint("capture", "-w", file)
     assert file.read_bytes() == before
     first.terminate()
     assert end(first) == b"0 frames captured, 0 missed\n"

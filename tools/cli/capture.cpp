@@ -62,10 +62,10 @@ void add_capture(CLI::App& app, Task& task) {
   command.add_option("-w,--write", options.output, "The file, or - for standard output")
       ->type_name("FILE")
       ->required();
-  command.add_option("-n,--count", options.count, "Stop after this many")
+  command.add_option("-n,--count", options.count, "Stop after this many frames")
       ->check(CLI::PositiveNumber);
-  command.add_option("-s,--snap-length", options.snap_length, "Keep this many bytes of each");
-  command.footer("The plain port's frames are in the clear, so only its owner can read the file.");
+  command.add_option("-s,--snap-length", options.snap_length, "Maximum bytes saved per frame");
+  command.footer("The file may contain unencrypted traffic, so only its owner can read it.");
 }
 
 }  // namespace warpseal::cli

@@ -67,7 +67,7 @@ class ChangeCommand {
 }  // namespace
 
 void add_changes(CLI::App& app, Task& task) {
-  const ChangeCommand reload(app, task, "reload", "Have the daemon read its configuration again",
+  const ChangeCommand reload(app, task, "reload", "Reload the daemon's configuration file",
                              "reload");
 
   constexpr const char* kPort = "plain or cipher";
@@ -75,7 +75,7 @@ void add_changes(CLI::App& app, Task& task) {
   CLI::App& route = *app.add_subcommand("route", "Change a port's routes until a restart");
   for (const std::string verb : {"add", "delete"}) {
     const bool adds = verb == "add";
-    const char* description = adds ? "Add one" : "Delete one that was added so";
+    const char* description = adds ? "Add an entry" : "Delete an entry added by this command";
     ChangeCommand of_address(address, task, verb, description, verb + "_address");
     of_address.add_field("PORT", "port", kPort);
     of_address.add_field("ADDRESS", "address", "As in 192.0.2.9/24");

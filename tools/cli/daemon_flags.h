@@ -11,7 +11,7 @@ struct DaemonFlags {
     CLI::Option* by_config =
         command.add_option("-c,--config", config, "The daemon's configuration, to find its socket")
             ->type_name("FILE");
-    command.add_option("--socket", socket, "Or the socket; else that of the installed service")
+    command.add_option("--socket", socket, "The control socket; default: the installed service's")
         ->type_name("PATH")
         ->excludes(by_config);
     command.add_flag("--json", json, "Print JSON");

@@ -117,7 +117,8 @@ class Doctor {
     const std::string modes = line_in(path);
     const bool is_on = !modes.empty() && modes.find("[never]") == std::string::npos;
     expect("hugepages", is_on, Verdict::kWarning,
-           is_on ? "transparent ones are on" : "transparent ones are off, which slows the GPU",
+           is_on ? "transparent huge pages are on"
+                 : "transparent huge pages are off; the GPU is slower",
            "echo madvise >/" + path);
   }
 
@@ -131,12 +132,12 @@ class Doctor {
            *name + (is_up           ? " is up"
                     : flags.empty() ? " does not exist"
                                     : " is down"),
-           flags.empty() ? "ip link  # and name one of those in the device"
+           flags.empty() ? "ip link  # and use one of these interfaces in device"
                          : "ip link set " + for_shell(*name) + " up");
     if (flags.empty()) return;
     const bool merges = merges_packets(*name);
     expect("offloads", !merges, Verdict::kWarning,
-           *name + (merges ? " merges packets past the MTU" : " leaves packets as they are"),
+           *name + (merges ? " has GRO or LRO on, which merges packets" : " has GRO and LRO off"),
            "ethtool -K " + for_shell(*name) + " gro off lro off");
   }
 
@@ -173,7 +174,7 @@ class Doctor {
 
   void check_vfio() {
     const bool has_iommu = !names_in("sys/kernel/iommu_groups").empty();
-    expect("iommu", has_iommu, Verdict::kError, has_iommu ? "it is on" : "it is off",
+    expect("iommu", has_iommu, Verdict::kError, has_iommu ? "IOMMU is on" : "IOMMU is off",
            "sed -i '/^GRUB_CMDLINE_LINUX=/s/\"$/ intel_iommu=on iommu=pt\"/' /etc/default/grub && "
            "update-grub  # then turn it on in the firmware, and reboot");
     const bool is_loaded = fs::exists(root_ / "sys/bus/pci/drivers/vfio-pci");
@@ -200,7 +201,7 @@ class Doctor {
     const std::string needed = std::to_string(WARPSEAL_MIN_DRIVER);
     if (expect("driver", branch + 1 > WARPSEAL_MIN_DRIVER, lack,
                version.empty() ? "no NVIDIA driver is loaded"
-                               : fmt::format("NVIDIA's {}; {} is the least", version, needed),
+                               : fmt::format("NVIDIA {}; the minimum is {}", version, needed),
                "apt install nvidia-open  # " + needed + " or later, from NVIDIA's repository")) {
       for (const std::string& address : names_in("proc/driver/nvidia/gpus"))
         check_placement(lower_case(address));
@@ -239,7 +240,8 @@ bool run_doctor(const DoctorOptions& options) {
   if (!options.config.empty() || access(kInstalledConfig, R_OK) == 0) {
     loaded = load_config(options.config.empty() ? kInstalledConfig : options.config);
   } else {
-    spdlog::warn("no port is checked without --config, or the right to read {}", kInstalledConfig);
+    spdlog::warn("ports are not checked; give --config, or get read access to {}",
+                 kInstalledConfig);
   }
   std::vector<Check> checks;
   for (const std::string& error : loaded.errors)
@@ -261,11 +263,11 @@ bool run_doctor(const DoctorOptions& options) {
 }  // namespace
 
 void add_doctor(CLI::App& app, Task& task) {
-  CLI::App& command = *app.add_subcommand("doctor", "Check this machine, and say how to mend it");
+  CLI::App& command = *app.add_subcommand("doctor", "Check this machine and suggest fixes");
   DoctorOptions& options = on_command(command, task, run_doctor);
   command
       .add_option("-c,--config", options.config,
-                  fmt::format("What is to run here; else {}", kInstalledConfig))
+                  fmt::format("The configuration to check; default: {}", kInstalledConfig))
       ->type_name("FILE");
   command.add_option("--root", options.root, "Where sys/ and proc/ are, as in a container")
       ->type_name("FOLDER");

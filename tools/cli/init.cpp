@@ -189,8 +189,7 @@ bool write_sites(const InitOptions& options) {
   const auto files = files_for(options);
   for (const auto& [path, text] : files) {
     if (fs::exists(fs::symlink_status(path))) {
-      throw std::runtime_error(printable(path.string()) +
-                               " is there already; choose another folder");
+      throw std::runtime_error(printable(path.string()) + " already exists; choose another folder");
     }
     if (path.filename() != "warpseal.conf") continue;
     const LoadedConfig loaded = load_config(path, text);
@@ -208,8 +207,8 @@ bool write_sites(const InitOptions& options) {
     fmt::print("{}\n", control::as_text({{"files", names}}));
   } else {
     fmt::print(
-        "They hold secrets. Take each folder to its site; each file's first line says where it "
-        "goes.\n");
+        "The files contain secrets. Copy each folder to its site. The first line of each file says "
+        "where to install it.\n");
   }
   return true;
 }
@@ -218,7 +217,7 @@ bool write_sites(const InitOptions& options) {
 
 void add_keygen(CLI::App& app, Task& task) {
   CLI::App& command = *app.add_subcommand(
-      "keygen", "Print a fresh SA, for one end's outbound and the other's inbound");
+      "keygen", "Print a new static SA, to use as outbound at one end and inbound at the other");
   KeygenOptions& options = on_command(command, task, print_fresh_sa);
   std::vector<std::string> suites;
   for (const Suite& suite : all_suites()) suites.emplace_back(suite.name);
@@ -232,9 +231,9 @@ void add_init(CLI::App& app, Task& task) {
   CLI::App& command = *app.add_subcommand("init", "Write matching configurations for two sites");
   command.option_defaults()->always_capture_default();
   InitOptions& options = on_command(command, task, write_sites);
-  command.add_option("FOLDER", options.folder, "It gets site-a/ and site-b/")->required();
+  command.add_option("FOLDER", options.folder, "Where to write site-a/ and site-b/")->required();
   command.add_flag("--static", options.is_static,
-                   "Fresh static keys, in place of IKE with a fresh secret");
+                   "Use static keys instead of IKE with a pre-shared key");
   const auto has_length = [](const std::string& text) {
     return parse_prefix(text) && text.find('/') != std::string::npos ? ""
                                                                      : "write it as 192.0.2.1/24";
@@ -243,14 +242,14 @@ void add_init(CLI::App& app, Task& task) {
     const std::string flag = "--" + site.name.substr(site.name.size() - 1);
     command.add_option(flag + "-plain", site.plain, "The gateway's address in its site's subnet")
         ->check(has_length);
-    command.add_option(flag + "-cipher", site.cipher, "Its address towards the other site")
+    command.add_option(flag + "-cipher", site.cipher, "The gateway's address towards the peer")
         ->check(has_length);
     command.add_option(flag + "-router", site.router,
-                       "Its router there, unless the two are neighbours");
+                       "The next hop to the peer, if the peer is on another subnet");
   }
   command.add_option("--plain-device", options.plain_device,
-                     "At both sites: a PCI address or a DPDK device");
-  command.add_option("--cipher-device", options.cipher_device, "Likewise");
+                     "The plain port at both sites: a PCI address or a DPDK device");
+  command.add_option("--cipher-device", options.cipher_device, "The cipher port at both sites");
   command.add_flag("--json", options.json, "Print JSON");
 }
 

@@ -18,7 +18,7 @@ int start(int argc, char** argv) {
   for (const auto add : {add_init, add_keygen, add_doctor, add_status, add_trace, add_capture,
                          add_changes, add_pcap})
     add(app, task);
-  app.footer("It exits with 0 if it did what was asked, 1 if not, and 2 for wrong flags.");
+  app.footer("The exit code is 0 on success, 1 on failure, and 2 for a wrong command line.");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -113,15 +113,15 @@ std::string tunnel_table(std::span<const Json* const> tunnels) {
 
 std::string_view advice_on(const Json& trouble) {
   if (trouble == "peer_lost_state") {
-    return "the peer's sequence numbers have started again, as if it had lost its state.\n"
-           "  Give its outbound SA, this end's inbound one, a new key.";
+    return "the peer's sequence numbers have restarted, so it has probably lost its state.\n"
+           "  Set a new key for the peer's outbound SA and this end's inbound SA.";
   }
   if (trouble == "esn_differs") {
     return "the keys are right, but the two ends disagree about extended sequence numbers.\n"
            "  Change esn here, or at the peer (on Linux, \"flag esn\" in ip xfrm state).";
   }
-  return "no packet from the peer is authentic.\n"
-         "  See that both ends agree on the suite and the keys.";
+  return "every packet from the peer fails authentication.\n"
+         "  Check that both ends agree on the suite and the keys.";
 }
 
 std::string advice_for(const Json& tunnels) {
@@ -207,13 +207,13 @@ void add_status(CLI::App& app, Task& task) {
   CLI::App& status = *app.add_subcommand("status", "Show the daemon's tunnels, rates and drops");
   on_command(status, task, show_once).daemon.add_to(status);
 
-  CLI::App& top = *app.add_subcommand("top", "The same, live, with the busiest tunnels first");
+  CLI::App& top = *app.add_subcommand("top", "Show the status live, busiest tunnels first");
   StatusOptions& options = on_command(top, task, show_live);
   options.daemon.add_to(top);
-  top.add_option("--interval", options.interval = 1, "In seconds")
+  top.add_option("--interval", options.interval = 1, "Seconds between updates")
       ->check(CLI::Range(0.1, 60.0))
       ->capture_default_str();
-  top.add_option("--count", options.count, "Stop after this many pages; else at Ctrl-C");
+  top.add_option("--count", options.count, "Stop after this many updates; default: at Ctrl-C");
 }
 
 }  // namespace warpseal::cli

@@ -58,7 +58,7 @@ std::string describe_outcome(const Json& packet) {
   if (outcome == "sent") return "sent     " + describe_frame(packet["sent"]);
   if (outcome == "dropped") return "dropped  " + packet.value("reason", "");
   if (outcome == "host") return "passed   to Linux, by the host port";
-  return outcome == "joined" ? "joined   to its first fragment" : "taken    by the gateway itself";
+  return outcome == "joined" ? "reassembled with its first fragment" : "consumed by the gateway";
 }
 
 void print_story(const Json& packet) {
@@ -71,7 +71,7 @@ void print_story(const Json& packet) {
   for (const char* name : {"policy", "tunnel"}) {
     if (packet.contains(name)) fmt::print("  {}   {}\n", name, printable(packet.value(name, "")));
   }
-  if (packet.contains("inner")) fmt::print("  held     {}\n", describe_headers(packet["inner"]));
+  if (packet.contains("inner")) fmt::print("  inner    {}\n", describe_headers(packet["inner"]));
   fmt::print("  {}\n", describe_outcome(packet));
 }
 
@@ -98,14 +98,14 @@ bool trace(const TraceOptions& options) {
 }  // namespace
 
 void add_trace(CLI::App& app, Task& task) {
-  CLI::App& command = *app.add_subcommand("trace", "Say what becomes of the next packets, and why");
+  CLI::App& command = *app.add_subcommand("trace", "Show what happens to the next packets");
   TraceOptions& options = on_command(command, task, trace);
   options.watch.add_to(command);
-  command.add_option("-n,--count", options.count, "How many to follow")
+  command.add_option("-n,--count", options.count, "How many packets to trace")
       ->capture_default_str()
       ->check(CLI::Range(size_t{1}, limits::kTracedPackets));
   command.footer(
-      "The filter sees packets as they arrive. It exits with 1 if none matched.\n"
+      "The filter applies to packets as they arrive. The exit code is 1 if none matched.\n"
       "metrics.md has the usual cause of each drop.");
 }
 

@@ -129,7 +129,7 @@ class Network {
 
   rte_mbuf* allocate(size_t bytes) const {
     rte_mbuf* packet = pool_.allocate(bytes);
-    if (packet == nullptr) throw std::runtime_error("the packet pool ran dry");
+    if (packet == nullptr) throw std::runtime_error("the packet pool is empty");
     return packet;
   }
 

@@ -118,7 +118,7 @@ grep 'outbound CHILD_SA' "$work/charon-1.log" | cut -d' ' -f2-
 grep ' 0% packet loss' "$work/pings" || fail "pings were lost: $(cat "$work/pings")"
 
 send_file
-step "What charon 1 knows"
+step "The SAs in charon 1"
 swan 1 --list-sas | sed '/DELETED/,/remote/d'
 show_metrics "virtual Ethernet, which limits the speed"
 stop_gateways

@@ -15,7 +15,7 @@ namespace {
 std::unique_ptr<FrameSource> open_by_first_byte(FILE* file) {
   const int first = std::ungetc(std::getc(file), file);
   if (first == 0x1f)
-    throw std::runtime_error("it looks compressed; give it as - after zcat FILE |");
+    throw std::runtime_error("it looks compressed; pipe it in from zcat, with - as the input");
   return first == 0x0a ? open_pcapng(file) : open_pcap(file);
 }
 
@@ -60,7 +60,7 @@ std::optional<Frame> CaptureReader::read() {
   try {
     if (!error_) return source_->next();
   } catch (const std::runtime_error& why) {
-    error_ = fmt::format("cannot read {} past frame {}: {}; the output holds what came before",
+    error_ = fmt::format("cannot read {} past frame {}: {}; the output has the earlier frames",
                          name_, frames_, printable(why.what()));
   }
   return std::nullopt;

@@ -53,7 +53,7 @@ void CaptureWriter::check_path(const std::string& path, const std::string& input
   const bool is_input = is_same_file(input, STDIN_FILENO, path);
   if (!is_input && (path == "-" || !holds_something_else(path))) return;
   throw std::runtime_error(fmt::format("the output would replace {}, which is {}; name another",
-                                       printable(path), is_input ? "the input" : "no capture"));
+                                       printable(path), is_input ? "the input" : "not a capture"));
 }
 
 CaptureWriter::CaptureWriter(const std::string& path, Framing framing)

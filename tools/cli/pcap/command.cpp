@@ -42,7 +42,7 @@ bool run_pcap(const PcapOptions& options) {
   Config& config = *loaded.config;
 
   if (std::ranges::all_of(config.tunnels, &TunnelConfig::is_negotiated)) {
-    throw std::runtime_error("no tunnel has its keys in that file: IKE makes them all");
+    throw std::runtime_error("the configuration has no static keys; all its tunnels use IKE");
   }
   CaptureWriter::check_path(options.output, options.input);
   CaptureReader reader(options.input);
@@ -51,7 +51,7 @@ bool run_pcap(const PcapOptions& options) {
         "a layer-2 tunnel carries Ethernet frames, and {} has none", printable(options.input)));
   }
   if (options.encrypts) {
-    spdlog::warn("a live peer may accept these packets, since they are under its tunnel's keys");
+    spdlog::warn("a live peer may accept these packets, because they use the tunnel's real keys");
   }
 
   const Interruption interruption;
@@ -73,7 +73,7 @@ bool run_pcap(const PcapOptions& options) {
   const std::string_view verb = options.encrypts ? "encrypted" : "decrypted";
   fmt::print(CaptureWriter::is_standard_output(options.output) ? stderr : stdout, "{}",
              options.json ? counts.as_json(verb) : counts.as_text(verb));
-  const auto error = Interruption::is_requested() ? "interrupted; the output holds what came before"
+  const auto error = Interruption::is_requested() ? "interrupted; the output has the earlier frames"
                                                   : reader.error();
   if (error) spdlog::error("{}", *error);
   return !error;

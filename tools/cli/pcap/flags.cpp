@@ -9,8 +9,8 @@ void add_pcap(CLI::App& app, Task& task) {
   for (const bool encrypts : {true, false}) {
     CLI::App& command =
         encrypts
-            ? *pcap.add_subcommand("encrypt", "As the gateway would send it from its plain port")
-            : *pcap.add_subcommand("decrypt", "With either direction's keys");
+            ? *pcap.add_subcommand("encrypt", "Encrypt packets as if they came to the plain port")
+            : *pcap.add_subcommand("decrypt", "Decrypt ESP packets of either direction");
     PcapOptions& options = on_command(command, task, run_pcap);
     options.encrypts = encrypts;
     command.add_option("-c,--config", options.config, "The gateway's configuration")
@@ -20,11 +20,10 @@ void add_pcap(CLI::App& app, Task& task) {
         ->required();
     command.add_option("OUT", options.output, "The pcap file to write, or - for standard output")
         ->required();
-    command.add_flag("--json", options.json, "Give the closing counts as one JSON object");
+    command.add_flag("--json", options.json, "Print the final counts as one JSON object");
     if (encrypts) continue;
-    command.add_option(
-        "--esn-high", options.esn_high,
-        "The high 32 bits of each SA's numbers are searched for, in 1,024 steps from this");
+    command.add_option("--esn-high", options.esn_high,
+                       "With ESN, try 1,024 values for the high 32 bits, starting at this value");
   }
 }
 

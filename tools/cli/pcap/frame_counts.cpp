@@ -16,7 +16,7 @@ struct Reason {
 constexpr auto kReasons = std::to_array<Reason>({
     {"unknown_link", "from an interface whose framing cannot be used"},
     {"not_ip", "neither IPv4 nor IPv6"},
-    {"cut_short", "the capture holds only its start; use a larger snap length"},
+    {"cut_short", "truncated in the capture; use a larger snap length"},
     {"malformed", "a header is wrong"},
     {"too_big", "longer than a jumbo frame; capture with GRO and TSO off"},
     {"no_tunnel", "it matches no policy, and is not from a tunnel's local to its remote subnets"},
@@ -29,7 +29,7 @@ constexpr auto kReasons = std::to_array<Reason>({
     {"auth_failed", "a wrong ICV; check the key, suite and esn"},
     {"bad_padding", "authentic, with a wrong trailer"},
     {"dummy", "cover traffic"},
-    {"unsupported_protocol", "it holds what its tunnel does not carry; check the mode"},
+    {"unsupported_protocol", "the payload does not match the tunnel's mode"},
     {"selector_mismatch", "its inner packet is outside its tunnel's subnets or policies"},
     {"repeated_fragment", "the capture shows it twice"},
     {"reassembly_failed", "a fragment whose other parts are missing"},
@@ -42,7 +42,7 @@ static_assert(kReasons.size() == FrameCounts().skipped.size());
 std::string FrameCounts::as_text(std::string_view verb) const {
   std::string text = fmt::format("{} read, {} {}", read, converted, verb);
   if (bypassed != 0) text += fmt::format(", {} bypassed", bypassed);
-  if (joined != 0) text += fmt::format(", {} joined to their first fragments", joined);
+  if (joined != 0) text += fmt::format(", {} reassembled with their first fragments", joined);
   text += fmt::format(", {} skipped\n", std::reduce(skipped.begin(), skipped.end()));
   for (size_t i = 0; i < skipped.size(); ++i) {
     if (skipped[i] == 0) continue;

@@ -36,7 +36,7 @@ JobQueue::JobQueue(Engine& engine, const SchedulerConfig& config, Tunnels& tunne
 rte_mbuf* JobQueue::load(ConstBytes bytes) {
   if (scheduler_.room() == 0) wait_until([this] { return scheduler_.room() != 0; });
   rte_mbuf* packet = pool_.allocate_ip(bytes.size());
-  if (packet == nullptr) throw std::runtime_error("the packet pool ran dry");
+  if (packet == nullptr) throw std::runtime_error("the packet pool is empty");
   std::ranges::copy(bytes, ip_of(packet).bytes().begin());
   return packet;
 }
@@ -75,7 +75,7 @@ void JobQueue::drain() {
 void JobQueue::retire(const Scheduler::Finished& batch) {
   for (size_t i = 0; i < batch.jobs.size(); ++i) {
     if (batch.failed || batch.results[i].status == JobStatus::kNotDone) {
-      throw std::runtime_error("the engine failed; the output holds what came before");
+      throw std::runtime_error("the engine failed; the output has the earlier frames");
     }
     finish_(entries_.front().envelope, batch.tickets[i], batch.jobs[i], batch.results[i]);
     rte_pktmbuf_free(batch.tickets[i].packet);
