@@ -45,33 +45,33 @@ def overview() -> list[Any]:
         panel(
             "Tunnels",
             "none",
-            "Up: it has keys to send with.",
+            "A tunnel is up if it has keys to send with.",
             {"up": f"sum({up})", "down": f"count({up}) - sum({up})"},
             stat,
         ),
         panel(
             "Last reload",
             "bool_yes_no",
-            "Whether every gateway runs the file that it last tried.",
+            "Whether the last reload succeeded on every gateway.",
             {"succeeded": f"min({now('last_reload_successful')})"},
             stat,
         ),
         panel(
             "Throughput",
             "Gbits",
-            "Inner IP bits.",
+            "Bits per second of inner IP packets.",
             {"{{direction}}": rate("tunnel_bytes_total", "direction", TUNNEL) + " * 8 / 1e9"},
         ),
         panel(
             "Packets",
             "pps",
-            "Encrypted, and decrypted and accepted.",
+            "Packets encrypted, and packets decrypted and accepted.",
             {"{{direction}}": rate("tunnel_packets_total", "direction", TUNNEL)},
         ),
         panel(
             "Drops",
             "pps",
-            "Those reasons that have occurred. The manual's metrics.md has the cause of each.",
+            "Dropped packets by reason. metrics.md in the manual explains each reason.",
             {
                 "{{reason}} {{direction}}": rate("drops_total", "reason, direction")
                 + f" and sum by (reason, direction) ({now('drops_total')}) > 0"
@@ -80,7 +80,7 @@ def overview() -> list[Any]:
         panel(
             "Missed by the ports",
             "pps",
-            "Frames that found a receive queue full. Overload shows here.",
+            "Frames lost because a receive queue was full. This rises under overload.",
             {"{{port}}": rate("port_missed_packets_total", "port")},
         ),
     ]
@@ -92,31 +92,31 @@ def tunnels() -> list[Any]:
         panel(
             "Throughput",
             "bps",
-            "Inner IP bits of the 20 busiest.",
+            "Bits per second of inner IP packets, for the 20 busiest tunnels.",
             {both: f"topk(20, {rate('tunnel_bytes_total', 'tunnel, direction', TUNNEL)}) * 8"},
         ),
         panel(
             "Packets",
             "pps",
-            "Of the 20 busiest.",
+            "Packets per second, for the 20 busiest tunnels.",
             {both: f"topk(20, {rate('tunnel_packets_total', 'tunnel, direction', TUNNEL)})"},
         ),
         panel(
             "Up",
             "bool_yes_no",
-            "Of 20, those that are down first.",
+            "The state of up to 20 tunnels. Tunnels that are down come first.",
             {each: f"bottomk(20, {now('tunnel_up', TUNNEL)})"},
         ),
         panel(
             "Inner MTU",
             "none",
-            "The longest packet that crosses whole, in bytes; the 20 lowest.",
+            "The maximum size in bytes of an unfragmented inner packet. Shows the 20 lowest.",
             {each: f"bottomk(20, {now('tunnel_inner_mtu_bytes', TUNNEL)})"},
         ),
         panel(
             "Sequence numbers used",
             "percentunit",
-            "A static key stops at 100%; the 20 highest.",
+            "A tunnel with a static key stops sending at 100%. Shows the 20 highest.",
             {each: f"topk(20, {now('tunnel_sequence_used_ratio', TUNNEL)})"},
         ),
     ]
@@ -134,19 +134,19 @@ def engines() -> list[Any]:
         panel(
             "GPU load",
             "percentunit",
-            "The time in which a kernel ran. Ours polls, so this is high under any steady traffic.",
+            "Time in which a GPU kernel ran. warpseal polls, so any steady traffic makes it high.",
             {"{{instance}} GPU {{gpu}}": now("gpu_busy_ratio")},
         ),
         panel(
             "GPU memory in use",
             "percentunit",
-            "By all programs.",
+            "The share of GPU memory that all programs use.",
             {"{{instance}} GPU {{gpu}}": " / ".join(map(now, GPU_MEMORY))},
         ),
         panel(
             "Lanes busy",
             "percentunit",
-            "The time in which a lane found work.",
+            "The share of time in which each lane (forwarding thread) had work to do.",
             {"{{instance}} lane {{lane}}": rate("lane_busy_seconds_total", "instance, lane")},
         ),
         panel(
@@ -158,25 +158,25 @@ def engines() -> list[Any]:
         panel(
             "Batch latency",
             "s",
-            "From a batch's start to its retirement.",
+            "The time from submitting a batch to completing it.",
             quantiles("batch_duration_seconds"),
         ),
         panel(
             "Batches in flight",
             "none",
-            "Over all lanes.",
+            "Batches submitted and not completed, over all lanes.",
             {"{{instance}}": now("batches_in_flight")},
         ),
         panel(
             "Packet buffers in use",
             "percentunit",
-            "Of the pool.",
+            "The share of the packet buffer pool that is in use.",
             {"{{instance}}": f"{now('pool_buffers_in_use')} / {now('pool_buffers')}"},
         ),
         panel(
             "Keys built",
             "ops",
-            "For SAs and their epochs.",
+            "Keys prepared per second, for SAs and their epochs.",
             {"{{instance}}": rate("keys_built_total", "instance")},
         ),
         panel(

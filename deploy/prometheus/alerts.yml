@@ -5,22 +5,22 @@ groups:
         expr: up{job="warpseal"} == 0
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "The gateway does not answer."}
+        annotations: {summary: "Prometheus cannot scrape the gateway."}
       - alert: WarpsealTunnelDown
         expr: warpseal_tunnel_up == 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "The tunnel has no keys to send with. See charon's log, or the daemon's."}
+        annotations: {summary: "The tunnel has no keys to send with. See the logs of strongSwan and warpseald."}
       - alert: WarpsealAuthenticationFailures
         expr: rate(warpseal_drops_total{reason="auth_failed"}[5m]) > 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "Packets fail authentication: the two ends' keys differ, or someone forges them."}
+        annotations: {summary: "Packets fail authentication: the two ends' keys differ, or someone is forging packets."}
       - alert: WarpsealReplayDrops
         expr: rate(warpseal_drops_total{reason="replay"}[5m]) > 1
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "Packets come twice or too late: a peer has restarted, or replay_window is too small."}
+        annotations: {summary: "Packets arrive twice or too late: a peer has restarted, or replay_window is too small."}
       - alert: WarpsealGpuFailedOver
         expr: warpseal_gpu_in_use == 0 and max_over_time(warpseal_gpu_in_use[1d]) == 1
         labels: {severity: warning}
@@ -28,7 +28,7 @@ groups:
       - alert: WarpsealSequenceSpaceLow
         expr: warpseal_tunnel_sequence_used_ratio > 0.8
         labels: {severity: warning}
-        annotations: {summary: "The tunnel's key will soon run out of sequence numbers. Roll it, and use ESN."}
+        annotations: {summary: "The tunnel's key will soon run out of sequence numbers. Replace the key, and use ESN."}
       - alert: WarpsealKeyStalls
         expr: rate(warpseal_key_stalls_total[5m]) > 10
         for: 10m
@@ -43,7 +43,7 @@ groups:
         expr: warpseal_last_reload_successful == 0
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "The file was refused, and the next start may fail. Run warpseal reload to see why."}
+        annotations: {summary: "The configuration file was refused, and the next start may fail. Run warpseal reload to see why."}
       - alert: WarpsealOverload
         expr: >-
           sum by (job, instance) (rate(warpseal_port_missed_packets_total[5m]))
@@ -51,4 +51,4 @@ groups:
           > 0.001 * sum by (job, instance) (rate(warpseal_port_received_packets_total[5m]))
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "Over one packet in a thousand is lost for lack of room. Add lanes."}
+        annotations: {summary: "Over 0.1% of packets are lost because queues or buffers are full. Add cores to dpdk.cores."}

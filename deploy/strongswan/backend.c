@@ -28,7 +28,7 @@ static bool note_state(listener_t* listener, ike_sa_t* ike_sa, child_sa_t* child
 static listener_t state_listener = {.child_state_change = note_state};
 
 static status_t refuse(const char* what) {
-  DBG1(DBG_KNL, "warpseal cannot do %s", what);
+  DBG1(DBG_KNL, "warpseal does not support %s", what);
   return NOT_SUPPORTED;
 }
 
@@ -185,7 +185,7 @@ static status_t change_policy(const kernel_ipsec_policy_id_t* id,
 static status_t add_policy(kernel_ipsec_t* backend, kernel_ipsec_policy_id_t* id,
                            kernel_ipsec_manage_policy_t* data) {
   if (data->type != POLICY_IPSEC)
-    return refuse("pass or drop policies but those in its own config");
+    return refuse("pass or drop policies; set them in warpseald's configuration");
   return change_policy(id, data, child_add_policy) == SUCCESS ? SUCCESS : FAILED;
 }
 

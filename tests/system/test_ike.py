@@ -75,7 +75,7 @@ def test_every_suite_is_negotiated(bed):
 def test_what_warpseal_cannot_do_is_refused_with_the_reason(bed):
     refused = {
         "HMAC_SHA2_384_192": ("aes128-sha384", ""),
-        "cannot do marks": ("aes128gcm16", "mark_out = 5"),
+        "does not support marks": ("aes128gcm16", "mark_out = 5"),
         "allow_research_ciphers": ("seal-sha256", ""),
     }
 
