@@ -4,6 +4,7 @@
 #include <span>
 #include <type_traits>
 
+#include "cipher/bulk/path.h"
 #include "cipher/gf256.h"
 #include "cipher/portable.h"
 
@@ -132,5 +133,21 @@ WARPSEAL_PORTABLE Block decrypt(const Key& inverted, const Lookup& entry, const 
   }
   return output;
 }
+
+struct Cipher {
+  struct Key {
+    aes::Key encrypting;
+    aes::Key decrypting;
+  };
+  static constexpr std::array kKeyBytes{16, 24, 32};
+
+  static void expand_key(bulk::Path /*path*/, std::span<const uint8_t> bytes, Key& key) {
+    aes::expand_key(bytes, key.encrypting);
+    invert_key(key.encrypting, key.decrypting);
+  }
+  static Block hash_key(const Key& key) {
+    return encrypt(key.encrypting, ComputedLookup<table_entry>{}, Block{});
+  }
+};
 
 }  // namespace warpseal::aes

@@ -1,6 +1,7 @@
 // The ChaCha20 block function (RFC 8439 section 2.3), for host and device. Words are little-endian.
 #pragma once
 
+#include "cipher/bulk/path.h"
 #include "cipher/portable.h"
 
 namespace warpseal::chacha20 {
@@ -32,5 +33,14 @@ WARPSEAL_PORTABLE Keystream keystream(const Key& key, const Block& position) {
   for (unsigned i = 0; i < 16; ++i) rows[i / 4][i % 4] += input[i / 4][i % 4];
   return rows;
 }
+
+struct Cipher {
+  using Key = chacha20::Key;
+  static constexpr std::array kKeyBytes{32};
+
+  static void expand_key(bulk::Path /*path*/, std::span<const uint8_t> bytes, Key& key) {
+    std::memcpy(key.data(), bytes.data(), bytes.size());
+  }
+};
 
 }  // namespace warpseal::chacha20

@@ -20,10 +20,14 @@ void absorb(std::span<const uint8_t> key, uint32_t pad, std::array<uint32_t, 8>&
 }  // namespace
 
 void expand_hmac_key(Hmac hmac, std::span<const uint8_t> key, HmacKey& expanded) {
-  if (hmac == Hmac::kNone) return;
-  const auto start = hmac == Hmac::kSha1 ? absorb<Sha1> : absorb<Sha256>;
-  start(key, 0x36363636, expanded.inner);
-  start(key, 0x5c5c5c5c, expanded.outer);
+  visit_hmac(hmac, [&]<class Row>(Row) {
+    using Hash = typename Row::Hash;
+    static_assert(
+        sizeof(Hash::initial()) <= sizeof expanded.inner && Row::kKeyBytes <= sizeof(ShaBlock<>),
+        "HmacKey has no room for this hash");
+    absorb<Hash>(key, 0x36363636, expanded.inner);
+    absorb<Hash>(key, 0x5c5c5c5c, expanded.outer);
+  });
 }
 
 }  // namespace warpseal

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cipher/portable.h"
-#include "cipher/suite.h"
+#include "cipher/transform.h"
 
 namespace warpseal {
 

@@ -82,4 +82,14 @@ WARPSEAL_PORTABLE Block encrypt(const Key& key, const uint8_t* all_sboxes, const
   return state;
 }
 
+struct Cipher {
+  using Key = pilsung::Key;
+  static constexpr std::array kKeyBytes{32};
+
+  static void expand_key(bulk::Path /*path*/, std::span<const uint8_t> bytes, Key& key) {
+    pilsung::expand_key(bytes, key);
+  }
+  static void ctr(bulk::Path path, const Key& key, const Block& counter, bulk::Text text);
+};
+
 }  // namespace warpseal::pilsung

@@ -2,6 +2,7 @@
 // row of independent blocks, each made in 64 steps of 16 bytes.
 #pragma once
 
+#include "cipher/bulk/path.h"
 #include "cipher/sha.h"
 
 namespace warpseal::seal {
@@ -126,5 +127,12 @@ WARPSEAL_PORTABLE void generate(const Key& key, uint32_t index, uint32_t block, 
   generate_with<kVersion>(
       key, [&](uint32_t offset) { return key.t[offset / 4]; }, index, block, bytes, use);
 }
+
+struct Cipher {
+  using Key = seal::Key;
+  static constexpr std::array kKeyBytes{20};
+
+  static void expand_key(bulk::Path path, std::span<const uint8_t> bytes, Key& key);
+};
 
 }  // namespace warpseal::seal

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "cipher/bulk/path.h"
 #include "cipher/gf256.h"
 #include "cipher/portable.h"
 
@@ -92,9 +93,19 @@ WARPSEAL_PORTABLE Block crypt(const RoundKeys& keys, const Lookup& entry, const 
       keys, [&](uint32_t x) { return g_by_table(entry, x); }, input);
 }
 
-// GCM's H, in constant time.
-inline Block hash_key(const Key& key) {
-  return crypt(key.encrypting, ComputedLookup<table_entry>{}, Block{});
-}
+struct Cipher {
+  using Key = seed::Key;
+  static constexpr std::array kKeyBytes{16};
+
+  static void expand_key(bulk::Path /*path*/, std::span<const uint8_t> bytes, Key& key) {
+    seed::expand_key(bytes, key);
+  }
+  static Block hash_key(const Key& key) {
+    return crypt(key.encrypting, ComputedLookup<table_entry>{}, Block{});
+  }
+  static void ctr(bulk::Path path, const Key& key, const Block& counter, bulk::Text text);
+  static void cbc_encrypt(bulk::Path path, std::span<const bulk::Chain<Key>> chains);
+  static void cbc_decrypt(bulk::Path path, const bulk::Chain<Key>& chain);
+};
 
 }  // namespace warpseal::seed

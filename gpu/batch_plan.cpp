@@ -6,17 +6,19 @@ namespace warpseal::gpu {
 
 std::span<Work> plan_batch(std::span<const Job> jobs, std::span<const Transform> transforms,
                            uint16_t* order, Parts& room) {
-  const auto transform_of = [&](const Job& job) {
+  const auto slot_transform = [&](const Job& job) {
     return transforms[static_cast<size_t>(job.key)];
   };
   const auto routine_of = [&](const Job& job) {
-    return static_cast<uint32_t>(routine_for(transform_of(job), job.operation));
+    const Transform transform = slot_transform(job);
+    return static_cast<uint32_t>(
+        routine_for(is_known(transform) ? transform : Transform::kNone, job.operation));
   };
-  const Transform first = transform_of(jobs[0]);
+  const Transform first = slot_transform(jobs[0]);
   uint32_t others = 0;
   uint32_t longest = 0;
   for (const Job& job : jobs) {
-    others |= static_cast<uint32_t>(transform_of(job)) ^ static_cast<uint32_t>(first);
+    others |= static_cast<uint32_t>(slot_transform(job)) ^ static_cast<uint32_t>(first);
     longest = std::max<uint32_t>(longest, job.length);
   }
   if (longest > kMaxJobBytes) return {};
@@ -26,7 +28,7 @@ std::span<Work> plan_batch(std::span<const Job> jobs, std::span<const Transform>
   whole.count = whole.batch_jobs = jobs.size();
   whole.longest_lines = (longest + kJobLineBytes - 1) / kJobLineBytes;
   const auto is_like_first = [&](const Job& job) { return job.operation == jobs[0].operation; };
-  if (others == 0 && (first != Transform::kAesCbc || std::ranges::all_of(jobs, is_like_first))) {
+  if (others == 0 && (!is_cbc(first) || std::ranges::all_of(jobs, is_like_first))) {
     return {&(room[0] = whole), 1};
   }
 

@@ -4,20 +4,35 @@
 
 #include <span>
 
-#include "cipher/suite.h"
+#include "cipher/transform.h"
 #include "common/limits.h"
 #include "gpu/staging.h"
 
 namespace warpseal::gpu {
 
-// A Transform, or this: AES-CBC needs another table to decrypt.
-inline constexpr auto kAesCbcDecrypt = static_cast<Transform>(kTransforms);
-inline constexpr uint32_t kRoutines = kTransforms + 1;
+// The code and table that a job needs: its transform, and in the lowest bit whether it is CBC
+// decryption, which has its own of both.
+enum class Routine : uint8_t {};
+inline constexpr uint32_t kRoutines = 2 * kTransforms;
 
-WARPSEAL_PORTABLE constexpr Transform routine_for(Transform transform, Operation operation) {
-  return transform == Transform::kAesCbc && operation != Operation::kSeal ? kAesCbcDecrypt
-                                                                          : transform;
+// `transform` is in the table, or kNone.
+WARPSEAL_PORTABLE constexpr Routine routine_for(Transform transform, Operation operation) {
+  const bool decrypts_cbc = is_cbc(transform) && operation != Operation::kSeal;
+  return static_cast<Routine>(2 * static_cast<uint32_t>(transform) + (decrypts_cbc ? 1 : 0));
 }
+WARPSEAL_PORTABLE constexpr Transform transform_of(Routine routine) {
+  return static_cast<Transform>(static_cast<uint32_t>(routine) / 2);
+}
+WARPSEAL_PORTABLE constexpr bool is_cbc_decryption(Routine routine) {
+  return static_cast<uint32_t>(routine) % 2 != 0;
+}
+
+// Of one batch: one for each routine that exists.
+inline constexpr uint32_t kMaxParts = [] {
+  uint32_t parts = kTransforms;
+  for_each_transform([&](auto row) { parts += decltype(row)::kMode == CipherMode::kCbc ? 1 : 0; });
+  return parts;
+}();
 
 inline constexpr uint32_t kTileWarps = 8;
 inline constexpr uint32_t kTileThreads = kTileWarps * kWarpLanes;
@@ -33,7 +48,7 @@ static_assert(kTableBytes + stage_bytes_for(kMaxJobBytes) <= kSharedBytes);
 struct Work {
   uint64_t lap : 2;     // of the ring that holds it, never 0
   uint64_t batch : 11;  // among those of all lanes
-  uint64_t routine : 4;
+  uint64_t routine : 5;
   uint64_t first : 12;  // in the batch's order
   uint64_t count : 13;
   uint64_t batch_jobs : 13;
@@ -46,10 +61,8 @@ struct Work {
 
   // An AEAD takes a warp for each packet. An HMAC takes a thread, so a warp's worth of packets.
   WARPSEAL_PORTABLE uint32_t jobs_per_tile() const {
-    const auto own = static_cast<Transform>(routine);
-    const bool is_aead =
-        own == Transform::kAesGcm || own == Transform::kSeedGcm || own == Transform::kChaChaPoly;
-    const uint32_t wanted = is_aead ? kTileWarps : kMaxTileJobs;
+    const uint32_t wanted =
+        is_aead(transform_of(static_cast<Routine>(routine))) ? kTileWarps : kMaxTileJobs;
     const uint32_t stages = (kSharedBytes - kTableBytes) / stage_bytes();
     return stages < wanted ? stages : wanted;
   }
@@ -70,13 +83,14 @@ struct Work {
   }
 };
 static_assert(sizeof(Work) == sizeof(uint64_t));
-static_assert(limits::kLanes * limits::kMaxDepth <= 1 << 11 && kRoutines <= 1 << 4 &&
+static_assert(limits::kLanes * limits::kMaxDepth <= 1 << 11 && kRoutines <= 1 << 5 &&
               limits::kMaxBatchPackets <= 1 << 12 && kMaxJobBytes / kJobLineBytes < 1 << 7);
 
-using Parts = std::array<Work, kRoutines>;
+using Parts = std::array<Work, kMaxParts>;
 
 // Returns the parts, without `lap` and `batch`; none if a job is longer than kMaxJobBytes.
-// `transforms` is indexed by key slot, and `order` has room for all the jobs.
+// `transforms` is indexed by key slot, and `order` has room for all the jobs. Jobs whose transform
+// is not in the table get a part that does nothing.
 std::span<Work> plan_batch(std::span<const Job> jobs, std::span<const Transform> transforms,
                            uint16_t* order, Parts& room);
 

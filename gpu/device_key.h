@@ -1,14 +1,14 @@
 #pragma once
 
-#include "cipher/chacha20.h"
+#include "cipher/ciphers.h"
 #include "cipher/ghash.h"
 #include "cipher/hmac_key.h"
-#include "cipher/pilsung.h"
-#include "cipher/seal.h"
-#include "cipher/seed.h"
 #include "pipeline/engine/engine.h"
 
 namespace warpseal::gpu {
+
+template <class Row>
+using CipherKey = typename Row::Cipher::Key;
 
 // One key slot in device memory. A wiped slot is all zeros.
 struct DeviceKey {
@@ -24,16 +24,15 @@ struct DeviceKey {
   uint32_t spi;
   HmacKey hmac_key;
   ghash::Powers hash_powers;
-  union {
-    std::array<aes::Key, 2> aes;  // the second is inverted
-    seed::Key seed;
-    chacha20::Key chacha20;
-    seal::Key seal;
-    pilsung::Key pilsung;
-  };
+  KeyStorage<CipherKey> cipher_key;
+
+  template <class Cipher>
+  WARPSEAL_PORTABLE const typename Cipher::Key& of() const {
+    return cipher_key.as<typename Cipher::Key>();
+  }
 };
 
-// `key` is all zeros before.
+// `key` is all zeros before, and stays so if the suite is not supported.
 void build_device_key(const SaKey& sa, DeviceKey& key);
 
 }  // namespace warpseal::gpu

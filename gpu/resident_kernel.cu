@@ -13,10 +13,6 @@ constexpr uint64_t kMaxStay = 1'000'000'000;
 // No wait of one block for another can be this long unless something has broken.
 constexpr uint64_t kMaxWait = 60 * kMaxStay;
 
-// In global memory: constant memory would serialise a warp's different addresses.
-constexpr Tables kHostTables;
-__device__ const Tables kTables = kHostTables;
-
 __device__ uint64_t nanoseconds() {
   uint64_t time = 0;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
@@ -118,6 +114,7 @@ __device__ void work(const ResidentLaunch& launch) {
   extern __shared__ Block shared[];
   __shared__ Job jobs[kMaxTileJobs];
   __shared__ JobResult results[kMaxTileJobs];
+  __shared__ bool in_progress[kMaxTileJobs];
   __shared__ uint16_t numbers[kMaxTileJobs];
   __shared__ Work claimed;
 
@@ -129,10 +126,11 @@ __device__ void work(const ResidentLaunch& launch) {
     const Work own = claimed;
     if (own.count == 0) return;
     const BatchRecords& batch = board.batches[own.batch];
-    const Tile tile{static_cast<Transform>(own.routine),
+    const Tile tile{static_cast<Routine>(own.routine),
                     static_cast<uint32_t>(own.count),
                     jobs,
                     results,
+                    in_progress,
                     launch.keys,
                     launch.pilsung_sboxes,
                     shared,
@@ -149,7 +147,7 @@ __device__ void work(const ResidentLaunch& launch) {
         results[job] = {};
       }
     }
-    if (const ByteTable* table = kTables.of(tile.routine); table != nullptr && table != loaded) {
+    if (const ByteTable* table = table_for(tile.routine); table != nullptr && table != loaded) {
       fill_table(*(loaded = table), tile, threadIdx.x);
     }
     __syncthreads();

@@ -18,7 +18,7 @@ namespace warpseal::gpu {
 // One lane's parts. It cannot overflow, since it holds all that the lane's batches can have.
 struct PartRing {
   static constexpr uint32_t kPlaces = 512;
-  static_assert(kPlaces >= limits::kMaxDepth * kRoutines);
+  static_assert(kPlaces >= limits::kMaxDepth * kMaxParts);
 
   WARPSEAL_PORTABLE static uint32_t lap_of(uint32_t position) { return 1 + position / kPlaces % 2; }
 

@@ -1,28 +1,29 @@
-// Which code and which table serve each routine.
+// Runs a tile with the mode and the kernel that its row in the table of transforms names.
 #pragma once
 
-#include "gpu/suites/block_ciphers.h"
-#include "gpu/suites/cbc.h"
-#include "gpu/suites/chacha_poly.h"
-#include "gpu/suites/ctr.h"
-#include "gpu/suites/gcm.h"
-#include "gpu/suites/seal.h"
+#include "gpu/ciphers/aes.h"
+#include "gpu/ciphers/chacha20.h"
+#include "gpu/ciphers/pilsung.h"
+#include "gpu/ciphers/seal.h"
+#include "gpu/ciphers/seed.h"
+#include "gpu/modes/cbc.h"
+#include "gpu/modes/ctr.h"
+#include "gpu/modes/gcm.h"
 
 namespace warpseal::gpu {
 
-struct Tables {
-  ByteTable aes = tabulate(aes::table_entry);
-  ByteTable aes_inverse = tabulate(aes::inverse_table_entry);
-  ByteTable seed = tabulate(seed::table_entry);
-
-  // Null for a routine that needs none.
-  WARPSEAL_PORTABLE const ByteTable* of(Transform routine) const {
-    using enum Transform;
-    if (routine == kSeedGcm || routine == kSeedCbc) return &seed;
-    if (routine == kAesGcm || routine == kAesCbc || routine == kAesCtr) return &aes;
-    return routine == kAesCbcDecrypt ? &aes_inverse : nullptr;
-  }
-};
+// Null for a routine that needs none.
+WARPSEAL_PORTABLE const ByteTable* table_for(Routine routine) {
+  const ByteTable* table = nullptr;
+  visit_transform(transform_of(routine), [&](auto row) {
+    using Row = decltype(row);
+    table = Kernel<typename Row::Cipher>::encryption_table();
+    if constexpr (Row::kMode == CipherMode::kCbc) {
+      if (is_cbc_decryption(routine)) table = Kernel<typename Row::Cipher>::decryption_table();
+    }
+  });
+  return table;
+}
 
 // One thread's share of copying a table to every bank.
 WARPSEAL_PORTABLE void fill_table(const ByteTable& table, const Tile& tile, uint32_t thread) {
@@ -32,21 +33,40 @@ WARPSEAL_PORTABLE void fill_table(const ByteTable& table, const Tile& tile, uint
   }
 }
 
+template <class Row, class Team>
+WARPSEAL_PORTABLE void run_mode(const Team& team, const Tile& tile) {
+  using Cipher = typename Row::Cipher;
+  if constexpr (Row::kMode == CipherMode::kGcm) {
+    run_aead_tile<Gcm<Cipher>>(team, tile);
+  } else if constexpr (Row::kMode == CipherMode::kAead) {
+    run_aead_tile<Kernel<Cipher>>(team, tile);
+  } else if constexpr (Row::kMode == CipherMode::kCbc) {
+    is_cbc_decryption(tile.routine) ? run_cbc_decryption<Cipher>(team, tile)
+                                    : run_cbc_encryption<Cipher>(team, tile);
+  } else if constexpr (Row::kMode == CipherMode::kCtr) {
+    run_ctr<Cipher>(team, tile);
+  } else {
+    static_assert(Row::kMode == CipherMode::kStream, "the GPU has no code for this mode");
+    Kernel<Cipher>::crypt(team, tile);
+  }
+}
+
+// A tile without a transform leaves its jobs not done.
 template <class Team>
 WARPSEAL_PORTABLE void run_tile(const Team& team, const Tile& tile) {
-  const Transform routine = tile.routine;
-  if (routine == Transform::kAesGcm) return run_aead_tile<Gcm<AesEncryption>>(team, tile);
-  if (routine == Transform::kSeedGcm) return run_aead_tile<Gcm<SeedEncryption>>(team, tile);
-  if (routine == Transform::kChaChaPoly) return run_aead_tile<ChaChaPoly>(team, tile);
-  run_hmac_tile(team, tile, [&] {
-    if (routine == Transform::kAesCbc) run_cbc_encryption<AesEncryption>(team, tile);
-    if (routine == kAesCbcDecrypt) run_cbc_decryption<AesDecryption>(team, tile);
-    if (routine == Transform::kSeedCbc) run_cbc_encryption<SeedEncryption>(team, tile);
-    if (routine == Transform::kSeedCbc) run_cbc_decryption<SeedDecryption>(team, tile);
-    if (routine == Transform::kAesCtr) run_ctr<AesEncryption>(team, tile);
-    if (routine == Transform::kPilsungCtr) run_ctr<PilsungEncryption>(team, tile);
-    if (routine == Transform::kSeal) run_seal(team, tile);
-  });
+  const Transform transform = transform_of(tile.routine);
+  if (is_aead(transform)) {
+    visit_transform(transform, [&](auto row) {
+      if constexpr (is_aead(decltype(row)::kMode)) run_mode<decltype(row)>(team, tile);
+    });
+  } else if (is_known(transform)) {
+    // The choice of cipher is inside, so that the kernel holds the hashes' code once.
+    run_hmac_tile(team, tile, [&] {
+      visit_transform(transform, [&](auto row) {
+        if constexpr (!is_aead(decltype(row)::kMode)) run_mode<decltype(row)>(team, tile);
+      });
+    });
+  }
 }
 
 }  // namespace warpseal::gpu

@@ -20,10 +20,11 @@ struct BankedLookup {
 };
 
 struct Tile {
-  Transform routine;
+  Routine routine;
   uint32_t count;
   const Job* jobs;
   JobResult* results;  // kNotDone at first
+  bool* in_progress;   // of each job, for run_hmac_tile()
   const DeviceKey* keys;
   const uint8_t* pilsung_sboxes;
   Block* shared;  // the table, then the stages
@@ -66,14 +67,10 @@ struct Tile {
   template <class Warp>
   WARPSEAL_PORTABLE void deliver(const Warp& warp, uint32_t job, const StagedPacket& staged) const {
     const uint32_t bytes = length(job) + (is_sealing(job) ? key(job).icv_bytes : 0);
-    const auto conclude = [&](uint32_t lane) {
-      if (lane != 0) return JobResult{};
-      return is_sealing(job) ? JobResult{JobStatus::kDone, 0, static_cast<uint16_t>(bytes)}
-                             : read_trailer(staged.payload(), bytes);
-    };
-    // In two steps, since other lanes may still be reading the result so far.
-    warp.each_then(conclude, [&](uint32_t lane, JobResult result) {
-      if (lane == 0) results[job] = result;
+    warp.each([&](uint32_t lane) {
+      if (lane != 0) return;
+      results[job] = is_sealing(job) ? JobResult{JobStatus::kDone, 0, static_cast<uint16_t>(bytes)}
+                                     : read_trailer(staged.payload(), bytes);
     });
     // An opened packet's trailer stays behind, which often saves the link a line.
     staged.write_back(warp, results[job].length);

@@ -115,3 +115,27 @@ const Routines& routines(Path path) {
 }
 
 }  // namespace warpseal::bulk
+
+namespace warpseal {
+
+void seed::Cipher::ctr(bulk::Path path, const Key& key, const Block& counter, bulk::Text text) {
+  bulk::routines(path).seed_ctr(key, counter, text);
+}
+
+void seed::Cipher::cbc_encrypt(bulk::Path path, std::span<const bulk::Chain<Key>> chains) {
+  bulk::routines(path).seed_cbc_encrypt(chains);
+}
+
+void seed::Cipher::cbc_decrypt(bulk::Path path, const bulk::Chain<Key>& chain) {
+  bulk::routines(path).seed_cbc_decrypt(chain);
+}
+
+void seal::Cipher::expand_key(bulk::Path path, std::span<const uint8_t> bytes, Key& key) {
+  bulk::routines(path).seal_expand_key(bytes, key);
+}
+
+void pilsung::Cipher::ctr(bulk::Path path, const Key& key, const Block& counter, bulk::Text text) {
+  bulk::routines(path).pilsung_ctr(key, counter, text);
+}
+
+}  // namespace warpseal

@@ -1,21 +1,14 @@
 // SEED, SEAL and Pilsung over whole packets on the CPU, in place. Every path gives the same bytes.
 #pragma once
 
-#include <string_view>
-
+#include "cipher/bulk/path.h"
 #include "cipher/pilsung.h"
 #include "cipher/seal.h"
 #include "cipher/seed.h"
 
 namespace warpseal::bulk {
 
-using Text = std::span<uint8_t>;
-
-// For CBC the IV lies just before the text, whose size is a multiple of 16.
-struct SeedChain {
-  const seed::Key* key;
-  Text text;
-};
+using SeedChain = Chain<seed::Key>;
 
 // One block of one keystream. All the keys of a call lie within 2 GiB of each other.
 struct SealPiece {
@@ -36,11 +29,6 @@ struct Routines {
   void (*pilsung_ctr)(const pilsung::Key& key, const Block& counter, Text text);
 };
 
-// Each needs what those before it need.
-enum class Path : uint8_t { kPortable, kAvx512, kAvx512Gfni };
-
-std::string_view name_of(Path path);
-Path best_path();
 // `path` is at most best_path().
 const Routines& routines(Path path);
 

@@ -20,6 +20,15 @@ struct CostTable {
   }
 };
 
+// In all_suites(). Costs only choose the engine, so any other suite may have those of the first.
+uint8_t index_of(const Suite& suite) {
+  const auto suites = all_suites();
+  for (size_t i = 0; i < suites.size(); ++i) {
+    if (&suites[i] == &suite) return static_cast<uint8_t>(i);
+  }
+  return 0;
+}
+
 // The records are the GPU's. Copying them for the CPU costs little beside its cipher.
 class AutoQueue final : public EngineQueue {
  public:
@@ -120,7 +129,7 @@ class PairedEngine final : public Engine {
     if (!costs_) return;
     for (const auto& [slot, key] : loads) {
       // The lanes read the neighbouring entries all the time.
-      const auto suite = static_cast<uint8_t>(key.suite - all_suites().data());
+      const uint8_t suite = index_of(*key.suite);
       uint8_t& noted = costs_->suite_of_slot[static_cast<size_t>(slot)];
       if (noted != suite) noted = suite;
     }

@@ -55,7 +55,7 @@ class CpuEngine final : public Engine {
   void load_keys(std::span<const KeyLoad> loads) override {
     for (const auto& [slot, key] : loads) {
       wipe_key(slot);
-      cpu::build_key(key, library_, bulk::routines(path_), keys_[static_cast<size_t>(slot)]);
+      cpu::build_key(key, library_, path_, keys_[static_cast<size_t>(slot)]);
     }
   }
   void wipe_key(KeySlot slot) override {

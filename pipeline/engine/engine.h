@@ -79,7 +79,7 @@ class EngineQueue {
   virtual std::span<JobResult> results(size_t batch) = 0;
 
   // Starts the first `count` jobs, at least one, and says where. The caller has set their results
-  // to kNotDone.
+  // to kNotDone, in case the batch fails.
   virtual EngineKind start(size_t batch, size_t count) = 0;
   virtual BatchState poll(size_t batch) = 0;
 
@@ -129,7 +129,8 @@ class Engine {
   virtual std::unique_ptr<Attachment> attach(Bytes memory) = 0;
   virtual std::unique_ptr<EngineQueue> make_queue(const QueueShape& shape) = 0;
 
-  // No job that names the slot may be in flight during these calls.
+  // No job that names the slot may be in flight during these calls. A job ends as kNotDone if its
+  // slot is wiped, was never loaded, or was loaded with a suite that is not supported.
   virtual void load_keys(std::span<const KeyLoad> loads) = 0;
   virtual void wipe_key(KeySlot slot) = 0;
 

@@ -114,7 +114,10 @@ void ConformanceFixture::run(size_t batch_jobs, const std::function<void()>& bet
       const auto cases = running.emplace_back(rest.first(std::min(batch_jobs, rest.size())));
       rest = rest.subspan(cases.size());
       std::ranges::transform(cases, queue->jobs(batch).begin(), &Case::job);
-      std::ranges::fill(queue->results(batch), JobResult{});
+      // A job that cannot run must not keep the result of an earlier batch.
+      std::ranges::transform(cases, queue->results(batch).begin(), [](const Case& one) {
+        return one.status == JobStatus::kNotDone ? JobResult{JobStatus::kDone, 0, 0} : JobResult{};
+      });
       queue->start(batch, cases.size());
     }
     for (size_t batch = 0; batch < running.size(); ++batch) check(*queue, batch, running[batch]);

@@ -57,23 +57,25 @@ struct HostTeam {
 
 // Shared memory holds rubbish at first.
 void run_tile(gpu::Work own, const HostBatch& batch) {
-  static constexpr gpu::Tables kTables;
   constexpr Block kRubbish{0xdeadbeef, 1, 2, 3};
   const size_t bytes = gpu::kTableBytes + own.count * own.stage_bytes();
   ASSERT_LE(bytes, gpu::kSharedBytes);
   std::vector<Block> shared(bytes / sizeof(Block) + 1, kRubbish);
   std::array<Job, gpu::kMaxTileJobs> own_jobs{};
   std::array<JobResult, gpu::kMaxTileJobs> own_results{};
+  std::array<bool, gpu::kMaxTileJobs> in_progress{};
+  in_progress.fill(true);
   for (uint32_t i = 0; i < own.count; ++i) own_jobs.at(i) = batch.jobs[own.job_at(i, batch.order)];
-  const gpu::Tile tile{static_cast<Transform>(own.routine),
+  const gpu::Tile tile{static_cast<gpu::Routine>(own.routine),
                        static_cast<uint32_t>(own.count),
                        own_jobs.data(),
                        own_results.data(),
+                       in_progress.data(),
                        batch.keys,
                        pilsung::sboxes().data(),
                        shared.data(),
                        own.stage_bytes()};
-  if (const ByteTable* table = kTables.of(tile.routine)) {
+  if (const ByteTable* table = gpu::table_for(tile.routine)) {
     HostTeam{}.each_thread([&](uint32_t thread) { gpu::fill_table(*table, tile, thread); });
   }
   gpu::run_tile(HostTeam{}, tile);

@@ -52,7 +52,7 @@ class Stopwatch {
 std::vector<SuiteCosts> calibrate(Engine& cpu, Engine& gpu) {
   Stopwatch on_cpu(cpu);
   Stopwatch on_gpu(gpu);
-  const std::array<uint8_t, 64> zeros{};
+  const std::array<uint8_t, kMaxSuiteKeyBytes> zeros{};
   std::vector<SuiteCosts> costs;
   for (const Suite& suite : all_suites()) {
     const SaKey key{

@@ -35,9 +35,9 @@ WARPSEAL_HOT JobResult crypt(const Job& job, const Prepared& prepared) {
   uint8_t* icv = job.payload + prepared.length;
   gcm_context_data context;
   const auto call = [&](aes_gcm_enc_dec_t routine, uint8_t* tag) {
-    routine(&key.gcm, &context, job.payload, job.payload, prepared.length,
-            prepared.inputs.nonce.data(), prepared.inputs.aad.data(), key.aad_bytes(), tag,
-            sizeof(Block));
+    routine(&key.cipher_key.as<GcmKey<aes::Cipher>>().library, &context, job.payload, job.payload,
+            prepared.length, prepared.inputs.nonce.data(), prepared.inputs.aad.data(),
+            key.aad_bytes(), tag, sizeof(Block));
   };
   if (job.operation == Operation::kSeal) {
     call(key.gcm_encrypt, icv);

@@ -24,19 +24,25 @@ void sort_longest_first(std::vector<Item>& items) {
     std::sort(items.begin(), items.end(), longer);
 }
 
-bool note_outcome(const IMB_JOB* ended) {
-  if (ended != nullptr && ended->status != IMB_STATUS_COMPLETED) {
-    static_cast<JobResult*>(ended->user_data)->status = JobStatus::kNotDone;
-  }
-  return ended != nullptr;
+template <class Hash>
+IMB_HASH_ALG library_hmac() = delete;
+template <>
+IMB_HASH_ALG library_hmac<Sha1>() {
+  return IMB_AUTH_HMAC_SHA_1;
+}
+template <>
+IMB_HASH_ALG library_hmac<Sha256>() {
+  return IMB_AUTH_HMAC_SHA_256;
 }
 
 }  // namespace
 
 BatchRunner::BatchRunner(std::span<const Key> keys, bulk::Path path, size_t max_jobs)
-    : keys_(keys), library_(path), routines_(bulk::routines(path)) {
+    : keys_(keys), library_(path), path_(path) {
   tasks_.reserve(max_jobs);
-  seed_chains_.reserve(max_jobs);
+  for_each_transform([&]<class Row>(Row) {
+    if (Row::kMode == CipherMode::kCbc) std::get<Chains<Row>>(chains_).reserve(max_jobs);
+  });
   seal_pieces_.reserve(max_jobs * seal::kMaxBlocks);
 }
 
@@ -47,58 +53,63 @@ void BatchRunner::run(std::span<const Job> jobs, std::span<JobResult> results) {
     if (i + 1 < jobs.size()) prefetch_to_write(jobs[i + 1].payload, jobs[i + 1].length);
     const Job& job = jobs[i];
     const Key& key = keys_[static_cast<size_t>(job.key)];
-    const bool can_verify = key.suite != nullptr && key.suite->hmac != Hmac::kNone;
-    if (!(job.operation == Operation::kVerify ? can_verify : key.can_crypt)) continue;
+    results[i] = {};
+    if (!(job.operation == Operation::kVerify ? key.can_verify : key.can_crypt)) continue;
 
-    Task task = begin(key, job, results[i]);
-    if (key.suite->transform != Transform::kSeedGcm) {
-      tasks_.push_back(task);
-      continue;
-    }
-    run_seed_gcm(task);
-    settle_icv(task);
-    end(task);
+    // run_aes_gcm() has taken every job that an AES-GCM key can do.
+    visit_transform(key.suite->transform, [&]<class Row>(Row) {
+      if constexpr (Row::kMode != CipherMode::kGcm) {
+        tasks_.push_back(begin(key, job, results[i]));
+      } else if constexpr (!std::is_same_v<Row, AesGcmRow>) {
+        Task task = begin(key, job, results[i]);
+        run_gcm<typename Row::Cipher>(task);
+        write_or_check_icv(task);
+        end(task);
+      }
+    });
   }
   if (tasks_.empty()) return;
 
   authenticate(false);
-  crypt();
+  crypt_all();
   authenticate(true);
   for (Task& task : tasks_) {
-    if (task.key->suite->hmac == Hmac::kNone) settle_icv(task);
+    if (task.key->suite->hmac == Hmac::kNone) write_or_check_icv(task);
     end(task);
   }
   tasks_.clear();
 }
 
 inline BatchRunner::Task BatchRunner::begin(const Key& key, const Job& job, JobResult& result) {
-  Task task{&key, &job, &result, job.length, {}, {}, {}};
-  result.status = JobStatus::kDone;
+  Task task{&key, &job, &result, job.length, false, {}, {}, {}};
   if (task.is_sealing()) {
     task.length = padded_length(job.length, key.suite->pad_to());
     write_trailer(job.payload, job.length, task.length, job.note);
   } else {
-    std::memcpy(&task.found_icv, task.icv(), key.suite->icv_bytes());
+    std::memcpy(&task.received_icv, task.icv(), key.suite->icv_bytes());
   }
   task.inputs.fill(key, job);
   return task;
 }
 
-// Writes the ICV of a packet that is being sealed, and checks another's.
-inline void BatchRunner::settle_icv(Task& task) {
-  if (!task.is_sound()) return;
+inline void BatchRunner::write_or_check_icv(Task& task) {
+  if (task.has_failed) return;
   const size_t bytes = task.key->suite->icv_bytes();
   if (task.is_sealing()) {
-    std::memcpy(task.icv(), &task.right_icv, bytes);
-  } else if (CRYPTO_memcmp(&task.found_icv, &task.right_icv, bytes) != 0) {
+    std::memcpy(task.icv(), &task.computed_icv, bytes);
+  } else if (CRYPTO_memcmp(&task.received_icv, &task.computed_icv, bytes) != 0) {
     task.result->status = JobStatus::kAuthFailed;
+    task.has_failed = true;
   }
 }
 
 inline void BatchRunner::end(const Task& task) {
-  if (!task.is_sound() || task.job->operation == Operation::kVerify) return;
-  if (task.is_sealing()) {
-    task.result->length = static_cast<uint16_t>(task.length + task.key->suite->icv_bytes());
+  if (task.has_failed) return;
+  if (task.job->operation == Operation::kVerify) {
+    task.result->status = JobStatus::kDone;
+  } else if (task.is_sealing()) {
+    *task.result = {JobStatus::kDone, 0,
+                    static_cast<uint16_t>(task.length + task.key->suite->icv_bytes())};
   } else {
     *task.result = read_trailer(task.job->payload, task.length);
   }
@@ -106,11 +117,13 @@ inline void BatchRunner::end(const Task& task) {
 
 // The ESP header and IV before the text make one block. It stands in for the AAD while hashing and
 // for the tag's mask while counting, so that each takes one call.
-void BatchRunner::run_seed_gcm(Task& task) const {
+template <class Cipher>
+void BatchRunner::run_gcm(Task& task) const {
+  const auto& key = task.key->cipher_key.as<GcmKey<Cipher>>();
   uint8_t* front = task.job->payload - sizeof(Block);
   const auto saved = load_native<Block>(front);
   const auto hash = [&](const void* data, size_t bytes) {
-    IMB_GHASH(library_.get(), &task.key->gcm, data, bytes, &task.right_icv, sizeof(Block));
+    IMB_GHASH(library_.get(), &key.library, data, bytes, &task.computed_icv, sizeof(Block));
   };
   const auto hash_text = [&] {
     store_native(front, task.inputs.aad);
@@ -118,14 +131,14 @@ void BatchRunner::run_seed_gcm(Task& task) const {
   };
   if (!task.is_sealing()) hash_text();
   store_native(front, Block{});
-  routines_.seed_ctr(task.key->seed, task.inputs.counter(), {front, sizeof(Block) + task.length});
+  Cipher::ctr(path_, key.cipher, task.inputs.counter(), {front, sizeof(Block) + task.length});
   const auto mask = load_native<Block>(front);
   if (task.is_sealing()) hash_text();
   store_native(front, saved);
 
   const Block lengths = swap_bytes(Block{0, 8 * task.key->aad_bytes(), 0, 8 * task.length});
   hash(&lengths, sizeof lengths);
-  task.right_icv = task.right_icv ^ mask;
+  task.computed_icv = task.computed_icv ^ mask;
 }
 
 // Before the cipher for packets to be opened, so that a forgery costs no more; after it for others.
@@ -139,64 +152,78 @@ void BatchRunner::authenticate(bool sealing) {
   flush();
   for (Task& task : tasks_) {
     if (!is_due(task)) continue;
-    if (!sealing) store_native(task.icv(), task.found_icv[0]);
-    settle_icv(task);
+    if (!sealing) store_native(task.icv(), task.received_icv[0]);
+    write_or_check_icv(task);
   }
 }
 
-void BatchRunner::crypt() {
+void BatchRunner::crypt_all() {
   for (Task& task : tasks_) {
-    if (!task.is_sound() || task.job->operation == Operation::kVerify) continue;
-    const Key& key = *task.key;
-    if (const Transform transform = key.suite->transform; transform == Transform::kChaChaPoly) {
-      submit_chacha_poly(task);
-    } else if (transform == Transform::kPilsungCtr) {
-      routines_.pilsung_ctr(key.pilsung, task.inputs.counter(), task.text());
-    } else if (transform == Transform::kSeal) {
-      for (uint32_t at = 0; at < task.length; at += seal::kBlockBytes) {
-        const Bytes piece = task.text().subspan(at, std::min(seal::kBlockBytes, task.length - at));
-        seal_pieces_.push_back(
-            {&key.seal, piece, index_in_epoch(task.job->iv), at / seal::kBlockBytes});
-      }
-    } else if (transform != Transform::kSeedCbc) {
-      submit_aes(task);
-    } else if (task.is_sealing()) {
-      seed_chains_.push_back({&key.seed, task.text()});
-    } else {
-      routines_.seed_cbc_decrypt({&key.seed, task.text()});
-    }
+    if (task.has_failed || task.job->operation == Operation::kVerify) continue;
+    visit_transform(task.key->suite->transform, [&]<class Row>(Row row) {
+      if constexpr (Row::kMode != CipherMode::kGcm) crypt(row, task);
+    });
   }
   flush();
-  sort_longest_first(seed_chains_);
-  routines_.seed_cbc_encrypt(seed_chains_);
-  seed_chains_.clear();
+  for_each_transform([&]<class Row>(Row) {
+    using Cipher = typename Row::Cipher;
+    if constexpr (Row::kMode == CipherMode::kCbc && !std::is_same_v<Cipher, aes::Cipher>) {
+      auto& chains = std::get<Chains<Row>>(chains_);
+      sort_longest_first(chains);
+      Cipher::cbc_encrypt(path_, chains);
+      chains.clear();
+    }
+  });
   sort_longest_first(seal_pieces_);
-  routines_.seal(seal_pieces_);
+  bulk::routines(path_).seal(seal_pieces_);
   seal_pieces_.clear();
 }
 
-void BatchRunner::submit_chacha_poly(Task& task) {
+template <class Cipher>
+void BatchRunner::crypt(TransformRow<Cipher, CipherMode::kCtr> /*row*/, Task& task) {
+  Cipher::ctr(path_, task.key->cipher_key.as<typename Cipher::Key>(), task.inputs.counter(),
+              task.text());
+}
+
+template <class Cipher>
+void BatchRunner::crypt(TransformRow<Cipher, CipherMode::kCbc> row, Task& task) {
+  const auto& key = task.key->cipher_key.as<typename Cipher::Key>();
+  if (task.is_sealing()) {
+    std::get<Chains<decltype(row)>>(chains_).push_back({&key, task.text()});
+  } else {
+    Cipher::cbc_decrypt(path_, {&key, task.text()});
+  }
+}
+
+void BatchRunner::crypt(TransformRow<aes::Cipher, CipherMode::kCtr> /*row*/, Task& task) {
+  next_aes_job(task, IMB_CIPHER_CNTR);
+  submit();
+}
+
+void BatchRunner::crypt(TransformRow<aes::Cipher, CipherMode::kCbc> /*row*/, Task& task) {
+  IMB_JOB& job = next_aes_job(task, IMB_CIPHER_CBC);
+  job.iv = task.job->payload - sizeof(Block);
+  job.iv_len_in_bytes = sizeof(Block);
+  submit();
+}
+
+void BatchRunner::crypt(TransformRow<chacha20::Cipher, CipherMode::kAead> /*row*/, Task& task) {
   IMB_JOB& job = next_library_job(task);
   job.cipher_mode = IMB_CIPHER_CHACHA20_POLY1305;
   job.hash_alg = IMB_AUTH_CHACHA20_POLY1305;
-  job.enc_keys = job.dec_keys = task.key->chacha20.data();
+  job.enc_keys = job.dec_keys = task.key->cipher_key.as<chacha20::Key>().data();
   job.msg_len_to_hash_in_bytes = task.length;
   job.u.CHACHA20_POLY1305.aad = task.inputs.aad.data();
   job.u.CHACHA20_POLY1305.aad_len_in_bytes = task.key->aad_bytes();
   submit();
 }
 
-void BatchRunner::submit_aes(Task& task) {
-  IMB_JOB& job = next_library_job(task);
-  job.cipher_mode = IMB_CIPHER_CNTR;
-  job.enc_keys = task.key->aes[0].data();
-  job.dec_keys = task.key->aes[1].data();
-  if (task.key->suite->is_cbc()) {
-    job.cipher_mode = IMB_CIPHER_CBC;
-    job.iv = task.job->payload - sizeof(Block);
-    job.iv_len_in_bytes = sizeof(Block);
+void BatchRunner::crypt(TransformRow<seal::Cipher, CipherMode::kStream> /*row*/, Task& task) {
+  for (uint32_t at = 0; at < task.length; at += seal::kBlockBytes) {
+    const Bytes piece = task.text().subspan(at, std::min(seal::kBlockBytes, task.length - at));
+    seal_pieces_.push_back({&task.key->cipher_key.as<seal::Key>(), piece,
+                            index_in_epoch(task.job->iv), at / seal::kBlockBytes});
   }
-  submit();
 }
 
 // RFC 4303 section 3.3.2.1: under ESN the sequence number's high half is hashed after the text.
@@ -205,12 +232,24 @@ void BatchRunner::submit_hmac(Task& task) {
   const size_t front = kEspHeaderBytes + key.suite->iv_bytes;
   store_be32(task.icv(), static_cast<uint32_t>(task.job->sequence >> 32));
   IMB_JOB& job = next_library_job(task);
-  job.hash_alg = key.suite->hmac == Hmac::kSha1 ? IMB_AUTH_HMAC_SHA_1 : IMB_AUTH_HMAC_SHA_256;
+  visit_hmac(key.suite->hmac, [&]<class Row>(Row) {
+    static_assert(Row::kIcvBytes <= sizeof task.computed_icv, "Task has no room for this ICV");
+    job.hash_alg = library_hmac<typename Row::Hash>();
+  });
   job.src = task.job->payload - front;
   job.msg_len_to_hash_in_bytes = front + task.length + (key.esn ? 4 : 0);
   job.u.HMAC._hashed_auth_key_xor_ipad = reinterpret_cast<const uint8_t*>(key.hmac.inner.data());
   job.u.HMAC._hashed_auth_key_xor_opad = reinterpret_cast<const uint8_t*>(key.hmac.outer.data());
   submit();
+}
+
+IMB_JOB& BatchRunner::next_aes_job(Task& task, IMB_CIPHER_MODE mode) {
+  const auto& key = task.key->cipher_key.as<aes::Cipher::Key>();
+  IMB_JOB& job = next_library_job(task);
+  job.cipher_mode = mode;
+  job.enc_keys = key.encrypting.round_keys.data();
+  job.dec_keys = key.decrypting.round_keys.data();
+  return job;
 }
 
 // With neither a cipher nor a hash yet.
@@ -226,10 +265,18 @@ IMB_JOB& BatchRunner::next_library_job(Task& task) {
   job.key_len_in_bytes = task.key->suite->cipher_key_bytes;
   job.iv = task.inputs.nonce.data();
   job.iv_len_in_bytes = kNonceBytes;
-  job.auth_tag_output = bytes_of(task.right_icv);
+  job.auth_tag_output = bytes_of(task.computed_icv);
   job.auth_tag_output_len_in_bytes = task.key->suite->icv_bytes();
-  job.user_data = task.result;
+  job.user_data = &task;
   return job;
+}
+
+// Says whether a job has ended.
+bool BatchRunner::note_outcome(const IMB_JOB* ended) {
+  if (ended != nullptr && ended->status != IMB_STATUS_COMPLETED) {
+    static_cast<Task*>(ended->user_data)->has_failed = true;
+  }
+  return ended != nullptr;
 }
 
 void BatchRunner::submit() {

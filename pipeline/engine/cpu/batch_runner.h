@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tuple>
 #include <vector>
 
 #include "pipeline/engine/cpu/key.h"
@@ -19,38 +20,56 @@ class BatchRunner {
   struct Task {
     const Key* key;
     const Job* job;
-    JobResult* result;  // until the end, kDone stands for "so far, so good"
+    JobResult* result;  // kNotDone until every step has run
     uint32_t length;    // with the trailer
+    bool has_failed;
     GcmInputs inputs;
-    Block found_icv;
-    Block right_icv;
+    Block received_icv;
+    Block computed_icv;
 
     bool is_sealing() const { return job->operation == Operation::kSeal; }
-    bool is_sound() const { return result->status == JobStatus::kDone; }
     Bytes text() const { return {job->payload, length}; }
     uint8_t* icv() const { return job->payload + length; }
   };
 
+  // Packets that wait for CBC encryption, for each transform.
+  template <class Row>
+  struct Chains : std::vector<bulk::Chain<typename Row::Cipher::Key>> {};
+#define WARPSEAL_ROW(id, cipher, mode) Chains<TransformRow<cipher::Cipher, CipherMode::mode>>,
+  using AllChains = std::tuple<WARPSEAL_TRANSFORMS(WARPSEAL_ROW) std::nullptr_t>;
+#undef WARPSEAL_ROW
+
   static Task begin(const Key& key, const Job& job, JobResult& result);
-  static void settle_icv(Task& task);
+  static void write_or_check_icv(Task& task);
   static void end(const Task& task);
+  static bool note_outcome(const IMB_JOB* ended);
 
-  void run_seed_gcm(Task& task) const;
-  void submit_chacha_poly(Task& task);
-  void submit_aes(Task& task);
-  void submit_hmac(Task& task);
+  template <class Cipher>
+  void run_gcm(Task& task) const;
   void authenticate(bool sealing);
-  void crypt();
+  void submit_hmac(Task& task);
+  void crypt_all();
 
+  // One overload for each mode, and for each cipher that needs another way than its mode's.
+  template <class Cipher>
+  void crypt(TransformRow<Cipher, CipherMode::kCtr> row, Task& task);
+  template <class Cipher>
+  void crypt(TransformRow<Cipher, CipherMode::kCbc> row, Task& task);
+  void crypt(TransformRow<aes::Cipher, CipherMode::kCtr> row, Task& task);
+  void crypt(TransformRow<aes::Cipher, CipherMode::kCbc> row, Task& task);
+  void crypt(TransformRow<chacha20::Cipher, CipherMode::kAead> row, Task& task);
+  void crypt(TransformRow<seal::Cipher, CipherMode::kStream> row, Task& task);
+
+  IMB_JOB& next_aes_job(Task& task, IMB_CIPHER_MODE mode);
   IMB_JOB& next_library_job(Task& task);
   void submit();
   void flush();
 
   std::span<const Key> keys_;
   Library library_;
-  const bulk::Routines& routines_;
+  bulk::Path path_;
   std::vector<Task> tasks_;
-  std::vector<bulk::SeedChain> seed_chains_;
+  AllChains chains_;
   std::vector<bulk::SealPiece> seal_pieces_;
 };
 

@@ -1,28 +1,36 @@
 #pragma once
 
+#include "cipher/ciphers.h"
 #include "cipher/hmac_key.h"
 #include "pipeline/engine/cpu/library.h"
 
 namespace warpseal::cpu {
 
+// The library runs all of it; see aes_gcm.h.
+using AesGcmRow = TransformRow<aes::Cipher, CipherMode::kGcm>;
+
+template <class Cipher>
+struct alignas(64) GcmKey {
+  gcm_key_data library;  // for AES the whole key, otherwise only GHASH's
+  typename Cipher::Key cipher;
+};
+
+template <class Row>
+using CipherKey = std::conditional_t<Row::kMode == CipherMode::kGcm, GcmKey<typename Row::Cipher>,
+                                     typename Row::Cipher::Key>;
+
 // One key slot. A wiped slot is all zeros.
 struct alignas(64) Key {
   const Suite* suite;
+  bool can_verify;
   bool can_crypt;
   bool esn;
   uint32_t salt;
   uint32_t spi;
-  aes_gcm_enc_dec_t gcm_encrypt;  // null but for AES-GCM
+  aes_gcm_enc_dec_t gcm_encrypt;  // null except for AES-GCM
   aes_gcm_enc_dec_t gcm_decrypt;
   HmacKey hmac;
-  seed::Key seed;
-  union alignas(64) {
-    gcm_key_data gcm;                                           // for SEED, only its hash key
-    std::array<std::array<Block, aes::kMaxRounds + 1>, 2> aes;  // to encrypt, to decrypt
-    std::array<uint8_t, 32> chacha20;
-    seal::Key seal;
-    pilsung::Key pilsung;
-  };
+  KeyStorage<CipherKey> cipher_key;
 
   uint32_t aad_bytes() const { return esn ? 12 : 8; }
 };
@@ -43,7 +51,8 @@ struct GcmInputs {
   Block counter() const { return load_native<Block>(nonce.data()); }
 };
 
-// `key` is all zeros before. Any thread may call it with the same library.
-void build_key(const SaKey& sa, const Library& library, const bulk::Routines& routines, Key& key);
+// `key` is all zeros before, and stays so if the suite is not supported. Any thread may call it
+// with the same library.
+void build_key(const SaKey& sa, const Library& library, bulk::Path path, Key& key);
 
 }  // namespace warpseal::cpu

@@ -46,6 +46,28 @@ class Conformance : public ConformanceFixture {
     change(sa);
     return load(sa);
   }
+
+  void add_undone_jobs(const Sa& sa) {
+    add_sealing(sa, make_packet(sa, 100), JobStatus::kNotDone);
+    add_opening(sa, make_packet(sa, 100), JobStatus::kNotDone);
+    add_verifying(sa, make_packet(sa, 100), JobStatus::kNotDone);
+  }
+
+  // Loads a changed suite over a working key. Its jobs run alone, then among jobs that must work.
+  template <class Change>
+  void expect_not_done(std::string_view name, const Change& change) {
+    Suite changed = *find_suite(name);
+    change(changed);
+    const Sa sa = load_random(*find_suite(name), true);
+    engine().load_key(sa.slot, {&changed, sa.key, sa.auth_key, sa.spi, sa.esn});
+    add_undone_jobs(sa);
+    run();
+    add_undone_jobs(sa);
+    add_both_ways(load_random(*sa.suite, true), 100);
+    shuffle();
+    run();
+    engine().wipe_key(sa.slot);
+  }
 };
 
 TEST_P(Conformance, PassesItsStartUpTest) {
@@ -196,15 +218,39 @@ TEST_P(Conformance, AWipedKeyDoesNothingAndItsSlotCanTakeAnotherSuite) {
   std::vector<Sa> sas = load_each_kind();
   for (const Sa& sa : sas) {
     engine().wipe_key(sa.slot);
-    add_sealing(sa, make_packet(sa, 100), JobStatus::kNotDone);
-    add_opening(sa, make_packet(sa, 100), JobStatus::kNotDone);
-    add_verifying(sa, make_packet(sa, 100), JobStatus::kNotDone);
+    add_undone_jobs(sa);
   }
   run();
 
   for (size_t i = 0; i < sas.size(); ++i) {
     sas[i].slot = KeySlot(sas.size() - 1 - i);
     add_both_ways(load(sas[i]), 100);
+  }
+  run();
+}
+
+TEST_P(Conformance, AnUnknownTransformIsNotDone) {
+  // The GPU has a few bits for a transform, in which the larger numbers would pass for known ones.
+  for (const unsigned number : {kTransforms + 1, kTransforms, 0U, 17U, 20U, 132U, 255U}) {
+    SCOPED_TRACE(testing::Message() << "transform " << number);
+    for (const char* name : {"aes128-sha256", "aes128ctr-sha256", "aes128gcm16"}) {
+      expect_not_done(name,
+                      [&](Suite& suite) { suite.transform = static_cast<Transform>(number); });
+    }
+  }
+}
+
+TEST_P(Conformance, AnUnknownMissingOrSurplusHmacIsNotDone) {
+  expect_not_done("aes128-sha256", [](Suite& suite) { suite.hmac = Hmac{255}; });
+  expect_not_done("aes128ctr-sha256", [](Suite& suite) { suite.hmac = Hmac::kNone; });
+  expect_not_done("chacha20poly1305", [](Suite& suite) { suite.hmac = Hmac::kSha1; });
+}
+
+TEST_P(Conformance, ASlotThatNeverHeldAKeyIsNotDone) {
+  for (Sa sa : load_each_kind()) {
+    add_both_ways(sa, 100);
+    sa.slot = KeySlot{kKeySlots - 1};
+    add_undone_jobs(sa);
   }
   run();
 }

@@ -1,7 +1,7 @@
 #include "tools/bench/kernels/kernels.h"
 
 #include "gpu/device_team.h"
-#include "gpu/suites/gcm.h"
+#include "gpu/modes/gcm.h"
 #include "tools/bench/cuda/four_tables.h"
 #include "tools/bench/cuda/launch.h"
 
@@ -114,7 +114,7 @@ __global__ void __launch_bounds__(kFewerThreads)
        packet < data.blocks / kStride; packet += gridDim.x * kWarps) {
     const Job job = jobs[packet];
     const gpu::DeviceKey& key = keys[static_cast<uint32_t>(job.key)];
-    const aes::Key128 round_keys = aes::Key128::of(key.aes[0]);
+    const aes::Key128 round_keys = aes::Key128::of(key.of<aes::Cipher>().encrypting);
     const AlignedText text{data.in + packet * kStride, data.out + packet * kStride};
     const Block tag = gpu::run_gcm(
         warp, key, job, job.length, text,

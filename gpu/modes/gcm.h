@@ -1,7 +1,8 @@
 // GCM (RFC 4106) over any block cipher.
 #pragma once
 
-#include "gpu/suites/aead.h"
+#include "gpu/kernel.h"
+#include "gpu/modes/aead.h"
 
 namespace warpseal::gpu {
 
@@ -54,9 +55,10 @@ struct Gcm {
                                        uint8_t* text) {
     const DeviceKey& key = tile.key(number);
     const Job job = tile.jobs[number];
-    return run_gcm(
-        warp, key, job, tile.length(number), StagedText{text},
-        [&](uint32_t lane, const Block& counter) { return Cipher::run(tile, key, lane, counter); });
+    return run_gcm(warp, key, job, tile.length(number), StagedText{text},
+                   [&](uint32_t lane, const Block& counter) {
+                     return Kernel<Cipher>::encrypt(tile, key.of<Cipher>(), lane, counter);
+                   });
   }
 };
 

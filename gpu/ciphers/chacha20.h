@@ -2,11 +2,15 @@
 #pragma once
 
 #include "cipher/poly1305.h"
-#include "gpu/suites/aead.h"
+#include "gpu/kernel.h"
+#include "gpu/modes/aead.h"
 
 namespace warpseal::gpu {
 
-struct ChaChaPoly {
+template <>
+struct Kernel<chacha20::Cipher> {
+  WARPSEAL_PORTABLE static const ByteTable* encryption_table() { return nullptr; }
+
   template <class Warp>
   WARPSEAL_PORTABLE static Block crypt(const Warp& warp, const Tile& tile, uint32_t job,
                                        uint8_t* text) {
@@ -21,7 +25,8 @@ struct ChaChaPoly {
   WARPSEAL_PORTABLE static chacha20::Keystream keystream(const Tile& tile, uint32_t job,
                                                          uint32_t count) {
     const Block nonce = counter_block(tile.key(job), tile.jobs[job], 0);
-    return chacha20::keystream(tile.key(job).chacha20, {count, nonce[0], nonce[1], nonce[2]});
+    return chacha20::keystream(tile.key(job).of<chacha20::Cipher>(),
+                               {count, nonce[0], nonce[1], nonce[2]});
   }
 
   template <class Warp>

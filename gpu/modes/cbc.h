@@ -1,7 +1,8 @@
 // CBC (RFC 3602, RFC 4196). The IV lies just before the text.
 #pragma once
 
-#include "gpu/suites/hmac.h"
+#include "gpu/kernel.h"
+#include "gpu/modes/hmac.h"
 
 namespace warpseal::gpu {
 
@@ -10,13 +11,13 @@ template <class Cipher, class Team>
 WARPSEAL_PORTABLE void run_cbc_encryption(const Team& team, const Tile& tile) {
   team.each_thread([&](uint32_t job) {
     uint8_t* text = text_to_crypt(tile, job);
-    if (text == nullptr || !tile.is_sealing(job)) return;
-    const DeviceKey& key = tile.key(job);
+    if (text == nullptr) return;
+    const auto& key = tile.key(job).of<Cipher>();
     const uint32_t length = tile.length(job);
     Block chained = load_block(text - kBlockBytes);
     WARPSEAL_KEEP_LOOP
     for (uint32_t at = 0; at < length; at += kBlockBytes) {
-      chained = Cipher::run(tile, key, job, chained ^ load_block(text + at));
+      chained = Kernel<Cipher>::encrypt(tile, key, job, chained ^ load_block(text + at));
       store_block(text + at, chained);
     }
   });
@@ -28,7 +29,7 @@ template <class Cipher, class Team>
 WARPSEAL_PORTABLE void run_cbc_decryption(const Team& team, const Tile& tile) {
   team.each_warp(tile.count, [&](const auto& warp, uint32_t job) {
     uint8_t* text = text_to_crypt(tile, job);
-    if (text == nullptr || tile.is_sealing(job)) return;
+    if (text == nullptr) return;
     WARPSEAL_KEEP_LOOP
     for (auto left = static_cast<int>(tile.length(job) / kBlockBytes); left > 0;
          left -= kWarpLanes) {
@@ -37,7 +38,8 @@ WARPSEAL_PORTABLE void run_cbc_decryption(const Team& team, const Tile& tile) {
       warp.each_then(
           [&](uint32_t lane) {
             if (!has_block(lane)) return Block{};
-            return Cipher::run(tile, tile.key(job), lane, load_block(place(lane))) ^
+            return Kernel<Cipher>::decrypt(tile, tile.key(job).of<Cipher>(), lane,
+                                           load_block(place(lane))) ^
                    load_block(place(lane) - kBlockBytes);
           },
           [&](uint32_t lane, const Block& plain) {

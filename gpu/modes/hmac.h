@@ -53,36 +53,39 @@ WARPSEAL_PORTABLE Block hmac(const HmacKey& key, const uint8_t* message, uint32_
   return swap_bytes(Block{state[0], state[1], state[2], state[3]});
 }
 
-// Writes the ICV of a packet that is being sealed, or says whether another's is right.
-WARPSEAL_PORTABLE bool settle_icv(const Tile& tile, uint32_t job, uint8_t* text) {
+// Returns kDone for an ICV that was written, or was found to be right.
+WARPSEAL_PORTABLE JobStatus write_or_check_icv(const Tile& tile, uint32_t job, uint8_t* text) {
   const DeviceKey& key = tile.key(job);
   const uint32_t length = tile.length(job);
   uint8_t* icv = text + length;
-  const Block found = load_block(icv);
+  const Block received = load_block(icv);
   // Under ESN the sequence number's high half is hashed after the text.
   store_block(icv, {swap_bytes(static_cast<uint32_t>(tile.jobs[job].sequence >> 32)), 0, 0, 0});
   const uint8_t* message = text - key.front_bytes;
   const uint32_t hashed = key.front_bytes + length + (key.esn ? 4 : 0);
-  const Block right = key.hmac == Hmac::kSha1 ? hmac<Sha1>(key.hmac_key, message, hashed)
-                                              : hmac<Sha256>(key.hmac_key, message, hashed);
-  const Block difference = first_bytes(found ^ right, key.icv_bytes);
-  store_block(icv, tile.is_sealing(job) ? found ^ difference : found);
-  return tile.is_sealing(job) || is_zero(difference);
+  Block computed{};
+  const bool has_hmac = visit_hmac(key.hmac, [&](auto row) {
+    using Row = decltype(row);
+    static_assert(Row::kIcvBytes <= kBlockBytes, "a stage has no room for this ICV");
+    computed = hmac<typename Row::Hash>(key.hmac_key, message, hashed);
+  });
+  if (!has_hmac) return JobStatus::kNotDone;
+  const Block difference = first_bytes(received ^ computed, key.icv_bytes);
+  store_block(icv, tile.is_sealing(job) ? received ^ difference : received);
+  return tile.is_sealing(job) || is_zero(difference) ? JobStatus::kDone : JobStatus::kAuthFailed;
 }
 
 WARPSEAL_PORTABLE StagedPacket whole_packet(const Tile& tile, uint32_t job) {
   return tile.packet(job, tile.key(job).front_bytes);
 }
 
-// The text of a job that the cipher should work on, or null. Until the end, kDone stands for "so
-// far, so good".
+// The text of a job that the cipher should work on, or null.
 WARPSEAL_PORTABLE uint8_t* text_to_crypt(const Tile& tile, uint32_t job) {
-  const bool wanted = job < tile.count && tile.results[job].status == JobStatus::kDone &&
-                      tile.jobs[job].operation != Operation::kVerify;
-  return wanted ? whole_packet(tile, job).payload() : nullptr;
+  return job < tile.count && tile.in_progress[job] ? whole_packet(tile, job).payload() : nullptr;
 }
 
-// Checks the packets to be opened, calls `crypt()`, and signs those to be sealed.
+// Checks the packets to be opened, calls `crypt()`, and signs those to be sealed. Only deliver()
+// marks a sealed or opened packet done.
 template <class Team, class Crypt>
 WARPSEAL_PORTABLE void run_hmac_tile(const Team& team, const Tile& tile, const Crypt& crypt) {
   team.each_warp(tile.count, [&](const auto& warp, uint32_t job) {
@@ -91,10 +94,13 @@ WARPSEAL_PORTABLE void run_hmac_tile(const Team& team, const Tile& tile, const C
   WARPSEAL_KEEP_LOOP
   for (uint32_t turn = 0; turn < 2; ++turn) {
     team.each_thread([&](uint32_t job) {
-      if (job >= tile.count || !tile.can_run(job)) return;
-      const bool its_turn = tile.is_sealing(job) == (turn == 1);
-      const bool sound = !its_turn || settle_icv(tile, job, whole_packet(tile, job).payload());
-      if (turn == 0) tile.results[job].status = sound ? JobStatus::kDone : JobStatus::kAuthFailed;
+      if (job >= tile.count) return;
+      if (turn == 0) tile.in_progress[job] = tile.can_run(job);
+      if (!tile.in_progress[job] || tile.is_sealing(job) != (turn == 1)) return;
+      const JobStatus status = write_or_check_icv(tile, job, whole_packet(tile, job).payload());
+      if (status == JobStatus::kDone && tile.jobs[job].operation != Operation::kVerify) return;
+      tile.results[job].status = status;
+      tile.in_progress[job] = false;
     });
     if (turn == 0) crypt();
   }

@@ -1,7 +1,8 @@
 // Counter mode (RFC 3686): a warp for each packet, a lane for each block.
 #pragma once
 
-#include "gpu/suites/hmac.h"
+#include "gpu/kernel.h"
+#include "gpu/modes/hmac.h"
 
 namespace warpseal::gpu {
 
@@ -16,7 +17,7 @@ WARPSEAL_PORTABLE void run_ctr(const Team& team, const Tile& tile) {
       WARPSEAL_KEEP_LOOP
       for (uint32_t at = lane * kBlockBytes; at < length; at += kWarpLanes * kBlockBytes) {
         const Block counter = counter_block(key, tile.jobs[job], 1 + at / kBlockBytes);
-        xor_into(text, length, at, Cipher::run(tile, key, lane, counter));
+        xor_into(text, length, at, Kernel<Cipher>::encrypt(tile, key.of<Cipher>(), lane, counter));
       }
     });
   });
