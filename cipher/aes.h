@@ -83,7 +83,7 @@ WARPSEAL_PORTABLE uint32_t from_row(const Lookup& entry, unsigned row, uint32_t 
   }
 }
 
-// All rounds but the last. Row r of a column comes from the column r * `Shift` further on.
+// All rounds except the last. Row r of a column comes from the column r * `Shift` further on.
 template <unsigned Shift, class AnyKey, class Lookup>
 WARPSEAL_PORTABLE Block mixing_rounds(const AnyKey& key, const Lookup& entry, const Block& input) {
   [[maybe_unused]] constexpr unsigned kUnrolled = std::is_same_v<AnyKey, Key> ? 1 : kMaxRounds;

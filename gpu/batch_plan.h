@@ -70,11 +70,11 @@ struct Work {
     return (static_cast<uint32_t>(count) + jobs_per_tile() - 1) / jobs_per_tile();
   }
   WARPSEAL_PORTABLE Work tile(uint32_t index) const {
-    const uint32_t most = jobs_per_tile();
-    const uint32_t left = count - index * most;
+    const uint32_t max_jobs = jobs_per_tile();
+    const uint32_t left = count - index * max_jobs;
     Work one = *this;
-    one.first = first + index * most;
-    one.count = left < most ? left : most;
+    one.first = first + index * max_jobs;
+    one.count = left < max_jobs ? left : max_jobs;
     return one;
   }
 

@@ -34,8 +34,8 @@ Device::Device(unsigned number, size_t key_slots) : number_(static_cast<int>(num
   if (blocks_ < 2) throw EngineUnavailable(name_ + " has no room for the kernel");
 
   stream_ = make_stream();
-  host_ = allocate_pinned<HostBoard>(1);
-  board_ = allocate_on_device<DeviceBoard>(1);
+  host_ = allocate_pinned<HostState>(1);
+  state_ = allocate_on_device<DeviceState>(1);
   keys_ = allocate_on_device<DeviceKey>(key_slots);
   pilsung_sboxes_ = copy_to_device(std::span<const uint8_t>(pilsung::sboxes()));
   uploader_.emplace(std::span(keys_.get(), key_slots));
@@ -71,7 +71,7 @@ Device::Ring Device::open_ring(std::span<const BatchRecords> batches) {
   make_current();
   rings_to_watch_ = std::max(rings_to_watch_.load(), number + 1);
   // In the kernel's stream, so this also outlasts a kernel that watches fewer rings.
-  check(cudaMemcpyAsync(&board_->batches[number * limits::kMaxDepth], batches.data(),
+  check(cudaMemcpyAsync(&state_->batches[number * limits::kMaxDepth], batches.data(),
                         batches.size_bytes(), cudaMemcpyHostToDevice, stream_.get()),
         "cannot set up a lane's queue");
   check(cudaStreamSynchronize(stream_.get()), "cannot set up a lane's queue");
@@ -89,7 +89,7 @@ void Device::close_ring(const Ring& ring) {
 void Device::wake() {
   ++wakers_;
   if (std::atomic_ref(host_->awake).exchange(1) == 0) {
-    const ResidentLaunch launch{host_.get(), board_.get(), keys_.get(), pilsung_sboxes_.get(),
+    const ResidentLaunch launch{host_.get(), state_.get(), keys_.get(), pilsung_sboxes_.get(),
                                 rings_to_watch_};
     cudaError_t status = cudaSetDevice(number_);
     if (status == cudaSuccess) status = launch_resident_kernel(launch, blocks_, stream_.get());
@@ -98,7 +98,7 @@ void Device::wake() {
   --wakers_;
 }
 
-bool Device::ask_if_failed() {
+bool Device::query_failure() {
   cudaError_t status = cudaSetDevice(number_);
   if (status == cudaSuccess) status = cudaStreamQuery(stream_.get());
   if (status != cudaSuccess && status != cudaErrorNotReady) error_ = status;

@@ -41,16 +41,16 @@ class Device {
   void post(Ring& ring, size_t batch, Work part) {
     part.lap = PartRing::lap_of(ring.posted);
     part.batch = ring.number * limits::kMaxDepth + batch;
-    std::atomic_ref(host_->rings[ring.number].words[ring.posted++ % PartRing::kPlaces])
+    std::atomic_ref(host_->rings[ring.number].words[ring.posted++ % PartRing::kCapacity])
         .store(std::bit_cast<uint64_t>(part), std::memory_order_release);
   }
-  // Call it for as long as a batch is running, since the kernel may leave without having seen it.
+  // Call it for as long as a batch is running, since the kernel may exit without having seen it.
   void keep_awake() {
     if (std::atomic_ref(host_->awake).load(std::memory_order_relaxed) == 0) wake();
   }
   bool is_waking() const { return wakers_ != 0; }
   // It takes a lock in the driver that all lanes share.
-  bool ask_if_failed();
+  bool query_failure();
   // One that a lane has met.
   cudaError_t error() const { return error_; }
 
@@ -62,8 +62,8 @@ class Device {
   NumaNode node_;
   int blocks_ = 0;
   Stream stream_;
-  PinnedMemory<HostBoard> host_;
-  DeviceMemory<DeviceBoard> board_;
+  PinnedMemory<HostState> host_;
+  DeviceMemory<DeviceState> state_;
   DeviceMemory<DeviceKey> keys_;
   DeviceMemory<uint8_t> pilsung_sboxes_;
   std::optional<KeyUploader> uploader_;

@@ -62,12 +62,12 @@ class GpuQueue final : public EngineQueue {
     BatchState& state = states_[batch];
     if (state != BatchState::kRunning) return state;
     if (finished(batch).load(std::memory_order_acquire) != 0) {
-      vain_polls_ = 0;
+      empty_polls_ = 0;
       prefetch_to_read(flags_.get() + batch + 1);  // the next to be asked about
       return state = BatchState::kFinished;
     }
     device_.keep_awake();
-    if (++vain_polls_ % kPollsPerErrorCheck == 0 && device_.ask_if_failed()) {
+    if (++empty_polls_ % kPollsPerErrorCheck == 0 && device_.query_failure()) {
       state = BatchState::kFailed;
     }
     return state;
@@ -97,7 +97,7 @@ class GpuQueue final : public EngineQueue {
   PinnedMemory<Flag> flags_;
   std::vector<BatchState> states_;
   Device::Ring ring_{};
-  uint32_t vain_polls_ = 0;
+  uint32_t empty_polls_ = 0;
 };
 
 // Every GPU has every key, so a lane may use any.

@@ -11,7 +11,7 @@
 namespace warpseal::gpu {
 
 // In device memory, zeroed. Both count lines, and wrap.
-struct Turnstile {
+struct TicketSemaphore {
   alignas(256) uint32_t requested;
   alignas(256) uint32_t passed;
 
@@ -36,8 +36,8 @@ struct LinkGate {
       2304;  // PCIe 5 x16 is within 3% of its best from 1,536 to 3,840
   static constexpr int kWriteLines = 2048;
 
-  Turnstile reads;
-  Turnstile writes;
+  TicketSemaphore reads;
+  TicketSemaphore writes;
 };
 
 #ifdef __CUDACC__

@@ -6,12 +6,12 @@
 namespace warpseal::gpu {
 namespace {
 
-// In nanoseconds. The kernel leaves an idle GPU, and now and then a busy one, because some CUDA
-// calls wait for all kernels to end.
+// In nanoseconds. The kernel exits when it is idle, and now and then when it is busy, because some
+// CUDA calls wait for all kernels to end.
 constexpr uint64_t kMaxIdle = 5'000'000;
-constexpr uint64_t kMaxStay = 1'000'000'000;
+constexpr uint64_t kMaxResidency = 1'000'000'000;
 // No wait of one block for another can be this long unless something has broken.
-constexpr uint64_t kMaxWait = 60 * kMaxStay;
+constexpr uint64_t kMaxWait = 60 * kMaxResidency;
 
 __device__ uint64_t nanoseconds() {
   uint64_t time = 0;
@@ -20,14 +20,14 @@ __device__ uint64_t nanoseconds() {
 }
 
 template <class To, class From>
-__device__ To same_bits(const From& from) {
+__device__ To cast_bits(const From& from) {
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
 }
 
 template <class Attempt>
-__device__ void keep_trying(const Attempt& attempt) {
+__device__ void spin_until(const Attempt& attempt) {
   for (const uint64_t since = nanoseconds(); !attempt(); __nanosleep(64)) {
     if (nanoseconds() - since > kMaxWait) __trap();
   }
@@ -35,75 +35,75 @@ __device__ void keep_trying(const Attempt& attempt) {
 
 // A whole warp calls it.
 template <class MakeTile>
-__device__ void post_tiles(DeviceBoard& board, uint32_t count, const MakeTile& make_tile) {
+__device__ void post_tiles(DeviceState& state, uint32_t count, const MakeTile& make_tile) {
   const uint32_t lane = threadIdx.x % kWarpLanes;
-  const uint32_t first = __shfl_sync(~0U, lane == 0 ? atomicAdd(&board.tiles_posted, count) : 0, 0);
+  const uint32_t first = __shfl_sync(~0U, lane == 0 ? atomicAdd(&state.tiles_posted, count) : 0, 0);
   for (uint32_t i = lane; i < count; i += kWarpLanes) {
-    auto* place = &board.tiles[(first + i) % DeviceBoard::kTilePlaces];
-    const auto word = same_bits<unsigned long long>(make_tile(i));
-    keep_trying([&] { return atomicCAS(place, 0, word) == 0; });
+    auto* place = &state.tiles[(first + i) % DeviceState::kTileCapacity];
+    const auto word = cast_bits<unsigned long long>(make_tile(i));
+    spin_until([&] { return atomicCAS(place, 0, word) == 0; });
   }
 }
 
-__device__ Work claim_tile(DeviceBoard& board) {
-  auto* place = &board.tiles[atomicAdd(&board.tiles_claimed, 1) % DeviceBoard::kTilePlaces];
+__device__ Work claim_tile(DeviceState& state) {
+  auto* place = &state.tiles[atomicAdd(&state.tiles_claimed, 1) % DeviceState::kTileCapacity];
   unsigned long long word = 0;
-  keep_trying([&] { return (word = atomicExch(place, 0)) != 0; });
+  spin_until([&] { return (word = atomicExch(place, 0)) != 0; });
   // It also empties the L1 cache, which may hold what a buffer or a key slot had before.
   __threadfence();
-  return same_bits<Work>(word);
+  return cast_bits<Work>(word);
 }
 
 // A whole warp calls it. Says whether the ring had anything.
-__device__ bool take_parts(const ResidentLaunch& launch, uint32_t ring, uint32_t& taken) {
+__device__ bool dispatch_parts(const ResidentLaunch& launch, uint32_t ring, uint32_t& consumed) {
   constexpr uint32_t kAtOnce = 8;
   const uint32_t lane = threadIdx.x % kWarpLanes;
-  const uint32_t position = taken + lane;
+  const uint32_t position = consumed + lane;
   const volatile uint64_t* words = launch.host->rings[ring].words.data();
-  const uint64_t word = lane < kAtOnce ? words[position % PartRing::kPlaces] : 0;
-  const bool is_new = same_bits<Work>(word).lap == PartRing::lap_of(position);
+  const uint64_t word = lane < kAtOnce ? words[position % PartRing::kCapacity] : 0;
+  const bool is_new = cast_bits<Work>(word).lap == PartRing::lap_of(position);
   const int count = __ffs(static_cast<int>(~__ballot_sync(~0U, is_new))) - 1;
   if (count == 0) return false;
   __threadfence_system();
   for (int i = 0; i < count; ++i) {
-    const auto part = same_bits<Work>(__shfl_sync(~0U, word, i));
-    post_tiles(*launch.board, part.tiles(), [&](uint32_t tile) { return part.tile(tile); });
+    const auto part = cast_bits<Work>(__shfl_sync(~0U, word, i));
+    post_tiles(*launch.state, part.tiles(), [&](uint32_t tile) { return part.tile(tile); });
   }
   __syncwarp();
-  if (lane == 0) taken += count;
+  if (lane == 0) consumed += count;
   return true;
 }
 
 // One block reads the lanes' rings, so that the link carries the polls of one and not of hundreds.
 __device__ void dispatch(const ResidentLaunch& launch) {
-  __shared__ uint32_t taken[limits::kLanes];
-  DeviceBoard& board = *launch.board;
-  if (threadIdx.x < limits::kLanes) taken[threadIdx.x] = board.parts_taken[threadIdx.x];
-  const uint64_t arrived = nanoseconds();
-  uint64_t last_busy = arrived;
-  for (bool leaving = false; __syncthreads_or(leaving ? 1 : 0) == 0;) {
+  __shared__ uint32_t consumed[limits::kLanes];
+  DeviceState& state = *launch.state;
+  if (threadIdx.x < limits::kLanes) consumed[threadIdx.x] = state.parts_consumed[threadIdx.x];
+  const uint64_t started = nanoseconds();
+  uint64_t last_busy = started;
+  for (bool exiting = false; __syncthreads_or(exiting ? 1 : 0) == 0;) {
     bool found = false;
     for (uint32_t ring = threadIdx.x / kWarpLanes; ring < launch.rings; ring += kTileWarps) {
-      found |= take_parts(launch, ring, taken[ring]);
+      found |= dispatch_parts(launch, ring, consumed[ring]);
     }
     const uint64_t now = nanoseconds();
     if (__syncthreads_or(found ? 1 : 0) != 0) last_busy = now;
-    leaving = now - last_busy > kMaxIdle || now - arrived > kMaxStay;
+    exiting = now - last_busy > kMaxIdle || now - started > kMaxResidency;
   }
-  if (threadIdx.x < limits::kLanes) board.parts_taken[threadIdx.x] = taken[threadIdx.x];
+  if (threadIdx.x < limits::kLanes) state.parts_consumed[threadIdx.x] = consumed[threadIdx.x];
   if (threadIdx.x == 0) *static_cast<volatile uint32_t*>(&launch.host->awake) = 0;
   if (threadIdx.x >= kWarpLanes) return;
-  // An empty tile sends a worker home.
-  post_tiles(board, gridDim.x - 1, [](uint32_t /*worker*/) {
+  // An empty tile tells a worker to exit.
+  post_tiles(state, gridDim.x - 1, [](uint32_t /*worker*/) {
     Work empty{};
     empty.lap = 1;
     return empty;
   });
 }
 
-__device__ void report_done(DeviceBoard& board, Work tile, uint32_t* finished) {
+__device__ void report_done(DeviceState& state, Work tile, uint32_t* finished) {
   __threadfence();
-  uint32_t& done = board.jobs_done[tile.batch];
+  uint32_t& done = state.jobs_done[tile.batch];
   if (atomicAdd(&done, tile.count) + tile.count != tile.batch_jobs) return;
   done = 0;
   __threadfence_system();
@@ -118,14 +118,14 @@ __device__ void work(const ResidentLaunch& launch) {
   __shared__ uint16_t numbers[kMaxTileJobs];
   __shared__ Work claimed;
 
-  DeviceBoard& board = *launch.board;
+  DeviceState& state = *launch.state;
   for (const ByteTable* loaded = nullptr;;) {
     // The second warp, since the first is still reporting the tile before.
-    if (threadIdx.x == kWarpLanes) claimed = claim_tile(board);
+    if (threadIdx.x == kWarpLanes) claimed = claim_tile(state);
     __syncthreads();
     const Work own = claimed;
     if (own.count == 0) return;
-    const BatchRecords& batch = board.batches[own.batch];
+    const BatchRecords& batch = state.batches[own.batch];
     const Tile tile{static_cast<Routine>(own.routine),
                     static_cast<uint32_t>(own.count),
                     jobs,
@@ -152,10 +152,10 @@ __device__ void work(const ResidentLaunch& launch) {
     }
     __syncthreads();
 
-    run_tile(DeviceTeam{&board.gate}, tile);
+    run_tile(DeviceTeam{&state.gate}, tile);
     if (threadIdx.x < tile.count) batch.results[numbers[threadIdx.x]] = results[threadIdx.x];
     __syncwarp();
-    if (threadIdx.x == 0) report_done(board, own, batch.finished);
+    if (threadIdx.x == 0) report_done(state, own, batch.finished);
   }
 }
 

@@ -1,9 +1,9 @@
-// One kernel serves all lanes, and stays while they keep it busy:
+// One kernel serves all lanes, and runs while they keep it busy:
 //
 //   lane -> ring of parts (host) -> dispatcher block -> ring of tiles (device) -> worker blocks
 //
-// The last worker of a batch sets its flag in host memory, so a lane makes no CUDA call but to
-// launch the kernel again after it has left.
+// The last worker of a batch sets its flag in host memory, so a lane makes no CUDA call except to
+// launch the kernel again after it has exited.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -17,16 +17,18 @@ namespace warpseal::gpu {
 
 // One lane's parts. It cannot overflow, since it holds all that the lane's batches can have.
 struct PartRing {
-  static constexpr uint32_t kPlaces = 512;
-  static_assert(kPlaces >= limits::kMaxDepth * kMaxParts);
+  static constexpr uint32_t kCapacity = 512;
+  static_assert(kCapacity >= limits::kMaxDepth * kMaxParts);
 
-  WARPSEAL_PORTABLE static uint32_t lap_of(uint32_t position) { return 1 + position / kPlaces % 2; }
+  WARPSEAL_PORTABLE static uint32_t lap_of(uint32_t position) {
+    return 1 + position / kCapacity % 2;
+  }
 
-  std::array<uint64_t, kPlaces> words;  // each a Work
+  std::array<uint64_t, kCapacity> words;  // each a Work
 };
 
 // In pinned host memory, zeroed.
-struct HostBoard {
+struct HostState {
   std::array<PartRing, limits::kLanes> rings;
   // Set by whoever launches the kernel; it clears it once it has stopped looking at the rings.
   alignas(128) uint32_t awake;
@@ -41,22 +43,22 @@ struct BatchRecords {
 };
 
 // In device memory, zeroed. It carries over from one launch to the next.
-struct DeviceBoard {
+struct DeviceState {
   static constexpr uint32_t kBatches = limits::kLanes * limits::kMaxDepth;
-  static constexpr uint32_t kTilePlaces = 16384;
+  static constexpr uint32_t kTileCapacity = 16384;
 
   std::array<BatchRecords, kBatches> batches;
   std::array<uint32_t, kBatches> jobs_done;
-  std::array<uint32_t, limits::kLanes> parts_taken;
+  std::array<uint32_t, limits::kLanes> parts_consumed;
   alignas(256) uint32_t tiles_posted;
   alignas(256) uint32_t tiles_claimed;
   LinkGate gate;
-  std::array<unsigned long long, kTilePlaces> tiles;  // a Work, or 0
+  std::array<unsigned long long, kTileCapacity> tiles;  // a Work, or 0
 };
 
 struct ResidentLaunch {
-  HostBoard* host;
-  DeviceBoard* board;
+  HostState* host;
+  DeviceState* state;
   const DeviceKey* keys;
   const uint8_t* pilsung_sboxes;
   uint32_t rings;  // how many to look at

@@ -117,7 +117,7 @@ WARPSEAL_PORTABLE void store_block(uint8_t* to, const Block& block) {
   }
 }
 
-// `block` with all but its first `bytes` bytes cleared.
+// `block` with all except its first `bytes` bytes cleared.
 WARPSEAL_PORTABLE Block first_bytes(Block block, uint32_t bytes) {
   if (bytes >= kBlockBytes) return block;
   WARPSEAL_UNROLL

@@ -62,7 +62,7 @@ struct Kernel<chacha20::Cipher> {
         square = poly1305::multiply(square, square);
       }
       Number sum{};
-      deal_blocks(blocks, lane, [&](int index, bool is_last) {
+      interleave_blocks(blocks, lane, [&](int index, bool is_last) {
         Block block{};
         if (index == blocks) {
           block = {aad_bytes(key), 0, length, 0};

@@ -6,16 +6,17 @@
 namespace warpseal::gpu {
 
 // Both MACs read an AAD block, the ciphertext blocks and a length block as a polynomial. The blocks
-// are dealt to the lanes so that the last falls to lane 31. Each lane folds its own with the 32nd
-// power of the MAC's key and ends with power 32 - lane, and the lanes' sums add up to the whole.
+// are interleaved over the lanes so that the last goes to lane 31. Each lane folds its own with the
+// 32nd power of the MAC's key and ends with power 32 - lane, and the lanes' sums add up to the
+// whole.
 //
-// Calls fold(index, is_last) for each of a lane's turns. Index -1 is the AAD, `blocks` the length
+// Calls fold(index, is_last) for each of a lane's blocks. Index -1 is the AAD, `blocks` the length
 // block, and anything lower a zero.
 template <class Fold>
-WARPSEAL_PORTABLE void deal_blocks(int blocks, uint32_t lane, const Fold& fold) {
+WARPSEAL_PORTABLE void interleave_blocks(int blocks, uint32_t lane, const Fold& fold) {
   WARPSEAL_KEEP_LOOP
-  for (int turns_left = (blocks + 1) / int{kWarpLanes}; turns_left >= 0; --turns_left) {
-    fold(blocks - (turns_left + 1) * int{kWarpLanes} + 1 + static_cast<int>(lane), turns_left == 0);
+  for (int steps_left = (blocks + 1) / int{kWarpLanes}; steps_left >= 0; --steps_left) {
+    fold(blocks - (steps_left + 1) * int{kWarpLanes} + 1 + static_cast<int>(lane), steps_left == 0);
   }
 }
 

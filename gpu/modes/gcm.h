@@ -15,7 +15,7 @@ WARPSEAL_PORTABLE Block run_gcm(const Warp& warp, const DeviceKey& key, const Jo
   return warp.xor_all([&](uint32_t lane) {
     Block sum{};
     Block keystream{};
-    deal_blocks(blocks, lane, [&](int index, bool is_last) {
+    interleave_blocks(blocks, lane, [&](int index, bool is_last) {
       const bool is_text = index >= 0 && index < blocks;
       const Block input = is_text ? text.load(index) : Block{};
       const Block power = key.hash_powers[is_last ? lane : 0];

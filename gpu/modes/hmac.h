@@ -18,7 +18,7 @@ WARPSEAL_PORTABLE Block padded_block(const uint8_t* message, uint32_t length, ui
   return swap_bytes(block);
 }
 
-// The first 16 bytes. The outer hash is the loop's last turn, so that the code holds the
+// The first 16 bytes. The outer hash is the loop's last pass, so that the code holds the
 // compression function once.
 template <class Hash>
 WARPSEAL_PORTABLE Block hmac(const HmacKey& key, const uint8_t* message, uint32_t length) {
@@ -29,16 +29,16 @@ WARPSEAL_PORTABLE Block hmac(const HmacKey& key, const uint8_t* message, uint32_
   for (unsigned i = 0; i < Hash::kWords; ++i) state[i] = key.inner[i];
 
   WARPSEAL_KEEP_LOOP
-  for (uint32_t turn = 0; turn <= inner_blocks; ++turn) {
+  for (uint32_t pass = 0; pass <= inner_blocks; ++pass) {
     ShaBlock<> words{};
-    if (turn < inner_blocks) {
+    if (pass < inner_blocks) {
       WARPSEAL_UNROLL
       for (unsigned part = 0; part < 4; ++part) {
-        const Block block = padded_block(message, length, turn * kShaBytes + part * kBlockBytes);
+        const Block block = padded_block(message, length, pass * kShaBytes + part * kBlockBytes);
         WARPSEAL_UNROLL
         for (unsigned i = 0; i < 4; ++i) words[4 * part + i] = block[i];
       }
-      if (turn + 1 == inner_blocks) words[15] = 8 * (kShaBytes + length);
+      if (pass + 1 == inner_blocks) words[15] = 8 * (kShaBytes + length);
     } else {
       WARPSEAL_UNROLL
       for (unsigned i = 0; i < Hash::kWords; ++i) {
@@ -92,17 +92,17 @@ WARPSEAL_PORTABLE void run_hmac_tile(const Team& team, const Tile& tile, const C
     if (tile.can_run(job)) tile.fetch(warp, job, whole_packet(tile, job));
   });
   WARPSEAL_KEEP_LOOP
-  for (uint32_t turn = 0; turn < 2; ++turn) {
+  for (uint32_t pass = 0; pass < 2; ++pass) {
     team.each_thread([&](uint32_t job) {
       if (job >= tile.count) return;
-      if (turn == 0) tile.in_progress[job] = tile.can_run(job);
-      if (!tile.in_progress[job] || tile.is_sealing(job) != (turn == 1)) return;
+      if (pass == 0) tile.in_progress[job] = tile.can_run(job);
+      if (!tile.in_progress[job] || tile.is_sealing(job) != (pass == 1)) return;
       const JobStatus status = write_or_check_icv(tile, job, whole_packet(tile, job).payload());
       if (status == JobStatus::kDone && tile.jobs[job].operation != Operation::kVerify) return;
       tile.results[job].status = status;
       tile.in_progress[job] = false;
     });
-    if (turn == 0) crypt();
+    if (pass == 0) crypt();
   }
   const uint32_t lines = tile.count * (tile.jobs[0].length / kJobLineBytes + 1);
   team.each_warp_writing(tile.count, lines, [&](const auto& warp, uint32_t job) {

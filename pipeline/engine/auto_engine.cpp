@@ -42,7 +42,7 @@ class AutoQueue final : public EngineQueue {
   std::span<JobResult> results(size_t batch) override { return gpu_->results(batch); }
   bool is_waking() const override { return gpu_->is_waking(); }
   void note_idle(Duration time) override {
-    with_gpu_ == 0 ? chooser_.note_rest(time) : chooser_.note_wait(time);
+    with_gpu_ == 0 ? chooser_.note_idle(time) : chooser_.note_wait(time);
   }
 
   EngineKind start(size_t batch, size_t count) override {
@@ -100,7 +100,7 @@ class PairedEngine final : public Engine {
   Standby* standby() override { return &standby_; }
   std::optional<std::string> failure() const override {
     const std::lock_guard lock(mutex_);
-    return refusal_ ? refusal_ : gpu_->failure();
+    return gpu_error_ ? gpu_error_ : gpu_->failure();
   }
   std::string description() const override {
     return gpu_->description() + (costs_ ? "; " + cpu_->description() : "");
@@ -136,7 +136,7 @@ class PairedEngine final : public Engine {
   }
   void wipe_key(KeySlot slot) override {
     cpu_->wipe_key(slot);
-    ask_gpu([&] { gpu_->wipe_key(slot); });
+    call_gpu([&] { gpu_->wipe_key(slot); });
   }
 
  private:
@@ -155,25 +155,25 @@ class PairedEngine final : public Engine {
       key.seal_tables = &tables.back();
     }
     cpu_->load_keys(shared);
-    ask_gpu([&] { gpu_->load_keys(shared); });
+    call_gpu([&] { gpu_->load_keys(shared); });
   }
 
-  // One that has failed is left alone, since a call might never return.
+  // A GPU that has failed is not called again, since the call might never return.
   template <class Call>
-  void ask_gpu(const Call& call) {
+  void call_gpu(const Call& call) {
     try {
       if (!standby_.has_taken_over) call();
     } catch (const EngineUnavailable& why) {
       const std::lock_guard lock(mutex_);
-      refusal_ = why.what();
+      gpu_error_ = why.what();
       standby_.has_taken_over = true;
     }
   }
 
-  // Who has asked for the GPU alone does not want to start without it.
+  // With engine = "gpu", a failure during set-up stops the start.
   template <class Call>
   void set_up_gpu(const Call& call) {
-    costs_ ? ask_gpu(call) : call();
+    costs_ ? call_gpu(call) : call();
   }
 
   std::unique_ptr<Engine> cpu_;
@@ -181,7 +181,7 @@ class PairedEngine final : public Engine {
   std::optional<CostTable> costs_;
   Standby standby_{*cpu_};
   mutable std::mutex mutex_;
-  std::optional<std::string> refusal_;
+  std::optional<std::string> gpu_error_;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ CudaFaults& cuda_faults() {
   return faults;
 }
 
-void mend_cuda() {
+void reset_cuda() {
   cuda_faults() = {};
   sticky_error = cudaSuccess;
 }
@@ -44,20 +44,20 @@ cudaError_t prepare_resident_kernel(int& blocks_per_sm) {
   return sticky_error;
 }
 
-// This kernel does what has been posted and leaves, all within the call.
+// This kernel does what has been posted and exits, all within the call.
 cudaError_t launch_resident_kernel(const ResidentLaunch& launch, int /*blocks*/,
                                    cudaStream_t /*stream*/) {
   if (const auto delay = std::exchange(test::cuda_faults().during_launch, nullptr)) delay();
   if (sticky_error != cudaSuccess || test::cuda_faults().kernel_hangs) return sticky_error;
-  DeviceBoard& board = *launch.board;
+  DeviceState& state = *launch.state;
   for (uint32_t ring = 0; ring < launch.rings; ++ring) {
-    for (uint32_t& taken = board.parts_taken[ring];; ++taken) {
+    for (uint32_t& consumed = state.parts_consumed[ring];; ++consumed) {
       const auto part =
-          std::bit_cast<Work>(launch.host->rings[ring].words[taken % PartRing::kPlaces]);
-      if (part.lap != PartRing::lap_of(taken)) break;
-      const BatchRecords& batch = board.batches[part.batch];
+          std::bit_cast<Work>(launch.host->rings[ring].words[consumed % PartRing::kCapacity]);
+      if (part.lap != PartRing::lap_of(consumed)) break;
+      const BatchRecords& batch = state.batches[part.batch];
       test::run_part_on_host(part, {batch.jobs, batch.results, batch.order, launch.keys});
-      uint32_t& done = board.jobs_done[part.batch];
+      uint32_t& done = state.jobs_done[part.batch];
       done = (done + part.count) % part.batch_jobs;
       if (done == 0) *batch.finished = 1;
     }

@@ -13,6 +13,6 @@ struct CudaFaults {
 };
 CudaFaults& cuda_faults();
 // Also undoes a trap.
-void mend_cuda();
+void reset_cuda();
 
 }  // namespace warpseal::test

@@ -1,4 +1,4 @@
-// What is special about a kernel that stays: it leaves, comes back, and must not keep old data.
+// What is special about a resident kernel: it exits, is launched again, and must not keep old data.
 #include <thread>
 
 #include "gpu/gpu_engine.h"
@@ -9,10 +9,10 @@ namespace {
 
 using ResidentKernel = ConformanceFixture;
 
-TEST_P(ResidentKernel, NoBatchIsMissedWhileItLeaves) {
+TEST_P(ResidentKernel, NoBatchIsMissedWhileItExits) {
   const Sa sa = load_random(*find_suite("aes128gcm16"), true);
   for (size_t i = 0; i < 2000; ++i) add_sealing(sa, make_packet(sa, 60));
-  // It leaves after 5 ms without work. Four batches run at once, so this sweeps across that moment.
+  // It exits after 5 ms without work. Four batches run at once, so this sweeps across that moment.
   auto pause = std::chrono::nanoseconds(4'900'000);
   run(1, [&] {
     const Instant until = Clock::now() + (pause += std::chrono::nanoseconds(400));
@@ -20,7 +20,7 @@ TEST_P(ResidentKernel, NoBatchIsMissedWhileItLeaves) {
   });
 }
 
-TEST_P(ResidentKernel, ItSeesKeysThatChangeWhileItStays) {
+TEST_P(ResidentKernel, ItSeesKeysThatChangeWhileItRuns) {
   for (const char* name : {"aes128gcm16", "seal-sha256", "pilsungctr-sha256"}) {
     // Enough packets for every block to have used the key before.
     constexpr size_t kEach = 4096;

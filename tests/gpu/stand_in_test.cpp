@@ -13,7 +13,7 @@ using testing::Optional;
 
 class CudaStandIn : public GpuFailure {
  protected:
-  CudaStandIn() { mend_cuda(); }
+  CudaStandIn() { reset_cuda(); }
 };
 
 TEST_P(CudaStandIn, ATrapIsNamedAndTheCpuCarriesOn) {

@@ -11,7 +11,7 @@ __global__ void trap_kernel() {
 
 }  // namespace
 
-// It gets its turn when the resident kernel leaves.
+// It runs when the resident kernel exits.
 void trap_the_gpu() {
   trap_kernel<<<1, 1>>>();
   if (cudaDeviceSynchronize() == cudaSuccess) throw std::runtime_error("the kernel did not trap");

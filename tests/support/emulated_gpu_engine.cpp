@@ -55,12 +55,12 @@ struct HostTeam {
   }
 };
 
-// Shared memory holds rubbish at first.
+// Shared memory holds garbage at first.
 void run_tile(gpu::Work own, const HostBatch& batch) {
-  constexpr Block kRubbish{0xdeadbeef, 1, 2, 3};
+  constexpr Block kPoison{0xdeadbeef, 1, 2, 3};
   const size_t bytes = gpu::kTableBytes + own.count * own.stage_bytes();
   ASSERT_LE(bytes, gpu::kSharedBytes);
-  std::vector<Block> shared(bytes / sizeof(Block) + 1, kRubbish);
+  std::vector<Block> shared(bytes / sizeof(Block) + 1, kPoison);
   std::array<Job, gpu::kMaxTileJobs> own_jobs{};
   std::array<JobResult, gpu::kMaxTileJobs> own_results{};
   std::array<bool, gpu::kMaxTileJobs> in_progress{};
@@ -79,7 +79,7 @@ void run_tile(gpu::Work own, const HostBatch& batch) {
     HostTeam{}.each_thread([&](uint32_t thread) { gpu::fill_table(*table, tile, thread); });
   }
   gpu::run_tile(HostTeam{}, tile);
-  ASSERT_EQ(shared.back().words, kRubbish.words) << "shared memory overflows";
+  ASSERT_EQ(shared.back().words, kPoison.words) << "shared memory overflows";
   for (uint32_t i = 0; i < own.count; ++i)
     batch.results[own.job_at(i, batch.order)] = own_results[i];
 }

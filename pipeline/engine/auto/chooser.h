@@ -29,7 +29,7 @@ class Chooser {
  public:
   // Time spent waiting for the GPU; and time with nothing to wait for.
   void note_wait(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kMaxCredit); }
-  void note_rest(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kRestCredit); }
+  void note_idle(Duration time) { credit_ = std::min(credit_ + kWorkPerIdle * time, kIdleCredit); }
   void note_cpu_batch(Duration time) { credit_ -= time; }
 
   // `gpu_backlog` is how long the GPU is taking over batches, or zero if it has none of this
@@ -40,19 +40,19 @@ class Chooser {
     const size_t step = jobs.size() / kSampledJobs | 1;
     float cpu_sum = 0;
     float sampled = 0;
-    float cpu_least = 0;
+    float cpu_min = 0;
     float gpu = nanoseconds_in(gpu_backlog) / kBacklogShares;
     for (size_t i = 0; i < jobs.size(); i += step, ++sampled) {
       const SuiteCosts& costs = costs_of(jobs[i]);
       cpu_sum += costs.cpu.of(jobs[i]);
-      cpu_least = std::max(cpu_least, costs.cpu_alone.of(jobs[i]));
+      cpu_min = std::max(cpu_min, costs.cpu_alone.of(jobs[i]));
       gpu = std::max(gpu, costs.gpu_alone.of(jobs[i]));
     }
     const float cpu = cpu_sum / sampled * static_cast<float>(jobs.size());
-    // A rested lane may overdraw once, for a lone packet that is slow on both.
-    const bool is_rested = gpu_backlog == Duration::zero() && credit_ >= kRestCredit;
-    const Duration affordable = is_rested ? kMaxCredit : credit_;
-    return std::max(cpu, cpu_least) <= std::min(gpu, nanoseconds_in(affordable));
+    // An idle lane may exceed its credit once, for a lone packet that is slow on both.
+    const bool is_idle = gpu_backlog == Duration::zero() && credit_ >= kIdleCredit;
+    const Duration affordable = is_idle ? kMaxCredit : credit_;
+    return std::max(cpu, cpu_min) <= std::min(gpu, nanoseconds_in(affordable));
   }
 
  private:
@@ -63,14 +63,14 @@ class Chooser {
   static constexpr float kBacklogShares = 4;
   // Also the longest that a lane leaves its queues and the GPU unattended.
   static constexpr Duration kMaxCredit = std::chrono::microseconds(200);
-  // A silence says nothing of the burst that ends it, which the GPU should get at once.
-  static constexpr Duration kRestCredit = std::chrono::microseconds(25);
+  // An idle period says nothing of the burst that ends it, which the GPU should get at once.
+  static constexpr Duration kIdleCredit = std::chrono::microseconds(25);
 
   static float nanoseconds_in(Duration time) {
     return std::chrono::duration<float, std::nano>(time).count();
   }
 
-  Duration credit_ = kRestCredit;
+  Duration credit_ = kIdleCredit;
 };
 
 }  // namespace warpseal

@@ -53,7 +53,8 @@ WARPSEAL_HOT JobResult crypt(const Job& job, const Prepared& prepared) {
 
 }  // namespace
 
-// A job is prepared a turn early, since the library's wide loads would wait for its narrow stores.
+// A job is prepared one iteration early, since the library's wide loads would wait for its narrow
+// stores.
 size_t run_aes_gcm(std::span<const Key> keys, std::span<const Job> jobs, JobResult* results) {
   std::array<Prepared, 2> prepared;
   prepare(keys, jobs[0], prepared[0]);

@@ -9,7 +9,7 @@
 namespace warpseal::cpu {
 
 // One lane's batches, as it and the workers share them.
-struct CipherWorkers::Board {
+struct CipherWorkers::SharedQueue {
   struct alignas(64) Batch {
     std::vector<Job> jobs;
     std::vector<JobResult> results;
@@ -17,7 +17,7 @@ struct CipherWorkers::Board {
     std::atomic<bool> running{false};
   };
 
-  explicit Board(size_t count) : batches(count), started(count) {}
+  explicit SharedQueue(size_t count) : batches(count), started(count) {}
 
   std::vector<Batch> batches;
   Mailbox<Batch*> started;
@@ -26,45 +26,45 @@ struct CipherWorkers::Board {
 class CipherWorkers::Queue final : public EngineQueue {
  public:
   Queue(CipherWorkers& workers, size_t batches, size_t jobs_per_batch)
-      : workers_(workers), board_(std::make_shared<Board>(batches)) {
-    for (Board::Batch& batch : board_->batches) {
+      : workers_(workers), shared_(std::make_shared<SharedQueue>(batches)) {
+    for (SharedQueue::Batch& batch : shared_->batches) {
       batch.jobs.resize(jobs_per_batch);
       batch.results.resize(jobs_per_batch);
     }
     const std::lock_guard lock(workers_.mutex_);
-    workers_.boards_.push_back(board_);
-    ++workers_.boards_version_;
+    workers_.queues_.push_back(shared_);
+    ++workers_.queues_version_;
   }
 
   // The packets' memory may go next, so no worker may still have a batch.
   ~Queue() override {
-    for (const Board::Batch& batch : board_->batches) {
+    for (const SharedQueue::Batch& batch : shared_->batches) {
       while (batch.running) std::this_thread::yield();
     }
     const std::lock_guard lock(workers_.mutex_);
-    std::erase(workers_.boards_, board_);
-    ++workers_.boards_version_;
+    std::erase(workers_.queues_, shared_);
+    ++workers_.queues_version_;
   }
 
-  std::span<Job> jobs(size_t batch) override { return board_->batches[batch].jobs; }
-  std::span<JobResult> results(size_t batch) override { return board_->batches[batch].results; }
+  std::span<Job> jobs(size_t batch) override { return shared_->batches[batch].jobs; }
+  std::span<JobResult> results(size_t batch) override { return shared_->batches[batch].results; }
 
   EngineKind start(size_t index, size_t count) override {
-    Board::Batch& batch = board_->batches[index];
+    SharedQueue::Batch& batch = shared_->batches[index];
     batch.count = count;
     batch.running.store(true, std::memory_order_relaxed);
-    board_->started.post(&batch);
+    shared_->started.post(&batch);
     return EngineKind::kCpu;
   }
 
   BatchState poll(size_t index) override {
-    const bool running = board_->batches[index].running.load(std::memory_order_acquire);
+    const bool running = shared_->batches[index].running.load(std::memory_order_acquire);
     return running ? BatchState::kRunning : BatchState::kFinished;
   }
 
  private:
   CipherWorkers& workers_;
-  std::shared_ptr<Board> board_;
+  std::shared_ptr<SharedQueue> shared_;
 };
 
 CipherWorkers::CipherWorkers(size_t threads, std::span<const Key> keys, bulk::Path path) {
@@ -81,17 +81,17 @@ std::unique_ptr<EngineQueue> CipherWorkers::make_queue(const QueueShape& shape) 
 void CipherWorkers::work(BatchRunner& runner, const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "cipher-worker");
   Backoff backoff(std::chrono::microseconds(50), std::chrono::microseconds(200));
-  std::vector<std::shared_ptr<Board>> boards;
+  std::vector<std::shared_ptr<SharedQueue>> queues;
   for (uint64_t version = 0; !stop.stop_requested(); backoff.rest(Clock::now())) {
-    if (version != boards_version_) {
+    if (version != queues_version_) {
       const std::lock_guard lock(mutex_);
-      boards = boards_;
-      version = boards_version_;
+      queues = queues_;
+      version = queues_version_;
     }
-    for (const auto& board : boards) {
-      const auto taken = board->started.take();
+    for (const auto& queue : queues) {
+      const auto taken = queue->started.take();
       if (!taken) continue;
-      Board::Batch& batch = **taken;
+      SharedQueue::Batch& batch = **taken;
       runner.run(std::span(batch.jobs).first(batch.count), batch.results);
       batch.running.store(false, std::memory_order_release);
       backoff.note_work(Clock::now());

@@ -19,14 +19,14 @@ class CipherWorkers {
   std::unique_ptr<EngineQueue> make_queue(const QueueShape& shape);
 
  private:
-  struct Board;
+  struct SharedQueue;
   class Queue;
 
   void work(BatchRunner& runner, const std::stop_token& stop);
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Board>> boards_;
-  std::atomic<uint64_t> boards_version_{0};
+  std::vector<std::shared_ptr<SharedQueue>> queues_;
+  std::atomic<uint64_t> queues_version_{0};
   std::vector<std::jthread> threads_;
 };
 

@@ -44,21 +44,21 @@ TEST_F(ChooserTest, ALaneWorksBesideAGpuWithABacklogOnlyInTimeThatItHasSpare) {
   EXPECT_FALSE(prefers_cpu(256, kAes, backlog));
 }
 
-TEST_F(ChooserTest, ABurstAfterASilenceSoonGoesToTheGpu) {
+TEST_F(ChooserTest, ABurstAfterAnIdlePeriodSoonGoesToTheGpu) {
   chooser.note_wait(std::chrono::hours(1));
-  chooser.note_rest(std::chrono::hours(1));
+  chooser.note_idle(std::chrono::hours(1));
   int on_cpu = 0;
   for (; prefers_cpu(32, kAes); ++on_cpu) chooser.note_cpu_batch(microseconds(9));
   EXPECT_EQ(on_cpu, 2);  // of 8.4 us each, within 25
 }
 
-TEST_F(ChooserTest, ALonePacketThatIsSlowerStillOnTheGpuStaysOnARestedCore) {
+TEST_F(ChooserTest, ALonePacketThatIsEvenSlowerOnTheGpuRunsOnAnIdleCore) {
   constexpr SuiteCosts kSlow{{200, 2}, {60000, 0}, {90000, 0}};
   EXPECT_TRUE(prefers_cpu(1, kSlow));
   chooser.note_cpu_batch(microseconds(60));
-  chooser.note_rest(microseconds(19));
+  chooser.note_idle(microseconds(19));
   EXPECT_FALSE(prefers_cpu(1, kSlow));
-  chooser.note_rest(microseconds(1));
+  chooser.note_idle(microseconds(1));
   EXPECT_TRUE(prefers_cpu(1, kSlow));
 }
 
