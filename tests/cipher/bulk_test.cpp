@@ -63,12 +63,32 @@ class Bulk : public testing::TestWithParam<bulk::Path> {
   }
 };
 
-TEST_P(Bulk, SeedVectors) {
-  WARPSEAL_READ_PUBLISHED(file, "seed.json");
+TEST_P(Bulk, SeedBlocksFromCryptoPlusPlus) {
+  WARPSEAL_READ_EXTERNAL(file, "seed.json");
   for (const auto& v : file.at("ecb")) {
     EXPECT_EQ(seed_ctr(bytes_in(v, "key"), bytes_in(v, "plaintext"), Data(16)),
               bytes_in(v, "ciphertext"));
   }
+}
+
+TEST_P(Bulk, SeedCbcOfRfc4196) {
+  const auto file = read_vectors("seed.json");
+  ASSERT_EQ(file.at("cbc").size(), 2U);
+  for (const auto& v : file.at("cbc")) {
+    seed::Key key{};
+    seed::expand_key(bytes_in(v, "key"), key);
+    const Data iv = bytes_in(v, "iv");
+    Data packet = iv + bytes_in(v, "plaintext");
+    const std::array chains{bulk::SeedChain{&key, Bytes(packet).subspan(iv.size())}};
+    routines().seed_cbc_encrypt(chains);
+    EXPECT_EQ(packet, iv + bytes_in(v, "ciphertext"));
+    routines().seed_cbc_decrypt(chains[0]);
+    EXPECT_EQ(packet, iv + bytes_in(v, "plaintext"));
+  }
+}
+
+TEST_P(Bulk, SeedCtrOfRfc5669) {
+  const auto file = read_vectors("seed.json");
   const auto& v = file.at("ctr").at(0);
   EXPECT_EQ(
       seed_ctr(bytes_in(v, "key"), bytes_in(v, "first_counter_block"), bytes_in(v, "plaintext")),
@@ -106,7 +126,7 @@ TEST_P(Bulk, SeedCbcAgreesWithOpenSslOnChainsOfAnyKeysAndLengths) {
 }
 
 TEST_P(Bulk, SealVectors) {
-  WARPSEAL_READ_PUBLISHED(file, "seal.json");
+  WARPSEAL_READ_EXTERNAL(file, "seal.json");
   const auto keystream = [](const nlohmann::json& v, size_t length) {
     return seal(bytes_in(v, "key"), load_be32(bytes_in(v, "n").data()), Data(length));
   };
@@ -129,7 +149,7 @@ TEST_P(Bulk, SealAgreesWithCryptoPlusPlus) {
 }
 
 TEST_P(Bulk, PilsungVectorsAlsoHoldForTheReference) {
-  WARPSEAL_READ_PUBLISHED(file, "pilsung.json");
+  WARPSEAL_READ_EXTERNAL(file, "pilsung.json");
   EXPECT_EQ(sha256_of(pilsung::sboxes()),
             file.at("all_selectors").at("sha256_of_256_sboxes_by_selector").get<std::string>());
   size_t used = 0;

@@ -9,20 +9,18 @@ namespace {
 
 class Conformance : public ConformanceFixture {
  protected:
-  // Says whether we have the vector's suite. A packet that was published without an ICV gets one.
-  bool add_published(const nlohmann::json& vector) {
+  // A packet that was published without an ICV gets one.
+  void add_published(const nlohmann::json& vector) {
     const std::string bits = std::to_string(8 * bytes_in(vector, "key").size());
     const std::map<std::string, std::string> names{{"aes-gcm", "aes" + bits + "gcm16"},
                                                    {"aes-cbc", "aes" + bits + "-sha256"},
                                                    {"aes-ctr", "aes" + bits + "ctr-sha256"},
                                                    {"chacha20-poly1305", "chacha20poly1305"},
                                                    {"seed-cbc", "seed-sha256"}};
-    const auto name = names.find(vector.at("cipher"));
-    if (name == names.end()) return false;
     const bool lacks_icv = vector.at("icv_bytes") == 0;
     Packet packet{bytes_in(vector, "esp"), vector.value("seq_high", 0U),
                   bytes_in(vector, "payload"), vector.at("next_header")};
-    const Sa sa = load({.suite = find_suite(name->second),
+    const Sa sa = load({.suite = find_suite(names.at(vector.at("cipher"))),
                         .key = bytes_in(vector, "key") + bytes_in(vector, "salt"),
                         .auth_key = lacks_icv ? Data(32, 1) : bytes_in(vector, "integrity_key"),
                         .spi = load_be32(packet.esp.data()),
@@ -36,10 +34,9 @@ class Conformance : public ConformanceFixture {
     add_opening(sa, packet);
     // A sender may pad more than it must; ours does not.
     if (vector.at("pad_length") < sa.suite->pad_to()) add_sealing(sa, packet);
-    return true;
   }
 
-  // The same, but for one change, in a slot of its own.
+  // The same except for one change, in a slot of its own.
   template <class Change>
   Sa load_variant(Sa sa, const Change& change) {
     sa.slot = Sa::kAnySlot;
@@ -75,17 +72,22 @@ TEST_P(Conformance, PassesItsStartUpTest) {
 }
 
 TEST_P(Conformance, PublishedPackets) {
-  WARPSEAL_READ_PUBLISHED(esp, "esp.json");
-  WARPSEAL_READ_PUBLISHED(seed, "seed.json");
-  size_t used = 0;
-  for (const auto& vector : esp.at("vectors")) used += add_published(vector) ? 1 : 0;
-  for (const auto& vector : seed.at("esp")) used += add_published(vector) ? 1 : 0;
-  EXPECT_GE(used, 33U);
+  const auto file = read_vectors("esp.json");
+  for (const auto& vector : file.at("vectors")) add_published(vector);
+  run();
+}
+
+TEST_P(Conformance, PacketsMadeByScapy) {
+  WARPSEAL_READ_EXTERNAL(file, "esp.json");
+  for (const auto& vector : file.at("vectors")) {
+    if (vector.at("name").get<std::string>().starts_with("generated with Scapy"))
+      add_published(vector);
+  }
   run();
 }
 
 TEST_P(Conformance, PacketsOfOurOwnSuites) {
-  WARPSEAL_READ_PUBLISHED(file, "own-suites.json");
+  const auto file = read_vectors("own-suites.json");
   for (const auto& vector : file.at("vectors")) {
     const Data esp = bytes_in(vector, "esp");
     const Sa sa = load({.suite = find_suite(vector.at("suite").get<std::string>()),

@@ -115,7 +115,7 @@ TEST_F(EpochRingTest, ASlotWithAJobInFlightIsNeverTaken) {
 }
 
 TEST_F(EpochRingTest, TheWorkersDeriveThePublishedKeys) {
-  WARPSEAL_READ_PUBLISHED(file, "own-suites.json");
+  const auto file = read_vectors("own-suites.json");
   ManualEngine engine;
   KeyCounters counters;
   for (const auto& vector : file.at("vectors")) {
