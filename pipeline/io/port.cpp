@@ -1,9 +1,12 @@
 #include "pipeline/io/port.h"
 
 #include <rte_dev.h>
+#include <rte_devargs.h>
+#include <rte_kvargs.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -47,6 +50,40 @@ bool borrows_its_link(std::string_view driver) {
 bool is_software(std::string_view driver) {
   return driver == "net_af_packet" || driver == "net_memif" || driver == "net_null" ||
          driver == "net_pcap" || driver == "net_ring" || driver == "net_tap";
+}
+
+// As the driver read it: the last one counts.
+std::optional<std::string> argument_of(const rte_eth_dev_info& device, std::string_view key) {
+  const DpdkPointer<rte_kvargs, rte_kvargs_free> all(
+      rte_kvargs_parse(rte_dev_devargs(device.device)->args, nullptr));
+  if (all == nullptr) throw std::bad_alloc();
+  std::optional<std::string> value;
+  for (const rte_kvargs_pair& pair : std::span(all->pairs, all->count)) {
+    if (pair.key == key && pair.value != nullptr) value = pair.value;
+  }
+  return value;
+}
+
+// A ring in Linux that fills from the moment DPDK probes the device. Other drivers get their
+// queues only in Port::start(), and a file or a DPDK ring holds input that was meant for us.
+struct EarlyRing {
+  size_t max_frames;                  // of each queue
+  std::chrono::milliseconds delay{};  // until the driver can see a frame that has arrived
+};
+
+std::optional<EarlyRing> early_ring_of(const rte_eth_dev_info& device) {
+  const std::string_view driver = device.driver_name;
+  // It makes its ring before it binds the socket, so the ring has frames of every interface.
+  if (driver == "net_af_packet") {
+    return EarlyRing{std::stoul(argument_of(device, "framecnt").value_or("512"))};
+  }
+  // libpcap's ring has 2 MiB. Linux hands over a block that is not full within two turns of a
+  // timer of 8 ms, rounded up to jiffies.
+  if (driver == "net_pcap" && (argument_of(device, "iface") || argument_of(device, "rx_iface") ||
+                               argument_of(device, "rx_iface_in"))) {
+    return EarlyRing{(2 << 20) / RTE_ETHER_MIN_LEN, std::chrono::milliseconds(50)};
+  }
+  return std::nullopt;
 }
 
 constexpr std::array kFatalEvents{RTE_ETH_EVENT_INTR_RESET, RTE_ETH_EVENT_INTR_RMV};
@@ -116,7 +153,26 @@ void Port::start(const PacketPool& pool, RxMode mode) {
     check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
   }
   check(rte_eth_dev_start(id_), "cannot start");
+  discard_early_frames(pool);
   widen_rx_mode(mode);
+}
+
+// A queue never runs empty in a flood, and a call that returns nothing may have skipped a frame.
+// But each call takes the oldest frame, if there is one, so a call for each place is enough.
+void Port::discard_early_frames(const PacketPool& pool) {
+  const std::optional<EarlyRing> ring = early_ring_of(device_);
+  if (!ring) return;
+  // Without a buffer, a call would leave the frame where it is.
+  rte_mbuf* packet = pool.allocate(0);
+  if (packet == nullptr) check(-ENOBUFS, "cannot discard the frames from before its start");
+  rte_pktmbuf_free(packet);
+  std::this_thread::sleep_for(ring->delay);
+  for (uint16_t queue = 0; queue < receive_queues_; ++queue) {
+    for (size_t place = 0; place < ring->max_frames; ++place) {
+      if (rte_eth_rx_burst(id_, queue, &packet, 1) != 0) rte_pktmbuf_free(packet);
+    }
+  }
+  check(rte_eth_stats_reset(id_), "cannot reset its counters");
 }
 
 int Port::note_lost(uint16_t /*id*/, rte_eth_event_type /*event*/, void* port, void* /*detail*/) {

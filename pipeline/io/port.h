@@ -30,6 +30,8 @@ class Port {
 
   // Which frames the device is to pass, besides its own and broadcasts.
   enum class RxMode : uint8_t { kOwn, kMulticast, kPromiscuous };
+  // No frame that came from a wire before this call is ever received. No other thread may use the
+  // pool meanwhile.
   void start(const PacketPool& pool, RxMode mode = RxMode::kOwn);
   // Only ever more.
   void widen_rx_mode(RxMode mode);
@@ -85,6 +87,7 @@ class Port {
     std::atomic_flag busy;
   };
 
+  void discard_early_frames(const PacketPool& pool);
   static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
   void check(int status, std::string_view action) const;
 
