@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,14 @@ from testbed import ROOT, run
 in_each_mode = pytest.mark.parametrize("flags", [[], ["--layer2"]])
 
 
-def check_demo(*flags, **options):
-    before = set(Path("/tmp").glob("warpseal-demo.*"))
-    output = run(ROOT / "tools" / "demo.sh", "--no-build", *flags, timeout=300, **options).stdout
+def check_demo(programs, *flags):
+    """What is in the folder `programs` stands in for the machine's own."""
+    # Other demos may be running, so it notes which folders are this one's.
+    made, mktemp = programs / "made", programs / "mktemp"
+    mktemp.write_text(f'#!/bin/sh\n{shutil.which("mktemp")} "$@" | tee -a "{made}"\n')
+    mktemp.chmod(0o755)
+    environment = {**os.environ, "PATH": f"{programs}:{os.environ['PATH']}"}
+    output = run(ROOT / "tools/demo.sh", "--no-build", *flags, timeout=300, env=environment).stdout
     # A ping, or at layer 2 the ARP before it.
     first = "(80|96)" if flags else "120"
     assert re.search(rf"ESP\(spi=0x00001001,seq=0x1\), length {first}$", output, re.M)
@@ -20,7 +26,7 @@ def check_demo(*flags, **options):
     assert len(set(re.findall(r"^([0-9a-f]{64})  (?:sent|received)$", output, re.M))) == 1
     assert float(re.search(r'throughput_gbps{direction="encrypt"} (\S+)', output)[1]) > 0
     assert "The demo passed" in output
-    assert set(Path("/tmp").glob("warpseal-demo.*")) <= before
+    assert not any(Path(folder).exists() for folder in made.read_text().splitlines())
     return output
 
 
@@ -28,12 +34,12 @@ def check_demo(*flags, **options):
 def test_without_namespaces(tmp_path, flags):
     for name in ("unshare", "sudo"):
         (tmp_path / name).symlink_to("/bin/false")
-    output = check_demo(*flags, env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    output = check_demo(tmp_path, *flags)
     assert "in-memory ports, no NIC" in output
 
 
 @in_each_mode
 def test_with_namespaces(bed, flags):
-    output = check_demo(*flags)
+    output = check_demo(bed.folder, *flags)
     assert "3 received" in output
     assert "iperf Done" in output

@@ -2,12 +2,22 @@
 
 import re
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from strongswan import Site, needs_strongswan, reaches
 from testbed import BIN, ROOT, run
 
 pytestmark = needs_strongswan
+
+
+@pytest.fixture
+def tmp_path():
+    """For the test bed. Each pytest that starts closes its usual folders to other users."""
+    with tempfile.TemporaryDirectory(prefix="warpseal-service.") as folder:
+        Path(folder).chmod(0o777)
+        yield Path(folder)
 
 
 def test_two_sites_talk(bed):
@@ -18,8 +28,6 @@ def test_two_sites_talk(bed):
     as_service += [f"--inh-caps={granted}", f"--ambient-caps={granted}"]
     if run(*as_service, "test", "-w", "/dev/net/tun", check=False).returncode:
         pytest.skip("there is no other user who may make TAP devices")
-    for folder in (bed.folder, bed.folder.parent, bed.folder.parent.parent):
-        folder.chmod(folder.stat().st_mode | (0o777 if folder == bed.folder else 0o011))
     program = shutil.copy(BIN / "warpseald", bed.folder)
 
     bed.cable("wan1", "wan2")

@@ -22,6 +22,7 @@ def start_two(bed, tunnel):
         bed.plug(link, "wan")
     hosts = [bed.host(n) for n in (1, 2)]
     cipher = 'addresses = ["192.0.2.1/24", "2001:db8::1/64"]; host_interface = "ws0";'
+    cipher += "host_rate = 200;"  # which a flood exceeds on a busy machine too
     return hosts, [
         Gateway(bed, 1, [tunnel], ENGINE, cipher=cipher).start(),
         Gateway(bed, 2, [tunnel], ENGINE).start(),
