@@ -9,13 +9,17 @@ target_link_libraries(test_support PUBLIC warpseal_engine warpseal_gpu warpseal_
                       GTest::gmock GTest::gtest nlohmann_json::nlohmann_json)
 target_compile_definitions(test_support PUBLIC WARPSEAL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
+# tools/test.sh gives ctest two slots for each core. A test that computes takes both of a core's,
+# and one that mostly waits takes one.
+set(whole_core PROCESSORS 2)
+
 function(add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE test_support ${arg_LIBRARIES} GTest::gtest_main)
   compile_together(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-                       PROPERTIES TIMEOUT 300)
+                       PROPERTIES TIMEOUT 300 ${whole_core})
 endfunction()
 
 # Apart from the others and free of DPDK, so that compute-sanitizer can run it alone.
@@ -90,13 +94,22 @@ set_tests_properties(thread-sanitizer PROPERTIES RUN_SERIAL ON TIMEOUT 1200)
 
 # Debian's Python, because the Scapy and pytest that tools/test.sh installs belong to it.
 find_program(SYSTEM_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH)
+# Each test has its own network namespace and folder, so they run side by side, except these.
+set(tests_that_run_alone
+    # They spin or compile on every core, or hold the GPU.
+    system.bench system.bench_gpu system.two_gateways_gpu slow.clone slow.planted_bugs
+    # Its search needs trials of 0.2 s in which nothing is lost.
+    system.line_rate)
+set(tests_that_compute
+    system.demo system.ike_peers system.linux_peer system.nic system.overload system.secrets
+    system.service slow.install)
 # Those named slow_* download, build or soak, and run only with `-C slow`.
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py system/slow_*.py)
 foreach(file ${system_tests})
   cmake_path(GET file STEM name)
   string(REGEX REPLACE "^test_" "system." name ${name})
   string(REGEX REPLACE "^slow_" "slow." name ${name})
-  set(command COMMAND ${SYSTEM_PYTHON} -m pytest -q -rs ${file})
+  set(command COMMAND ${SYSTEM_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
   if(name MATCHES "^slow")
     add_test(NAME ${name} CONFIGURATIONS slow ${command})
     set_tests_properties(${name} PROPERTIES LABELS slow TIMEOUT 3600)
@@ -105,8 +118,19 @@ foreach(file ${system_tests})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   endif()
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT WARPSEAL_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SKIP_RETURN_CODE 77 RUN_SERIAL ON)
+    ENVIRONMENT WARPSEAL_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SKIP_RETURN_CODE 77)
+  if(name IN_LIST tests_that_run_alone)
+    set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+  elseif(name IN_LIST tests_that_compute)
+    set_tests_properties(${name} PROPERTIES ${whole_core})
+  endif()
   if(name MATCHES "^system.ike")
     set_tests_properties(${name} PROPERTIES LABELS ike)
   endif()
 endforeach()
+# Both run cpack, which writes into the build folder.
+set_tests_properties(system.service slow.install PROPERTIES RESOURCE_LOCK cpack)
+# The longest start first, so that the others run beside them.
+set_tests_properties(slow.soak slow.crashes PROPERTIES COST 1000)
+set_tests_properties(system.ike system.ike_rekeying system.start system.two_gateways
+                     PROPERTIES COST 60)

@@ -12,4 +12,6 @@ install_python_packages "$root/.deps/grafana" -r "$root/deploy/grafana/requireme
 "$root/deploy/strongswan/build.sh"
 "$root/tests/system/unpack-kernel.sh" "$root/.deps/guest-kernel"
 build all
-ctest --test-dir "$root/build" --output-on-failure --no-tests=error --parallel "$(nproc)" "$@"
+# Many tests mostly wait. Those that compute take two of these slots (tests/CMakeLists.txt).
+slots=$((2 * $(nproc)))
+ctest --test-dir "$root/build" --output-on-failure --no-tests=error --parallel "$slots" "$@"
