@@ -64,6 +64,10 @@ add_test_program(test-faults
           simulation/simulation_test.cpp
   LIBRARIES gateway_fixture warpseal_daemon_monitoring)
 
+# Built twice too.
+add_test_program(test-threads SOURCES daemon/threads_test.cpp
+                 LIBRARIES gateway_fixture warpseal_daemon_control warpseal_daemon_monitoring)
+
 if(WARPSEAL_HAVE_CUDA)
   add_test_program(test-trap SOURCES gpu/failure_fixture.cpp gpu/trap_kernel.cu gpu/trap_test.cpp
                    LIBRARIES gateway_fixture)
