@@ -1,11 +1,14 @@
 """The benchmark works and reports what it should. No speed is asserted."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
 
 import pytest
 from testbed import BIN, run
+
+BOTH_WAYS = "--direction encrypt,decrypt"
 
 
 def bench(arguments, check=True):
@@ -66,6 +69,50 @@ def test_a_series_as_windows_saves_it(tmp_path):
     assert all(r["wrong_queue"] and r["verified"] > 0 for r in reports)
 
 
+def sound_series(tmp_path, line):
+    done = series(tmp_path / "runs.txt", f"--engine cpu --seconds 0.02 {line}".encode())
+    assert done.returncode == 0, done.stdout + done.stderr
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    for report in reports:
+        assert (report["lost"], report["reordered"], report["corrupt"]) == (0, 0, 0), report
+        assert report["verified"] > 0, report
+    return reports
+
+
+def test_every_kind_of_traffic(tmp_path):
+    versions = "--inner ipv4,ipv6 --outer ipv4,ipv6"
+    flags = "--udp-encap=false,--udp-encap --vlan=false,--vlan"
+    reports = sound_series(tmp_path, f"--size imix {BOTH_WAYS} {versions} {flags}")
+    kinds = [(r["direction"], r["inner"], r["outer"], r["udp_encap"], r["vlan"]) for r in reports]
+    ip, switch = ("ipv4", "ipv6"), (False, True)
+    assert kinds == list(itertools.product(("encrypt", "decrypt"), ip, ip, switch, switch))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "--size 48 --flows 1000 --tunnels 7 --lanes 2 --wrong-queue",
+        "--size 1280 --mtu 1280 --flows 10",
+        "--size 1500 --mtu 1500 --layer2 --flows 10",
+    ],
+)
+def test_kinds_combine_with_lanes_fragments_and_layer_2(tmp_path, shape):
+    kinds = "--vlan,--inner=ipv6+--outer=ipv6+--udp-encap+--vlan"
+    reports = sound_series(tmp_path, f"{shape} {BOTH_WAYS} {kinds}")
+    assert [(r["outer"], r["udp_encap"]) for r in reports] == [("ipv4", False), ("ipv6", True)] * 2
+
+
+def test_no_flow_matches_a_policy(tmp_path):
+    shapes = "--policies=1,--policies=10000+--flows=100000"
+    reports = sound_series(tmp_path, f"--size 128 {BOTH_WAYS} --inner ipv4,ipv6 {shapes}")
+    assert [(r["policies"], r["flows"]) for r in reports] == [(1, None), (10000, 100000)] * 4
+
+
+def test_the_text_names_the_traffic():
+    text = bench("--inner ipv6 --udp-encap --vlan --flows 1000000").stdout
+    assert "traffic  ipv6 in ipv4, ESP in UDP, VLAN\n  flows    1000000\n" in text
+
+
 def test_a_wrong_line_of_a_series_is_named(tmp_path):
     done = series(tmp_path / "runs.txt", b"--size 64\n--size 64,big\n")
     assert done.returncode == 2
@@ -104,7 +151,20 @@ def test_the_figure_comes_with_its_caveats():
     assert "GPU share 0%" in line
 
 
-@pytest.mark.parametrize("wrong", ["--size 10", "--size big", "--suite des", "--lanes 0"])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "--size 10",
+        "--size big",
+        "--suite des",
+        "--lanes 0",
+        "--inner ipv5",
+        "--size 47 --inner ipv6",
+        "--mtu 1400 --inner ipv6",
+        "--flows 0",
+        "--flows 3 --tunnels 4",
+    ],
+)
 def test_a_wrong_option_is_named(wrong):
     done = bench(wrong, check=False)
     assert done.returncode == 2

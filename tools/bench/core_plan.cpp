@@ -20,14 +20,14 @@ unsigned first_sibling(unsigned core) {
   return siblings >> first ? first : core;
 }
 
-// ESP is numbered beforehand, so a group has one flow of it. Plaintext comes from the sink's
+// ESP is numbered beforehand, so a group has one stream of it. Plaintext comes from the sink's
 // thread, which has the buffers at hand, and from each thread that has no sink.
-void plan_flows(const GatewayOptions& options, CorePlan& plan) {
+void plan_streams(const GatewayOptions& options, CorePlan& plan) {
   const bool has_spare_threads = plan.threads > plan.groups;
   const auto add = [&](size_t group, size_t thread, bool is_paced) {
     const size_t others = std::max<size_t>(options.lanes - 1, 1);
     const size_t astray = options.wrong_queue ? 1 + thread % others : 0;
-    plan.flows.push_back({group, (group + astray) % options.lanes, thread, is_paced});
+    plan.streams.push_back({group, (group + astray) % options.lanes, thread, is_paced});
   };
   for (size_t group = 0; group < plan.groups; ++group) {
     if (options.encrypt) {
@@ -59,7 +59,7 @@ CorePlan plan_cores(const GatewayOptions& options) {
   // Prepared ESP needs a thread of its own only to leave on time.
   const size_t per_group = options.encrypt ? kMaxWritersPerLane : options.load ? 2 : 1;
   plan.threads = std::min(plan.traffic_cores.size(), plan.groups * per_group);
-  plan_flows(options, plan);
+  plan_streams(options, plan);
   return plan;
 }
 

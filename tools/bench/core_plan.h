@@ -4,8 +4,8 @@
 
 namespace warpseal::bench {
 
-// One source's stream for the tunnels of one lane.
-struct Flow {
+// What one source sends to the tunnels of one lane.
+struct SourceStream {
   size_t group;   // those tunnels, and their sink
   size_t queue;   // where it arrives
   size_t thread;  // an index into traffic_cores
@@ -17,7 +17,7 @@ struct CorePlan {
   std::vector<unsigned> traffic_cores;  // for sources and sinks
   size_t groups;
   size_t threads;  // of the traffic cores, those that run in a timed stretch
-  std::vector<Flow> flows;
+  std::vector<SourceStream> streams;
   bool shares_cores;  // too few to keep lanes and traffic apart
 
   size_t sink_thread(size_t group) const { return group % threads; }

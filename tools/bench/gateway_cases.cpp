@@ -6,26 +6,35 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "config/encoding.h"
-#include "pipeline/ipsec/framing.h"
+#include "tools/bench/flows.h"
+#include "tools/bench/headers.h"
 #include "tools/testbed/ring_port.h"
 
 namespace warpseal::bench {
 namespace {
 
-constexpr uint64_t kMinSize = 28;  // IPv4 and UDP headers
 constexpr size_t kMaxCases = 10000;
 
-std::vector<uint16_t> parse_sizes(const std::string& text, const Suite& suite) {
+std::vector<uint16_t> parse_sizes(const std::string& text, const GatewayOptions& options) {
   // 7:4:1, spread out.
   if (lower_case(text) == "imix") return {64, 570, 64, 64, 570, 64, 1420, 64, 570, 64, 64, 570};
   const uint64_t size = parse_unsigned(text).value_or(0);
-  const uint64_t most = esp::Framing(suite).inner_mtu(limits::kMaxMtu);
-  if (size >= kMinSize && size <= most) return {static_cast<uint16_t>(size)};
-  throw CLI::ValidationError("--size", fmt::format("give {} to {}, or imix", kMinSize, most));
+  const uint64_t least = ip_header_bytes(options.inner_ipv6) + udp::kHeaderBytes;
+  const uint64_t most =
+      esp::Framing(*options.suite, outer_header_bytes(options)).inner_mtu(limits::kMaxMtu);
+  if (size >= least && size <= most) return {static_cast<uint16_t>(size)};
+  throw CLI::ValidationError("--size", fmt::format("give {} to {}{}, or imix", least, most,
+                                                   options.inner_ipv6 ? " for IPv6" : ""));
 }
 
 CLI::Validator one_of(const std::vector<std::string>& names) {
   return CLI::IsMember(names, CLI::ignore_case);
+}
+
+// A plus sign elsewhere may be an exponent's.
+std::string split_joined_flags(std::string value) {
+  for (size_t at = 0; (at = value.find("+--", at)) != std::string::npos;) value[at] = ' ';
+  return value;
 }
 
 // The last flag's values change fastest, so that what is to be compared can run back to back.
@@ -37,7 +46,7 @@ std::vector<std::string> runs_in(const std::string& line) {
     for (const std::string& run : runs) {
       std::istringstream values(word);
       for (std::string value; std::getline(values, value, ',');)
-        longer.push_back(run + " " + value);
+        longer.push_back(run + " " + split_joined_flags(value));
     }
     if (longer.size() > kMaxCases) throw CLI::ValidationError("it stands for too many runs");
     runs = longer;
@@ -69,6 +78,14 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
   command.add_flag("--wrong-queue", options_.wrong_queue,
                    "Offer each packet to a lane that does not own its tunnel");
   command.add_flag("--layer2", options_.layer2, "Carry whole frames, in one tunnel");
+  command.add_option("--inner", inner_, "The hosts' IP version")
+      ->transform(one_of({"ipv4", "ipv6"}));
+  command.add_option("--outer", outer_, "The gateways' IP version")
+      ->transform(one_of({"ipv4", "ipv6"}));
+  command.add_flag("--udp-encap", options_.udp_encap, "Carry ESP in UDP, as for NAT traversal");
+  command.add_flag("--vlan", options_.vlan, "Give the frames on both ports an 802.1Q tag");
+  command.add_option("--flows", options_.flows, "Send this many inner 5-tuples in all, shuffled")
+      ->check(CLI::Range(size_t{1}, Flow::kMaxCount));
   command.add_option("--mtu", options_.mtu, "The cipher port's, to have packets fragmented")
       ->check(CLI::Range(limits::kMinIpv6Mtu, limits::kMaxMtu));
   command.add_option("--policies", options_.policies, "How many to list, none of which matches")
@@ -99,7 +116,9 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
 GatewayOptions GatewayFlags::options() const {
   GatewayOptions options = options_;
   options.suite = find_suite(suite_);
-  options.sizes = parse_sizes(size_, *options.suite);
+  options.inner_ipv6 = inner_ == "ipv6";
+  options.outer_ipv6 = outer_ == "ipv6";
+  options.sizes = parse_sizes(size_, options);
   options.encrypt = direction_ == "encrypt";
   options.scheduler.max_latency = std::chrono::microseconds(max_latency_us_);
   if (options.wrong_queue && options.lanes == 1) {
@@ -110,6 +129,16 @@ GatewayOptions GatewayFlags::options() const {
   }
   if (options.mtu && (options.load || options.sizes.size() > 1)) {
     throw CLI::ValidationError("--mtu", "it needs one --size, and no --load");
+  }
+  if (options.mtu && options.inner_ipv6 && options.encrypt && !options.layer2 &&
+      options.sizes.front() > limits::kMinIpv6Mtu && longest_outer(options) > *options.mtu) {
+    throw CLI::ValidationError(
+        "--mtu", fmt::format("the gateway answers IPv6 packets above {} bytes with Packet Too Big "
+                             "instead of fragmenting; lower --size, or add --layer2",
+                             limits::kMinIpv6Mtu));
+  }
+  if (options.flows && *options.flows < options.tunnels) {
+    throw CLI::ValidationError("--flows", "give at least one for each tunnel");
   }
   if (options.installs &&
       (options.load || options.layer2 || options.tunnels > limits::kTunnels / 2)) {

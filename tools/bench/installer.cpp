@@ -8,7 +8,8 @@ namespace warpseal::bench {
 namespace {
 
 constexpr uint32_t kTunnels = 1000;
-constexpr uint32_t kFirstHost = 0xac10'0000;  // 172.16.0.0, where no traffic goes
+constexpr uint32_t kFirstHost = 0xac10'0000;            // 172.16.0.0, where no traffic goes
+constexpr uint64_t kIpv6Hosts = 0x2001'0002'0000'0003;  // nor to 2001:2:0:3::/64
 constexpr uint32_t kFirstSpi = 0x8000'0000;
 constexpr std::chrono::milliseconds kMinNap{2};
 
@@ -27,9 +28,11 @@ std::string random_key(size_t size) {
 void Installer::add_tunnels(Config& config) {
   TunnelConfig tunnel = config.tunnels.front();
   tunnel.is_negotiated = true;
+  const bool is_ipv6 = tunnel.local_subnets.front().address.is_ipv6;
   for (uint32_t i = 0; i < kTunnels; ++i) {
     tunnel.name = name_of_tunnel(i);
-    tunnel.remote_subnets = {{Ipv4{kFirstHost + i}, 32}};
+    tunnel.remote_subnets = {is_ipv6 ? Prefix{{kIpv6Hosts, i}, 128}
+                                     : Prefix{Ipv4{kFirstHost + i}, 32}};
     config.tunnels.push_back(tunnel);
   }
   config.allow_research_ciphers = true;

@@ -16,6 +16,11 @@ struct GatewayOptions {
   size_t lanes = 1;
   bool wrong_queue = false;
   bool layer2 = false;
+  bool inner_ipv6 = false;
+  bool outer_ipv6 = false;
+  bool udp_encap = false;
+  bool vlan = false;
+  std::optional<size_t> flows;  // none: one for each stream and tunnel
   std::optional<uint16_t> mtu;  // of the cipher port; none: whatever fits
   size_t policies = 0;
   std::optional<double> load;

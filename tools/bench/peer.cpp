@@ -4,7 +4,6 @@
 
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/run_to_end.h"
-#include "pipeline/ipsec/framing.h"
 
 namespace warpseal::bench {
 
@@ -14,20 +13,20 @@ Peer::Peer(const Workload& workload)
       queue_(engine_->make_queue({1, kMaxAtOnce})) {}
 
 void Peer::write_frames(Burst packets) {
+  const size_t link_bytes = cipher_link_of(workload_.options()).size();
+  const size_t before_esp = outer_header_bytes(workload_.options());
   size_t jobs = 0;
   for (rte_mbuf* packet : packets) {
     const Stamp& stamp = workload_.stamp_of(packet);
     const TunnelConfig& tunnel = workload_.tunnel(stamp.tunnel);
-    const esp::Framing framing(*tunnel.suite);
+    const esp::Framing framing(*tunnel.suite, before_esp);
     const auto payload_bytes = static_cast<uint16_t>(workload_.payload_bytes(stamp.size));
-    const Bytes outer(frame_of(packet).data() + ethernet::kHeaderBytes,
-                      framing.outer_length(payload_bytes));
-    const Bytes esp = outer.subspan(Ipv4Header::kBytes);
+    const Bytes outer(frame_of(packet).data() + link_bytes, framing.outer_length(payload_bytes));
+    const Bytes esp = outer.subspan(before_esp);
     const Bytes inner = outer.subspan(framing.front_bytes(), payload_bytes);
     const uint64_t sequence = workload_.sequence_of(stamp);
     const Iv iv = workload_.iv_of(sequence);
-    set_ip(packet, outer);
-    Workload::write_outer_header(outer, sequence);
+    set_frame(packet, {frame_of(packet).data(), link_bytes + outer.size()});
     workload_.write_payload(inner, stamp);
     if (stamp.is_checked()) {
       ReferenceEsp reference = workload_.make_reference(stamp.tunnel);
@@ -45,6 +44,10 @@ void Peer::write_frames(Burst packets) {
     ++jobs;
   }
   if (jobs != 0) run_to_end(*queue_, jobs);
+  // Last, since a UDP checksum covers the ciphertext.
+  for (rte_mbuf* packet : packets) {
+    workload_.write_outer_headers(frame_of(packet).subspan(link_bytes), workload_.stamp_of(packet));
+  }
 }
 
 void Peer::load_key(size_t slot, uint32_t tunnel, Iv iv) {

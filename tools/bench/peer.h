@@ -13,6 +13,7 @@ class Peer {
 
   explicit Peer(const Workload& workload);
 
+  // It leaves room for the link header, at the start of each frame.
   void write_frames(Burst packets);
 
  private:

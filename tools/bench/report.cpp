@@ -15,6 +15,10 @@ const char* direction_of(const GatewayOptions& options) {
   return options.encrypt ? "encrypt" : "decrypt";
 }
 
+const char* version_name(bool is_ipv6) {
+  return is_ipv6 ? "ipv6" : "ipv4";
+}
+
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
@@ -29,6 +33,10 @@ std::string as_text(const GatewayOptions& options, const GatewayReport& report) 
       "{} {}, {}, tunnels {}, lanes {}, engine {} ({})\n", options.suite->name,
       direction_of(options), mixed ? "IMIX" : fmt::format("{} B", options.sizes.front()),
       options.tunnels, options.lanes, report.engine, report.engine_description);
+  text += fmt::format("  traffic  {} in {}{}{}\n", version_name(options.inner_ipv6),
+                      version_name(options.outer_ipv6), options.udp_encap ? ", ESP in UDP" : "",
+                      options.vlan ? ", VLAN" : "");
+  if (options.flows) text += fmt::format("  flows    {}\n", *options.flows);
   if (options.wrong_queue) text += "  arrival  on another lane's queue\n";
   if (options.layer2) text += "  mode     layer 2\n";
   if (options.mtu) text += fmt::format("  path     MTU {}\n", *options.mtu);
@@ -79,6 +87,11 @@ std::string as_json(const GatewayOptions& options, const GatewayReport& report) 
       {"lanes", options.lanes},
       {"wrong_queue", options.wrong_queue},
       {"layer2", options.layer2},
+      {"inner", version_name(options.inner_ipv6)},
+      {"outer", version_name(options.outer_ipv6)},
+      {"udp_encap", options.udp_encap},
+      {"vlan", options.vlan},
+      {"flows", or_null(options.flows)},
       {"mtu", or_null(options.mtu)},
       {"policies", options.policies},
       {"epoch_bytes", options.suite->has_epochs() ? Json(options.epoch_bytes) : Json()},

@@ -23,9 +23,9 @@ Rig::Rig(Gateway& gateway, const Workload& workload, const CorePlan& plan,
     : gateway_(gateway), workload_(workload), plan_(plan), prepared_packets_(prepared_packets) {
   const Side in = workload.encrypts() ? Side::kPlain : Side::kCipher;
   std::vector<std::vector<const Source*>> by_group(plan.groups);
-  for (size_t flow = 0; flow < plan.flows.size(); ++flow) {
-    by_group[plan.flows[flow].group].push_back(
-        &sources_.emplace_back(workload, flow, gateway.pool(), ports[in], gateway.port(in).mac()));
+  for (size_t stream = 0; stream < plan.streams.size(); ++stream) {
+    by_group[plan.streams[stream].group].push_back(&sources_.emplace_back(
+        workload, stream, gateway.pool(), ports[in], gateway.port(in).mac()));
   }
   const std::vector<TunnelReport> tunnels = gateway.supervisor().report_tunnels();
   for (size_t group = 0; group < plan.groups; ++group) {
@@ -68,7 +68,7 @@ void Rig::on_traffic_cores(size_t threads, const Work& work) {
 Measurement Rig::measure(double seconds, std::optional<double> packets_per_second) {
   std::optional<double> interval;
   if (packets_per_second) {
-    const auto paced = std::ranges::count(plan_.flows, true, &Flow::is_paced);
+    const auto paced = std::ranges::count(plan_.streams, true, &SourceStream::is_paced);
     interval = 1e9 * static_cast<double>(paced) / *packets_per_second;
   }
   const Measurement before = totals();
@@ -126,7 +126,7 @@ void Rig::begin(Stretch& stretch, double seconds) {
   const std::chrono::duration<double> length(seconds + 2e-9 * stretch.interval.value_or(0) + 1e-4);
   stretch.end = stretch.start + std::chrono::duration_cast<Duration>(length);
   for (size_t i = 0; i < sources_.size(); ++i) {
-    sources_[i].begin(!stretch.interval || plan_.flows[i].is_paced,
+    sources_[i].begin(!stretch.interval || plan_.streams[i].is_paced,
                       static_cast<double>(i) / static_cast<double>(sources_.size()));
   }
   for (Sink& sink : sinks_) sink.begin(stretch.start);
@@ -139,7 +139,7 @@ void Rig::drive(const Stretch& stretch, size_t thread) {
     if (plan_.sink_thread(i) == thread) sinks.push_back(&sinks_[i]);
   }
   for (size_t i = 0; i < sources_.size(); ++i) {
-    if (plan_.flows[i].thread == thread) sources.push_back(&sources_[i]);
+    if (plan_.streams[i].thread == thread) sources.push_back(&sources_[i]);
   }
   const bool shares_with_supervisor = between_ticks && thread + 1 == plan_.traffic_cores.size();
   while (!std::ranges::all_of(sources, &Source::is_done) ||

@@ -44,7 +44,7 @@ class Rig {
   const Workload& workload_;
   const CorePlan& plan_;
   size_t prepared_packets_;
-  std::deque<Source> sources_;  // by flow
+  std::deque<Source> sources_;  // by stream
   std::deque<Sink> sinks_;      // by group
 };
 

@@ -4,7 +4,6 @@
 
 #include "common/limits.h"
 #include "common/prefetch.h"
-#include "pipeline/net/etherip.h"
 
 namespace warpseal::bench {
 namespace {
@@ -32,7 +31,13 @@ Sink::Sink(const Workload& workload, const RingPort& port, size_t port_queue,
       port_(port),
       port_queue_(port_queue),
       sources_(std::move(sources)),
-      next_number_(workload.flows()),
+      link_(workload.encrypts() ? cipher_link_of(workload.options())
+                                : plain_link_of(workload.options())),
+      takes_fragments_(workload.encrypts() && workload.fragments() > 1),
+      sequence_at_(
+          link_.size() + outer_header_bytes(workload.options()) + sizeof(uint32_t) +
+          (takes_fragments_ && workload.options().outer_ipv6 ? kIpv6FragmentHeaderBytes : 0)),
+      next_number_(workload.streams()),
       last_sequence_(workload.tunnels()) {}
 
 void Sink::begin(Instant now) {
@@ -60,25 +65,33 @@ bool Sink::step() {
     prefetch_to_read(&workload_.stamp_of(packet));
     if (workload_.encrypts()) prefetch_to_read(PacketPool::usual_frame_of(packet));
   }
-  for (rte_mbuf* packet : packets) check(packet, now);
-  frames_ += packets.size();
-  // Each is one segment with one user, and set_frame() renews all that the gateway changed.
+  size_t arrived = 0;
+  for (rte_mbuf* packet : packets) {
+    // The gateway's own, such as MLD reports. The flag saves reading each decrypted frame.
+    if (!workload_.is_stamped(packet) && !is_unicast(ethernet::destination(frame_of(packet))))
+      continue;
+    check(packet, now);
+    ++arrived;
+  }
+  frames_ += arrived;
+  // Each is one segment with one user, and a source renews all that the gateway changed.
   rte_mempool_put_bulk(packets[0]->pool, reinterpret_cast<void**>(packets.data()), packets.size());
-  last_arrival_ = now;
+  if (arrived != 0) last_arrival_ = now;
   return true;
 }
 
 void Sink::check(rte_mbuf* packet, Instant now) {
-  if (workload_.fragments() > 1 && ip_of(packet).ipv4().is_later_fragment()) {
+  if (takes_fragments_ &&
+      IpPacket(frame_of(packet).subspan(link_.size())).next_layer().is_later_fragment) {
     if (is_sampling_) samples_.back().frames.push_back(copy_of(packet));
     return;
   }
   const Stamp& stamp = workload_.stamp_of(packet);
-  bool in_order = stamp.number >= next_number_[stamp.flow];
-  if (in_order) next_number_[stamp.flow] = stamp.number + 1;
+  bool in_order = stamp.number >= next_number_[stamp.stream];
+  if (in_order) next_number_[stamp.stream] = stamp.number + 1;
   if (workload_.encrypts()) {
     uint64_t& last = last_sequence_[stamp.tunnel];
-    const uint32_t on_wire = load_be32(&ip_of(packet).bytes()[Ipv4Header::kBytes + 4]);
+    const uint32_t on_wire = load_be32(&frame_of(packet)[sequence_at_]);
     const auto ahead = static_cast<int32_t>(on_wire - static_cast<uint32_t>(last));
     in_order &= ahead > 0;
     last += std::max(ahead, 0);
@@ -104,22 +117,56 @@ bool Sink::has_right_bytes(Sample& sample) const {
   const Stamp& stamp = sample.stamp;
   std::vector<uint8_t> expected(workload_.payload_bytes(stamp.size));
   workload_.write_payload(expected, stamp);
-  if (!workload_.is_layer2()) Ipv4Packet(expected).decrement_ttl();
+  if (!workload_.is_layer2()) IpPacket(expected).decrement_ttl();
   if (!workload_.encrypts()) {
     const Bytes frame = sample.frames.front();
-    return workload_.is_layer2()
-               ? std::ranges::equal(frame, etherip::unwrap(expected))
-               : std::ranges::equal(frame.subspan(ethernet::kHeaderBytes), expected);
+    if (workload_.is_layer2()) return std::ranges::equal(frame, etherip::unwrap(expected));
+    const auto packet = packet_in(frame, workload_.flow_of(stamp).local_host);
+    return packet && std::ranges::equal(*packet, expected);
   }
-  std::vector<uint8_t> esp;
-  for (const Bytes frame : sample.frames) {
-    const auto ip = Ipv4Packet::parse(frame.subspan(ethernet::kHeaderBytes));
-    if (!ip || ethernet::kHeaderBytes + ip->size() != frame.size()) return false;
-    esp.insert(esp.end(), ip->payload().begin(), ip->payload().end());
-  }
+  const auto esp = esp_in(sample);
   ReferenceEsp reference = workload_.make_reference(stamp.tunnel);
-  return reference.open(esp, sample.sequence >> 32) ==
-         reference.with_trailer(expected, workload_.next_header());
+  return esp && reference.open(*esp, sample.sequence >> 32) ==
+                    reference.with_trailer(expected, workload_.next_header());
+}
+
+// Nothing unless the frame goes to that neighbour, with the right tag and type.
+std::optional<Bytes> Sink::packet_in(Bytes frame, uint8_t host) const {
+  if (frame.size() < link_.size()) return std::nullopt;
+  std::vector<uint8_t> header(link_.size());
+  link_.write(header, mac_of_host(host), ethernet::source(frame));
+  if (!std::ranges::equal(frame.first(header.size()), header)) return std::nullopt;
+  return frame.subspan(header.size());
+}
+
+// Nothing unless all headers before it are right.
+std::optional<std::vector<uint8_t>> Sink::esp_in(Sample& sample) const {
+  const GatewayOptions& options = workload_.options();
+  const TunnelConfig& tunnel = workload_.tunnel(sample.stamp.tunnel);
+  std::vector<uint8_t> payload;
+  std::optional<IpPacket> ip;
+  for (const Bytes frame : sample.frames) {
+    const auto packet = packet_in(frame, kPeerHost);
+    ip = packet ? IpPacket::parse(*packet, options.outer_ipv6) : std::nullopt;
+    if (!ip || ip->size() != packet->size()) return std::nullopt;
+    const NextLayer next = ip->next_layer();
+    if (ip->source() != tunnel.local || ip->destination() != tunnel.remote ||
+        next.protocol != (options.udp_encap ? protocol::kUdp : protocol::kEsp)) {
+      return std::nullopt;
+    }
+    payload.insert(payload.end(), next.bytes.begin(), next.bytes.end());
+  }
+  if (!options.udp_encap) return payload;
+  if (!ip || payload.size() < udp::kHeaderBytes) return std::nullopt;
+  // RFC 3948 section 2.1 has none in IPv4.
+  const bool has_checksum = load_be16(&payload[6]) != 0;
+  if (udp::source_port(payload) != kNatTraversalPort ||
+      udp::destination_port(payload) != kNatTraversalPort ||
+      udp::length(payload) != payload.size() || has_checksum != options.outer_ipv6 ||
+      (has_checksum && ip->checksum_of(protocol::kUdp, payload) != 0)) {
+    return std::nullopt;
+  }
+  return std::vector(payload.begin() + udp::kHeaderBytes, payload.end());
 }
 
 }  // namespace warpseal::bench

@@ -42,12 +42,17 @@ class alignas(64) Sink {
 
   void check(rte_mbuf* packet, Instant now);
   bool has_right_bytes(Sample& sample) const;
+  std::optional<Bytes> packet_in(Bytes frame, uint8_t host) const;
+  std::optional<std::vector<uint8_t>> esp_in(Sample& sample) const;
 
   const Workload& workload_;
   const RingPort& port_;
   size_t port_queue_;
   std::vector<const Source*> sources_;
-  std::vector<uint64_t> next_number_;    // by flow
+  LinkHeader link_;
+  bool takes_fragments_;
+  size_t sequence_at_;                   // in a frame of ESP
+  std::vector<uint64_t> next_number_;    // by stream
   std::vector<uint64_t> last_sequence_;  // by tunnel
   uint64_t frames_ = 0;                  // arrived, or given up on
   Instant last_arrival_;

@@ -7,14 +7,16 @@
 
 namespace warpseal::bench {
 
-Source::Source(const Workload& workload, uint16_t flow, const PacketPool& pool,
+Source::Source(const Workload& workload, uint16_t stream, const PacketPool& pool,
                const RingPort& port, const Mac& gateway_mac)
     : workload_(workload),
       pool_(pool),
       port_(port),
       gateway_mac_(workload.is_layer2() && workload.encrypts() ? kFarHostMac : gateway_mac),
+      link_(workload.encrypts() ? plain_link_of(workload.options())
+                                : cipher_link_of(workload.options())),
       frames_per_packet_(workload.encrypts() ? 1 : workload.fragments()),
-      next_(workload.stamper(flow, 0)) {}
+      next_(workload.stamper(stream, 0)) {}
 
 void Source::reserve(size_t packets) {
   prepared_.assign(packets * workload_.fragments(), nullptr);
@@ -24,7 +26,7 @@ void Source::prepare(size_t share, size_t shares, Peer& peer) {
   const size_t fragments = workload_.fragments();
   const size_t end = prepared_.size() / fragments * (share + 1) / shares;
   size_t next = prepared_.size() / fragments * share / shares;
-  Workload::Stamper stamper = workload_.stamper(next_.flow, next_.number + next);
+  Workload::Stamper stamper = workload_.stamper(next_.stream, next_.number + next);
   std::array<rte_mbuf*, Peer::kMaxAtOnce> room;
   while (next < end) {
     const Burst packets = Burst(room).first(std::min(end - next, room.size()));
@@ -36,20 +38,26 @@ void Source::prepare(size_t share, size_t shares, Peer& peer) {
 }
 
 rte_mbuf* Source::new_frame(size_t ip_bytes) const {
-  rte_mbuf* packet = pool_.allocate_ip(ip_bytes);
+  rte_mbuf* packet = pool_.allocate(link_.size() + ip_bytes);
   if (packet == nullptr) throw std::runtime_error("the packet pool ran dry");
-  ethernet::write_header(frame_of(packet), gateway_mac_, kSourceMac, ethernet::kTypeIpv4);
+  workload_.mark_as_stamped(packet);
+  link_.write(frame_of(packet), gateway_mac_, kSourceMac);
   return packet;
 }
 
 void Source::cut_up(rte_mbuf* packet, Burst parts) const {
   parts[0] = packet;
   if (parts.size() == 1) return;
-  const Fragments fragments(ip_of(packet), workload_.cipher_mtu(), 0);
+  const auto ip_in = [&](rte_mbuf* part) { return frame_of(part).subspan(link_.size()); };
+  const Fragments fragments(IpPacket(ip_in(packet)), workload_.cipher_mtu(),
+                            workload_.outer_id(workload_.stamp_of(packet)));
   for (size_t i = 1; i < parts.size(); ++i) {
-    fragments.write(i, ip_of(parts[i] = new_frame(fragments.length(i))).bytes());
+    fragments.write(i, ip_in(parts[i] = new_frame(fragments.length(i))));
   }
-  set_ip(packet, fragments.make_first());
+  // IPv6's fragment header takes the link header's place.
+  const Bytes first = fragments.make_first();
+  set_frame(packet, {first.data() - link_.size(), link_.size() + first.size()});
+  link_.write(frame_of(packet), gateway_mac_, kSourceMac);
 }
 
 void Source::begin(bool takes_part, double phase) {
@@ -61,7 +69,7 @@ void Source::begin(bool takes_part, double phase) {
 bool Source::step(const Stretch& stretch) {
   if (waiting_.empty() && !is_done()) take_burst(stretch);
   if (waiting_.empty()) return false;
-  const size_t taken = port_.offer(workload_.flow(next_.flow).queue, waiting_);
+  const size_t taken = port_.offer(workload_.stream(next_.stream).queue, waiting_);
   enqueued_ += taken;
   waiting_ = waiting_.subspan(taken);
   if (stretch.interval) {
@@ -107,9 +115,11 @@ Burst Source::write_plaintext(size_t count) {
   if (count == 0 || rte_mempool_get_bulk(pool_.get(), slots, count) != 0) return {};
   const Burst packets = Burst(written_).first(count);
   std::array<Stamp, kBurst> stamps;
-  for (size_t i = 0; i < count; ++i) next_.write(stamps[i]);
+  std::array<const Flow*, kBurst> flows;
+  for (size_t i = 0; i < count; ++i) flows[i] = &next_.write(stamps[i]);
+  const LinkHeader link = link_;
   const auto frame_at = [&](size_t i) {
-    return Bytes(PacketPool::usual_frame_of(packets[i]), ethernet::kHeaderBytes + stamps[i].size);
+    return Bytes(PacketPool::usual_frame_of(packets[i]), link.size() + stamps[i].size);
   };
   // Some 4 KiB ahead.
   const size_t ahead = std::clamp<size_t>(4096 / (workload_.mean_size() + sizeof(rte_mbuf)), 1, 8);
@@ -123,8 +133,9 @@ Burst Source::write_plaintext(size_t count) {
         const Bytes frame = frame_at(i);
         workload_.stamp_of(packets[i]) = stamps[i];
         set_frame(packets[i], frame);
-        ethernet::write_header(frame, gateway_mac_, kSourceMac, ethernet::kTypeIpv4);
-        workload_.write_inner(frame.subspan(ethernet::kHeaderBytes), stamps[i]);
+        workload_.mark_as_stamped(packets[i]);
+        link.write(frame, gateway_mac_, kSourceMac);
+        workload_.write_inner(frame.subspan(link.size()), stamps[i], *flows[i]);
       });
   return packets;
 }

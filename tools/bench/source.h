@@ -13,23 +13,23 @@ namespace warpseal::bench {
 struct Stretch {
   Instant start;
   Instant end;  // for encryption; decryption ends with its prepared packets
-  // Nanoseconds between one flow's packets. With it a source never waits, and what finds the queue
-  // full is lost; without it a source keeps its queue full.
+  // Nanoseconds between one stream's packets. With it a source never waits, and what finds the
+  // queue full is lost; without it a source keeps its queue full.
   std::optional<double> interval;
 };
 
-// One flow's packets. Plaintext is written afresh as it is offered; ESP is prepared beforehand.
+// One stream's packets. Plaintext is written afresh as it is offered; ESP is prepared beforehand.
 class alignas(64) Source {
  public:
-  Source(const Workload& workload, uint16_t flow, const PacketPool& pool, const RingPort& port,
+  Source(const Workload& workload, uint16_t stream, const PacketPool& pool, const RingPort& port,
          const Mac& gateway_mac);
 
   // For decryption, untimed: reserve() once, then prepare() each share, on any threads.
   void reserve(size_t packets);
   void prepare(size_t share, size_t shares, Peer& peer);
 
-  // `phase`, from 0 to 1, keeps paced flows from sending at the same moments. Without `takes_part`
-  // it sends nothing.
+  // `phase`, from 0 to 1, keeps paced streams from sending at the same moments. Without
+  // `takes_part` it sends nothing.
   void begin(bool takes_part, double phase);
   // Offers a burst if one is due, and says whether the port took any of it.
   bool step(const Stretch& stretch);
@@ -52,6 +52,7 @@ class alignas(64) Source {
   const PacketPool& pool_;
   const RingPort& port_;
   Mac gateway_mac_;
+  LinkHeader link_;
   size_t frames_per_packet_;
   std::vector<rte_mbuf*> prepared_;
   std::array<rte_mbuf*, kBurst> written_{};

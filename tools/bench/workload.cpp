@@ -1,25 +1,25 @@
 #include "tools/bench/workload.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
-#include <random>
 
 #include "common/dpdk.h"
-#include "pipeline/ipsec/framing.h"
 #include "pipeline/ipsec/random.h"
-#include "pipeline/net/etherip.h"
-#include "pipeline/net/udp.h"
 
 namespace warpseal::bench {
 namespace {
 
-// Inner addresses come from the benchmarking range of RFC 2544: one remote host for each tunnel.
-constexpr Prefix kPlainAddress{Ipv4{0xc6120001}, 24};  // 198.18.0.1
-constexpr Ipv4 kLocalHost{0xc6120002};
-constexpr uint32_t kRemoteHosts = 0xc6130000;           // 198.19.0.0
-constexpr Prefix kCipherAddress{Ipv4{0xc0000201}, 24};  // 192.0.2.1
-constexpr Ipv4 kPeer{0xc0000202};
 constexpr size_t kNoiseOffsets = 4096;
+
+// 192.0.2.0 or 2001:db8::
+Address cipher_host(bool is_ipv6, uint8_t number) {
+  return is_ipv6 ? Address(0x2001'0db8'0000'0000, number) : Ipv4{0xc000'0200U + number};
+}
+
+Prefix on_link(const Address& address) {
+  return {address, address.is_ipv6 ? uint8_t{64} : uint8_t{24}};
+}
 
 SaConfig random_sa(uint32_t spi, const Suite& suite) {
   SaConfig sa{spi, SecretBytes(suite.key_bytes()), SecretBytes(suite.auth_key_bytes())};
@@ -28,36 +28,46 @@ SaConfig random_sa(uint32_t spi, const Suite& suite) {
   return sa;
 }
 
-void configure_port(PortConfig& port, Prefix address, Ipv4 neighbour, size_t longest_packet) {
-  port.links = {{{}, {address}}};
-  port.routes = {{address.network(), std::nullopt}};
-  port.neighbours = {{neighbour, {2, 0, 0, 0, 0, static_cast<uint8_t>(neighbour.bits)}}};
-  port.mtu = std::max<size_t>(port.mtu, longest_packet);
+void add_link(PortConfig& port, const Address& own, const LinkHeader& header) {
+  port.links = {{{.inner = header.vlan}, {on_link(own)}}};
+  port.routes = {{on_link(own).network(), std::nullopt}};
 }
 
-size_t around_inner(const GatewayOptions& options) {
-  return options.layer2 ? etherip::kHeaderBytes + ethernet::kHeaderBytes : 0;
+void configure_plain_port(PortConfig& port, const GatewayOptions& options) {
+  port.mtu = std::max(port.mtu, std::ranges::max(options.sizes));
+  if (options.layer2) return;
+  const AddressPlan plan{options.inner_ipv6};
+  add_link(port, plan.local_host(AddressPlan::kGateway), plain_link_of(options));
+  for (size_t i = 0; i < (options.flows ? AddressPlan::kLocalHosts : 1); ++i) {
+    const auto host = static_cast<uint8_t>(AddressPlan::kFirstLocalHost + i);
+    port.neighbours.push_back({plan.local_host(host), mac_of_host(host)});
+  }
 }
 
-size_t longest_outer(const GatewayOptions& options) {
-  return esp::Framing(*options.suite)
-      .outer_length(std::ranges::max(options.sizes) + around_inner(options));
+void configure_cipher_port(PortConfig& port, const GatewayOptions& options) {
+  port.mtu = options.mtu.value_or(std::max<size_t>(port.mtu, longest_outer(options)));
+  add_link(port, cipher_host(options.outer_ipv6, AddressPlan::kGateway), cipher_link_of(options));
+  port.neighbours = {{cipher_host(options.outer_ipv6, kPeerHost), mac_of_host(kPeerHost)}};
 }
 
-size_t fragments_for(size_t outer_bytes, size_t mtu) {
-  const size_t step = (mtu - Ipv4Header::kBytes) / 8 * 8;
-  return outer_bytes <= mtu ? 1 : round_up(outer_bytes - Ipv4Header::kBytes, step) / step;
+size_t fragments_for(size_t outer_bytes, size_t mtu, bool is_ipv6) {
+  const size_t header = ip_header_bytes(is_ipv6);
+  const size_t step = (mtu - header - (is_ipv6 ? kIpv6FragmentHeaderBytes : 0)) / 8 * 8;
+  return outer_bytes <= mtu ? 1 : round_up(outer_bytes - header, step) / step;
 }
 
-// Each for a subnet and ports of its own, as in a firewall.
-std::vector<Policy> make_policies(size_t count) {
+// Each for a subnet and ports of its own, as in a firewall. The subnets hold the flows' hosts, so
+// only the ports tell that none matches.
+std::vector<Policy> make_policies(size_t count, AddressPlan plan) {
+  constexpr uint16_t kMorePorts = 9;
+  static_assert(Flow::kFirstUnusedPort + limits::kPolicies + kMorePorts <= Flow::kLastUnusedPort);
   std::vector<Policy> policies(count);
   for (uint32_t i = 0; i < count; ++i) {
-    const auto port = static_cast<uint16_t>(2048 + i);  // above the flows'
+    const auto port = static_cast<uint16_t>(Flow::kFirstUnusedPort + i);
     policies[i].name = std::to_string(i);
-    policies[i].remote_subnets = {{Ipv4{kRemoteHosts + 4 * i}, 30}};
+    policies[i].remote_subnets = {plan.remote_subnet(4 * i, 2)};
     policies[i].protocol = protocol::kUdp;
-    policies[i].remote_ports = {{port, static_cast<uint16_t>(port + 9)}};
+    policies[i].remote_ports = {{port, static_cast<uint16_t>(port + kMorePorts)}};
   }
   return policies;
 }
@@ -69,6 +79,13 @@ int register_stamp() {
   return offset;
 }
 
+uint64_t register_stamped_flag() {
+  const rte_mbuf_dynflag flag{"warpseal_bench_stamped", 0};
+  const int bit = rte_mbuf_dynflag_register(&flag);
+  if (bit < 0) check_dpdk(-rte_errno, "no room for a flag in the mbuf");
+  return uint64_t{1} << bit;
+}
+
 }  // namespace
 
 Config Workload::make_config(const GatewayOptions& options) {
@@ -77,18 +94,23 @@ Config Workload::make_config(const GatewayOptions& options) {
   config.key_workers = options.key_workers;
   config.cipher_workers = options.cipher_workers;
   config.scheduler = options.scheduler;
-  config.policies = make_policies(options.policies);
-  configure_port(config.plain, kPlainAddress, kLocalHost, std::ranges::max(options.sizes));
-  configure_port(config.cipher, kCipherAddress, kPeer, longest_outer(options));
-  config.cipher.mtu = options.mtu.value_or(config.cipher.mtu);
+  const AddressPlan plan{options.inner_ipv6};
+  config.policies = make_policies(options.policies, plan);
+  configure_plain_port(config.plain, options);
+  configure_cipher_port(config.cipher, options);
+  const unsigned host_bits = options.flows ? host_bits_per_tunnel(options.tunnels) : 0;
   for (uint32_t i = 0; i < options.tunnels; ++i) {
     TunnelConfig& tunnel = config.tunnels.emplace_back();
     tunnel.name = std::to_string(i);
-    tunnel.local = kCipherAddress.address;
-    tunnel.remote = kPeer;
-    tunnel.local_subnets = {kPlainAddress.network()};
-    tunnel.remote_subnets = {{Ipv4{kRemoteHosts + i}, 32}};
+    tunnel.local = cipher_host(options.outer_ipv6, AddressPlan::kGateway);
+    tunnel.remote = cipher_host(options.outer_ipv6, kPeerHost);
+    if (!options.layer2) {
+      tunnel.local_subnets = {on_link(plan.local_host(0))};
+      tunnel.remote_subnets = {plan.remote_subnet(i << host_bits, host_bits)};
+    }
     tunnel.encapsulation.is_layer2 = options.layer2;
+    tunnel.encapsulation.in_udp = options.udp_encap;
+    tunnel.encapsulation.keepalive = {};  // a sink expects only ESP from a tunnel
     tunnel.suite = options.suite;
     tunnel.epoch_bytes = options.epoch_bytes;
     tunnel.outbound = random_sa(0x100000 + i, *options.suite);
@@ -99,45 +121,63 @@ Config Workload::make_config(const GatewayOptions& options) {
 
 Workload::Workload(const GatewayOptions& options, const Config& config, const CorePlan& plan)
     : config_(config),
-      encrypt_(options.encrypt),
-      sizes_(options.sizes),
-      mean_size_(std::accumulate(sizes_.begin(), sizes_.end(), size_t{0}) / sizes_.size()),
-      around_inner_(around_inner(options)),
-      dont_fragment_(!options.mtu),
-      fragments_(fragments_for(longest_outer(options), config.cipher.mtu)),
-      flows_(plan.flows),
-      tunnels_by_group_(plan.groups),
+      options_(options),
+      mean_size_(std::accumulate(options.sizes.begin(), options.sizes.end(), size_t{0}) /
+                 options.sizes.size()),
+      fragments_(fragments_for(longest_outer(options), config.cipher.mtu, options.outer_ipv6)),
+      streams_(plan.streams),
+      flows_by_group_(make_flows(options.flows, options.tunnels, plan.groups)),
+      tunnels_in_group_(plan.groups),
       noise_(kNoiseOffsets + config.plain.mtu),
       packets_per_epoch_(std::min<uint64_t>(uint64_t{1} << kEpochIndexBits,
                                             1 + (options.epoch_bytes - 1) / mean_size_)),
-      stamp_offset_(register_stamp()) {
-  for (uint32_t i = 0; i < options.tunnels; ++i) tunnels_by_group_[i % options.lanes].push_back(i);
-  std::mt19937 shuffler(std::random_device{}());
-  for (auto& tunnels : tunnels_by_group_) std::shuffle(tunnels.begin(), tunnels.end(), shuffler);
+      stamp_offset_(register_stamp()),
+      stamped_flag_(register_stamped_flag()) {
+  for (size_t i = 0; i < options.tunnels; ++i) ++tunnels_in_group_[i % plan.groups];
   fill_randomly(noise_);
 }
 
-Workload::Stamper Workload::stamper(uint16_t flow, uint64_t number) const {
-  const std::vector<uint32_t>& tunnels = tunnels_by_group_[flows_[flow].group];
-  // Flows of one group start at different places, or they would name the same tunnels together.
-  const size_t start = flow * tunnels.size() / flows_.size() * 7;
-  return {flow, number, tunnels, sizes_, (start + number) % tunnels.size(), number % sizes_.size()};
+Workload::Stamper Workload::stamper(uint16_t stream, uint64_t number) const {
+  const std::vector<Flow>& flows = flows_by_group_[streams_[stream].group];
+  const std::vector<uint16_t>& sizes = options_.sizes;
+  // Streams of one group start at different places, or they would name the same flows together.
+  const size_t per_group = streams_.size() / flows_by_group_.size();
+  const size_t start = stream % per_group * flows.size() / per_group;
+  return {stream, number, flows, sizes, (start + number) % flows.size(), number % sizes.size()};
 }
 
-void Workload::write_inner(Bytes to, const Stamp& stamp) const {
-  const Ipv4 remote_host{kRemoteHosts + stamp.tunnel};
-  Ipv4Header{.source = encrypt_ ? kLocalHost : remote_host,
-             .destination = encrypt_ ? remote_host : kLocalHost,
-             .protocol = protocol::kUdp,
-             .total_length = static_cast<uint16_t>(to.size()),
-             .id = static_cast<uint16_t>(stamp.number),
-             .dont_fragment = dont_fragment_}
-      .write(to.data());
-  const Bytes datagram = to.subspan(Ipv4Header::kBytes);
-  store_be16(datagram.data(), static_cast<uint16_t>(1024 + stamp.flow));
-  store_be16(&datagram[2], 9);
-  store_be16(&datagram[4], static_cast<uint16_t>(datagram.size()));
-  store_be16(&datagram[6], 0);
+const Flow& Workload::flow_of(const Stamp& stamp) const {
+  const Stamper at = stamper(stamp.stream, stamp.number);
+  return at.flows[at.next_flow];
+}
+
+// No UDP checksum, even in IPv6: the gateway does not read it, and it would slow the source.
+void Workload::write_inner(Bytes to, const Stamp& stamp, const Flow& flow) const {
+  const auto hosts_in = [&](AddressPlan plan) {
+    const Address local = plan.local_host(flow.local_host);
+    const Address remote = plan.remote_host(flow.remote_host);
+    return encrypts() ? std::pair(local, remote) : std::pair(remote, local);
+  };
+  if (options_.inner_ipv6) {
+    // IpHeader::write() is not inline, and would make this kind dearer than the other.
+    const auto [source, destination] = hosts_in({true});
+    store_be64(to.data(), uint64_t{6} << 60 | (to.size() - kIpv6HeaderBytes) << 16 |
+                              uint64_t{protocol::kUdp} << 8 | Ipv4Header::kDefaultTtl);
+    source.write(&to[8]);
+    destination.write(&to[24]);
+  } else {
+    const auto [source, destination] = hosts_in({false});
+    Ipv4Header{.source = source.ipv4(),
+               .destination = destination.ipv4(),
+               .protocol = protocol::kUdp,
+               .total_length = static_cast<uint16_t>(to.size()),
+               .id = static_cast<uint16_t>(stamp.number),
+               .dont_fragment = !options_.mtu}
+        .write(to.data());
+  }
+  const Bytes datagram = to.subspan(ip_header_bytes(options_.inner_ipv6));
+  udp::write_header(datagram, flow.source_port + (options_.flows ? 0 : stamp.stream),
+                    flow.destination_port);
   std::memcpy(datagram.data() + udp::kHeaderBytes, &noise_[stamp.number * 61 % kNoiseOffsets],
               datagram.size() - udp::kHeaderBytes);
 }
@@ -145,24 +185,36 @@ void Workload::write_inner(Bytes to, const Stamp& stamp) const {
 void Workload::write_payload(Bytes to, const Stamp& stamp) const {
   if (is_layer2()) {
     const Bytes frame = to.subspan(etherip::kHeaderBytes);
-    ethernet::write_header(frame, kFarHostMac, kSourceMac, ethernet::kTypeIpv4);
+    plain_link_of(options_).write(frame, kFarHostMac, kSourceMac);
     etherip::wrap(frame);
   }
-  write_inner(to.subspan(around_inner_), stamp);
+  write_inner(to.subspan(payload_header_bytes(options_)), stamp, flow_of(stamp));
 }
 
-void Workload::write_outer_header(Bytes outer, uint64_t sequence) {
-  Ipv4Header{.source = kPeer,
-             .destination = kCipherAddress.address.ipv4(),
-             .protocol = protocol::kEsp,
-             .total_length = static_cast<uint16_t>(outer.size()),
-             .id = static_cast<uint16_t>(sequence)}
-      .write(outer.data());
+uint8_t Workload::next_header() const {
+  if (is_layer2()) return protocol::kEtherIp;
+  return options_.inner_ipv6 ? protocol::kIpv6 : protocol::kIpv4;
+}
+
+void Workload::write_outer_headers(Bytes outer, const Stamp& stamp) const {
+  const IpHeader header{.source = cipher_host(options_.outer_ipv6, kPeerHost),
+                        .destination = cipher_host(options_.outer_ipv6, AddressPlan::kGateway),
+                        .protocol = options_.udp_encap ? protocol::kUdp : protocol::kEsp,
+                        .id = static_cast<uint16_t>(outer_id(stamp))};
+  const IpPacket ip = header.write(outer);
+  if (!options_.udp_encap) return;
+  udp::write_header(outer.subspan(header.size()), kNatTraversalPort, kNatTraversalPort);
+  udp::add_checksum_if_needed(ip);
+}
+
+// All streams come from one peer, so their fragments must not share an ID.
+uint32_t Workload::outer_id(const Stamp& stamp) const {
+  return static_cast<uint32_t>(stamp.number * std::bit_ceil(streams_.size()) + stamp.stream);
 }
 
 ReferenceEsp Workload::make_reference(uint32_t tunnel) const {
   const TunnelConfig& config = config_.tunnels[tunnel];
-  const SaConfig& sa = encrypt_ ? config.outbound : config.inbound[0];
+  const SaConfig& sa = encrypts() ? config.outbound : config.inbound[0];
   return {config.suite->name, sa.key, sa.auth_key, sa.spi, config.esn};
 }
 

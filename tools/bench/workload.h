@@ -5,6 +5,8 @@
 #include "common/time.h"
 #include "pipeline/io/packet.h"
 #include "tools/bench/core_plan.h"
+#include "tools/bench/flows.h"
+#include "tools/bench/headers.h"
 #include "tools/testbed/reference_esp.h"
 
 namespace warpseal::bench {
@@ -12,9 +14,9 @@ namespace warpseal::bench {
 // Which packet this is. It travels in the mbuf, where the gateway does not look.
 struct Stamp {
   Instant due;      // only if it is timed
-  uint64_t number;  // within its flow
+  uint64_t number;  // within its stream
   uint32_t tunnel;
-  uint16_t flow;
+  uint16_t stream;
   uint16_t size;  // of the inner packet
 
   // Primes, so that the samples fall on every place in a batch and every size in a mix.
@@ -24,6 +26,13 @@ struct Stamp {
 
 inline constexpr Mac kSourceMac{2, 0, 0, 0, 0, 2};
 inline constexpr Mac kFarHostMac{2, 0, 0, 0, 0, 3};  // at layer 2
+inline constexpr uint8_t kPeerHost = 2;              // on the cipher port's link
+inline constexpr uint16_t kNatTraversalPort = 4500;
+
+// Of the neighbour with that number on either port.
+constexpr Mac mac_of_host(uint8_t number) {
+  return {2, 0, 0, 0, 0, number};
+}
 
 // The tunnels of a run, and the content of every packet as a function of its stamp, so that a sink
 // can tell what should have arrived. Any thread may use it.
@@ -32,43 +41,52 @@ class Workload {
   // The ports' devices, the cores and the state folder are left to the caller.
   static Config make_config(const GatewayOptions& options);
 
-  // Makes one flow's stamps in turn.
+  // Makes one stream's stamps in turn.
   struct Stamper {
-    uint16_t flow;
+    uint16_t stream;
     uint64_t number;
-    std::span<const uint32_t> tunnels;
+    std::span<const Flow> flows;
     std::span<const uint16_t> sizes;
-    size_t next_tunnel;
+    size_t next_flow;
     size_t next_size;
 
     // Field by field: a copy of a stamp that was just put together would wait for its stores.
-    void write(Stamp& stamp) {
+    const Flow& write(Stamp& stamp) {
+      const Flow& flow = flows[next_flow];
       stamp.due = {};
       stamp.number = number++;
-      stamp.tunnel = tunnels[next_tunnel];
-      stamp.flow = flow;
+      stamp.tunnel = flow.tunnel;
+      stamp.stream = stream;
       stamp.size = sizes[next_size];
-      if (++next_tunnel == tunnels.size()) next_tunnel = 0;
+      if (++next_flow == flows.size()) next_flow = 0;
       if (++next_size == sizes.size()) next_size = 0;
+      return flow;
     }
   };
 
   // DPDK is started.
   Workload(const GatewayOptions& options, const Config& config, const CorePlan& plan);
 
-  bool encrypts() const { return encrypt_; }
+  bool encrypts() const { return options_.encrypt; }
   size_t mean_size() const { return mean_size_; }
-  size_t flows() const { return flows_.size(); }
-  const Flow& flow(size_t index) const { return flows_[index]; }
-  Stamper stamper(uint16_t flow, uint64_t number) const;
+  size_t streams() const { return streams_.size(); }
+  const SourceStream& stream(size_t index) const { return streams_[index]; }
+  Stamper stamper(uint16_t stream, uint64_t number) const;
+  // It divides, so a timed stretch takes its flows from a Stamper.
+  const Flow& flow_of(const Stamp& stamp) const;
 
   Stamp& stamp_of(rte_mbuf* packet) const {
     return *RTE_MBUF_DYNFIELD(packet, stamp_offset_, Stamp*);
   }
 
-  // For decryption, where a tunnel has one flow.
+  // It replaces all flags, as a driver would: the gateway may have noted a VLAN in them.
+  void mark_as_stamped(rte_mbuf* packet) const { packet->ol_flags = stamped_flag_; }
+  // False for a buffer that the gateway allocated, where an old stamp may lie.
+  bool is_stamped(const rte_mbuf* packet) const { return (packet->ol_flags & stamped_flag_) != 0; }
+
+  // For decryption, where a tunnel has one stream.
   uint64_t sequence_of(const Stamp& stamp) const {
-    return stamp.number / tunnels_by_group_[flows_[stamp.flow].group].size() + 1;
+    return stamp.number / tunnels_in_group_[streams_[stamp.stream].group] + 1;
   }
 
   // As a peer with the same epoch_bytes would have it. It serves the other suites too.
@@ -77,15 +95,20 @@ class Workload {
   }
 
   // `to` has the stamp's size.
-  void write_inner(Bytes to, const Stamp& stamp) const;
+  void write_inner(Bytes to, const Stamp& stamp, const Flow& flow) const;
   // What ESP carries: the inner packet, at layer 2 with its frame and EtherIP.
-  size_t payload_bytes(size_t inner_bytes) const { return inner_bytes + around_inner_; }
+  size_t payload_bytes(size_t inner_bytes) const {
+    return inner_bytes + payload_header_bytes(options_);
+  }
   void write_payload(Bytes to, const Stamp& stamp) const;
-  uint8_t next_header() const { return is_layer2() ? protocol::kEtherIp : protocol::kIpv4; }
-  // For ESP from the tunnels' peer.
-  static void write_outer_header(Bytes outer, uint64_t sequence);
+  uint8_t next_header() const;
 
-  bool is_layer2() const { return around_inner_ != 0; }
+  // For ESP from the tunnels' peer, once it is sealed.
+  void write_outer_headers(Bytes outer, const Stamp& stamp) const;
+  uint32_t outer_id(const Stamp& stamp) const;
+
+  const GatewayOptions& options() const { return options_; }
+  bool is_layer2() const { return options_.layer2; }
   size_t cipher_mtu() const { return config_.cipher.mtu; }
   // Into how many each outer packet is cut.
   size_t fragments() const { return fragments_; }
@@ -96,17 +119,16 @@ class Workload {
 
  private:
   const Config& config_;
-  bool encrypt_;
-  std::vector<uint16_t> sizes_;
+  GatewayOptions options_;
   size_t mean_size_;
-  size_t around_inner_;
-  bool dont_fragment_;
   size_t fragments_;
-  std::vector<Flow> flows_;
-  std::vector<std::vector<uint32_t>> tunnels_by_group_;  // each shuffled
+  std::vector<SourceStream> streams_;
+  std::vector<std::vector<Flow>> flows_by_group_;
+  std::vector<size_t> tunnels_in_group_;
   std::vector<uint8_t> noise_;
   uint64_t packets_per_epoch_;
   int stamp_offset_;
+  uint64_t stamped_flag_;
 };
 
 }  // namespace warpseal::bench
