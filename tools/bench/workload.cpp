@@ -153,22 +153,19 @@ const Flow& Workload::flow_of(const Stamp& stamp) const {
 
 // No UDP checksum, even in IPv6: the gateway does not read it, and it would slow the source.
 void Workload::write_inner(Bytes to, const Stamp& stamp, const Flow& flow) const {
-  const auto hosts_in = [&](AddressPlan plan) {
-    const Address local = plan.local_host(flow.local_host);
-    const Address remote = plan.remote_host(flow.remote_host);
-    return encrypts() ? std::pair(local, remote) : std::pair(remote, local);
-  };
+  // Without IpHeader: copying an Address that was just put together would wait for its stores.
   if (options_.inner_ipv6) {
-    // IpHeader::write() is not inline, and would make this kind dearer than the other.
-    const auto [source, destination] = hosts_in({true});
+    constexpr AddressPlan kPlan{true};
     store_be64(to.data(), uint64_t{6} << 60 | (to.size() - kIpv6HeaderBytes) << 16 |
                               uint64_t{protocol::kUdp} << 8 | Ipv4Header::kDefaultTtl);
-    source.write(&to[8]);
-    destination.write(&to[24]);
+    kPlan.local_host(flow.local_host).write(&to[encrypts() ? 8 : 24]);
+    kPlan.remote_host(flow.remote_host).write(&to[encrypts() ? 24 : 8]);
   } else {
-    const auto [source, destination] = hosts_in({false});
-    Ipv4Header{.source = source.ipv4(),
-               .destination = destination.ipv4(),
+    constexpr AddressPlan kPlan{false};
+    const Ipv4 local = kPlan.local_host(flow.local_host).ipv4();
+    const Ipv4 remote = kPlan.remote_host(flow.remote_host).ipv4();
+    Ipv4Header{.source = encrypts() ? local : remote,
+               .destination = encrypts() ? remote : local,
                .protocol = protocol::kUdp,
                .total_length = static_cast<uint16_t>(to.size()),
                .id = static_cast<uint16_t>(stamp.number),
