@@ -11,19 +11,26 @@ import re
 import shutil
 import socket
 import statistics
-import struct
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
+
+from pcap_loop import (
+    BUILT_PROGRAMS,
+    NULL_DEVICE,
+    link_header,
+    looping_device,
+    running,
+    udp_packet,
+    wait_for,
+    write_capture,
+)
 
 SOURCE = Path("/usr/share/dpdk/examples/ipsec-secgw")
 KEY = bytes(range(20))
-PCAP_PORT_MAC = bytes.fromhex("027063617000")
 # ipsec-secgw's ways to work: its own ESP code, the library's, and that with synchronous crypto.
 SECGW_MODES = {
     "own ESP": ([], ""),
@@ -45,40 +52,6 @@ def build_secgw(folder: Path) -> Path:
     return copy / "build" / "ipsec-secgw"
 
 
-def write_capture(file: Path, size: int) -> None:
-    addresses = socket.inet_aton("198.18.0.2") + socket.inet_aton("198.19.0.2")
-    start = struct.pack(">BBHHHBB", 0x45, 0, size, 0, 0, 64, 17)
-    checksum = -sum(struct.unpack(">9H", start + addresses)) % 0xFFFF
-    header = start + struct.pack(">H", checksum) + addresses
-    header += struct.pack(">4H", 1024, 9, size - 20, 0)
-    with file.open("wb") as capture:
-        capture.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
-        for _ in range(256):
-            frame = PCAP_PORT_MAC + bytes.fromhex("0200000000020800") + header
-            frame += os.urandom(size - len(header))
-            capture.write(struct.pack("<4I", 0, 0, len(frame), len(frame)) + frame)
-
-
-@contextmanager
-def running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with log.open("wb") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-
-
-def wait_for(ready: Callable[[str], object], process: subprocess.Popen[bytes], log: Path) -> str:
-    deadline = time.monotonic() + 60
-    while not ready(text := log.read_text(errors="replace")):
-        if process.poll() is not None or time.monotonic() > deadline:
-            sys.exit(f"error: {process.args!r} did not run:\n{text}")
-        time.sleep(0.05)
-    return text
-
-
 class Contest:
     def __init__(self, folder: Path, options: argparse.Namespace) -> None:
         self.folder = folder
@@ -86,7 +59,7 @@ class Contest:
         self.secgw: Path = options.secgw or build_secgw(folder)
         self.capture = folder / "in.pcap"
         self.log = folder / "log"
-        self.plain = f"net_pcap0,rx_pcap={self.capture},infinite_rx=1"
+        self.plain = looping_device(self.capture)
 
     def warpseal_mpps(self) -> float:
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -98,7 +71,7 @@ class Contest:
             dpdk = {{ cores = "{self.options.core}"; eal_arguments = [{eal_arguments}]; }};
             ports = {{
               plain = {{ device = "{self.plain}"; addresses = ["198.18.0.1/24"]; }};
-              cipher = {{ device = "net_null0,no-rx=1"; addresses = ["192.0.2.1/24"]; }};
+              cipher = {{ device = "{NULL_DEVICE}"; addresses = ["192.0.2.1/24"]; }};
             }};
             neighbours = ( {{ address = "192.0.2.2"; mac = "02:00:00:00:00:03"; }} );
             tunnels = ( {{
@@ -136,7 +109,7 @@ class Contest:
         core = self.options.core
         command = ["stdbuf", "-oL", str(self.secgw), "-l", str(core), *self.options.eal.split()]
         command += ["--no-huge", "--no-shconf", "--no-pci", "--no-telemetry", "-m", "512"]
-        for device in (self.plain, "net_null0,no-rx=1", "crypto_aesni_gcm"):
+        for device in (self.plain, NULL_DEVICE, "crypto_aesni_gcm"):
             command += ["--vdev", device]
         command += ["--", "-p", "3", "-u", "2", "-t", "1", "-f", str(config), *flags]
         command += ["--config", f"(0,0,{core}),(1,0,{core})"]
@@ -149,7 +122,9 @@ class Contest:
         return (int(counts[1]) - int(counts[0])) / 1e6
 
     def run(self, size: int) -> str:
-        write_capture(self.capture, size)
+        source, destination = socket.inet_aton("198.18.0.2"), socket.inet_aton("198.19.0.2")
+        frame = link_header() + udp_packet(source, destination, (1024, 9), size)
+        write_capture(self.capture, [frame] * 256)
         best = max(SECGW_MODES, key=self.secgw_mpps)
         pairs = [(self.warpseal_mpps(), self.secgw_mpps(best)) for _ in range(self.options.rounds)]
         ours, theirs = (statistics.median(rates) for rates in zip(*pairs, strict=True))
@@ -162,8 +137,7 @@ class Contest:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    built = Path(__file__).resolve().parents[2] / "build" / "bin" / "warpseald"
-    parser.add_argument("--warpseald", type=Path, default=built)
+    parser.add_argument("--warpseald", type=Path, default=BUILT_PROGRAMS / "warpseald")
     parser.add_argument("--secgw", type=Path, help="one that is built already")
     parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
