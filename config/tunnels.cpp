@@ -155,10 +155,7 @@ class TunnelReader {
     const Suite& suite = *(tunnel.suite = &read_suite(setting));
     if (suite.is_research()) {
       const std::string problem =
-          fmt::format("{} is a research cipher: {}", suite.name,
-                      suite.transform == Transform::kSeal
-                          ? "its keystream can be distinguished from random"
-                          : "it has had little study, and has 160 key bits at most");
+          fmt::format("{} is a research cipher: {}", suite.name, suite.weakness);
       if (!allows_research_) {
         throw setting.finding(
             problem,
