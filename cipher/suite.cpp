@@ -38,7 +38,8 @@ constexpr std::array kSuites{
     // Ours: docs/ciphers.md
     Suite{"seedgcm16", kSeedGcm, kNoHmac, 16, 4, 8, "67f10dad85f689b9ccb3f22826bbbf39"},
     Suite{"seal-sha256", kSeal, kSha256, 32, 0, 16, "3453a4c27171fde58becf2b35c9f779f", 20,
-          "26e60c66513a626163118903e49412ed906339e3", "its keystream can be told from random"},
+          "26e60c66513a626163118903e49412ed906339e3",
+          "its keystream can be distinguished from random"},
     Suite{"pilsungctr-sha256", kPilsungCtr, kSha256, 32, 0, 16, "c391034a3de251c5ed09277ed4bff94b",
           32, "f65b0c214648feec6baa93ed2298b7dbf1541f9caf1b65c00fdbd9dff41ae93d",
           "it has had little study, and has 160 key bits at most"},

@@ -68,6 +68,10 @@ inline constexpr size_t kFilterInstructions = 1024;
 inline constexpr unsigned kMaxHostPacketsPerSecond = 1'000'000;
 inline constexpr size_t kHostQueuePackets = 1024;
 
+// Jobs. Engines read and write packets in lines of this size.
+inline constexpr size_t kJobLineBytes = 128;
+inline constexpr size_t kMaxJobBytes = 10240;
+
 // Batches.
 inline constexpr size_t kBurst = 64;        // packets moved at once
 inline constexpr size_t kMaxRxBurst = 512;  // from a receive queue, where batches are that large
@@ -112,12 +116,17 @@ inline constexpr std::chrono::minutes kPathMtuLifetime{10};  // RFC 1191 section
 inline constexpr std::chrono::seconds kPathVisitInterval{1};
 inline constexpr std::chrono::seconds kMaxKeepalive{3600};
 
-// Policy look-ups, reassembly and ICMP errors, for each lane.
-inline constexpr size_t kRecentFlows = 1024;
-inline constexpr size_t kFollowedDatagrams = 4096;
+// The flow cache, for each lane. Flows past the limit are looked up packet by packet, and a full
+// cache is emptied after the interval.
+inline constexpr size_t kCachedFlows = 131072;
+inline constexpr std::chrono::seconds kFlowCacheRefresh{1};
+
+// Fragments and ICMP errors, for each lane.
+inline constexpr size_t kTrackedDatagrams = 4096;
 inline constexpr size_t kHeldFragments = 1024;
 inline constexpr size_t kFragmentsPerRound = 2048;  // a fragment outlives no whole round
-inline constexpr size_t kLargeBuffers = 512;  // for joined packets that are longer than any MTU
+inline constexpr size_t kLargeBuffers =
+    512;  // for reassembled packets that are longer than any MTU
 inline constexpr std::chrono::seconds kReassemblyTime{2};
 inline constexpr unsigned kIcmpErrorsPerSecond = 1000;
 inline constexpr unsigned kIcmpErrorBurst = 50;

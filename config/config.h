@@ -41,19 +41,21 @@ struct TunnelConfig {
 };
 
 struct PortConfig {
-  std::string device;
+  std::string name;
+  Role role;
+  std::string device{};
   bool is_pci = false;
-  std::vector<Link> links;
+  std::vector<Link> links{};
   uint16_t mtu = 1500;
-  std::optional<uint16_t> queues;
-  std::optional<std::string> host_interface;
+  std::optional<uint16_t> queues{};
+  std::optional<std::string> host_interface{};
   unsigned host_rate = 10000;
-  std::vector<Route> routes;  // its own subnets, and the routes whose `via` lies in one
-  std::vector<StaticNeighbour> neighbours;
+  std::vector<Route> routes{};  // its own subnets, and the routes whose `via` lies in one
+  std::vector<StaticNeighbour> neighbours{};
 
   // Without its arguments.
   std::string device_name() const { return device.substr(0, device.find(',')); }
-  // That driver has Linux join IPv4 fragments before they arrive.
+  // That driver has Linux reassemble IPv4 fragments before they arrive.
   bool is_af_packet() const { return device.starts_with("net_af_packet"); }
   // The one that the port takes its frames from, beside Linux.
   std::optional<std::string> linux_interface() const {
@@ -66,6 +68,10 @@ struct PortConfig {
   }
   uint16_t longest_arrival() const { return is_af_packet() ? limits::kMaxMtu : mtu; }
 };
+
+// The two that a file names.
+inline constexpr PortId kPlainPort = 0;
+inline constexpr PortId kCipherPort = 1;
 
 struct DpdkConfig {
   std::vector<unsigned> cores;    // one lane on each; none: one lane that the kernel places
@@ -100,8 +106,7 @@ struct Config {
   bool allow_research_ciphers = false;
   DpdkConfig dpdk;
   SchedulerConfig scheduler;
-  PortConfig plain;
-  PortConfig cipher;
+  std::vector<PortConfig> ports{{"plain", Role::kPlain}, {"cipher", Role::kCipher}};
   std::vector<TunnelConfig> tunnels;
   std::vector<Policy> policies;
 

@@ -129,34 +129,37 @@ Setting read_ports(const Setting& setting, Config& config) {
   const Group ports(setting, {"plain", "cipher"});
   constexpr std::string_view kExample = "{ device = \"...\"; addresses = [\"...\"]; }";
   Setting plain = ports.require("plain", kExample);
-  read_port(plain, false, config.plain);
+  read_port(plain, false, config.ports[kPlainPort]);
   const Setting cipher = ports.require("cipher", kExample);
-  read_port(cipher, true, config.cipher);
-  if (config.plain.device_name() == config.cipher.device_name()) {
-    throw cipher.finding("both ports are " + in_quotes(config.plain.device_name()),
+  read_port(cipher, true, config.ports[kCipherPort]);
+  if (config.ports[kPlainPort].device_name() == config.ports[kCipherPort].device_name()) {
+    throw cipher.finding("both ports are " + in_quotes(config.ports[kPlainPort].device_name()),
                          "give each its own device; virtual ones differ in their number, as in "
                          "net_af_packet0 and net_af_packet1");
   }
-  if ((config.plain.is_pci || config.cipher.is_pci) && !config.dpdk.hugepages.value_or(true)) {
-    const PortConfig& nic = config.plain.is_pci ? config.plain : config.cipher;
+  if ((config.ports[kPlainPort].is_pci || config.ports[kCipherPort].is_pci) &&
+      !config.dpdk.hugepages.value_or(true)) {
+    const PortConfig& nic =
+        config.ports[kPlainPort].is_pci ? config.ports[kPlainPort] : config.ports[kCipherPort];
     throw setting.finding(in_quotes(nic.device_name()) + " is a NIC, which needs hugepages",
                           "remove dpdk.hugepages = false");
   }
-  if (config.plain.host_interface && config.plain.host_interface == config.cipher.host_interface) {
+  if (config.ports[kPlainPort].host_interface &&
+      config.ports[kPlainPort].host_interface == config.ports[kCipherPort].host_interface) {
     throw cipher.finding("both ports have the same host_interface", "give each its own");
   }
   return plain;
 }
 
 void check_plain_port(const Setting& plain, const Config& config) {
-  const std::vector<Link>& links = config.plain.links;
+  const std::vector<Link>& links = config.ports[kPlainPort].links;
   if (config.is_layer2()) {
-    if (config.plain.is_af_packet()) {
+    if (config.ports[kPlainPort].is_af_packet()) {
       plain.findings().warn(
           plain.finding("net_af_packet reassembles IPv4 fragments and retypes outer tags as 0x8100",
                         "use \"net_pcap0,iface=...\", so that every frame crosses unchanged"));
     }
-    if (links.empty() && !config.plain.host_interface) return;
+    if (links.empty() && !config.ports[kPlainPort].host_interface) return;
     throw plain.finding("a layer-2 tunnel carries all of this port's frames",
                         "remove its addresses and VLANs, and its host_interface");
   }

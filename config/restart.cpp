@@ -35,8 +35,9 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
     compare(port + ".host_rate", one.host_rate, other.host_rate);
     compare("the VLANs of " + port, vlans_of(one), vlans_of(other));
   };
-  compare_ports("ports.plain", running.plain, next.plain);
-  compare_ports("ports.cipher", running.cipher, next.cipher);
+  for (size_t id = 0; id < running.ports.size(); ++id) {
+    compare_ports("ports." + running.ports[id].name, running.ports[id], next.ports.at(id));
+  }
   return names;
 }
 

@@ -17,7 +17,8 @@ struct Place {
 std::vector<Place> places_of(const Setting& setting, const Group& group, Config& config) {
   constexpr std::array<std::string_view, 2> kPorts{"plain", "cipher"};
   const Address address = setting.host_address();
-  std::vector<PortConfig*> ports{&config.plain, &config.cipher};
+  std::vector<PortConfig*> ports;
+  for (PortConfig& port : config.ports) ports.push_back(&port);
   if (const auto port = group.find("port")) ports = {ports[port->choice(kPorts)]};
   const auto vlan = group.find("vlan");
 
@@ -49,8 +50,8 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
 
 void read_routes(const Setting& setting, Config& config) {
   std::set<std::pair<const PortConfig*, Prefix>> taken;
-  for (const PortConfig* port : {&config.plain, &config.cipher}) {
-    for (const Route& route : port->routes) taken.emplace(port, route.to);
+  for (const PortConfig& port : config.ports) {
+    for (const Route& route : port.routes) taken.emplace(&port, route.to);
   }
   for (const Setting& entry : setting.entries(limits::kRoutes)) {
     const Group group(entry, {"to", "via", "port", "vlan"});

@@ -238,7 +238,8 @@ class TunnelReader {
 bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
   const std::vector<Setting> entries = setting.entries(limits::kTunnels);
   if (entries.empty()) throw setting.finding("it is empty", "add a tunnel");
-  TunnelReader reader(check_network ? &config.cipher : nullptr, config.allow_research_ciphers);
+  TunnelReader reader(check_network ? &config.ports[kCipherPort] : nullptr,
+                      config.allow_research_ciphers);
   for (const Setting& entry : entries) {
     setting.findings().attempt([&] {
       TunnelConfig tunnel = reader.read(entry);
@@ -260,7 +261,7 @@ bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
         "warpseal keeps IVs from repeating, provided that each outbound key is on one machine only "
         "and state_dir and the clock are never rolled back together"));
   }
-  if (check_network && !config.cipher.host_interface &&
+  if (check_network && !config.ports[kCipherPort].host_interface &&
       std::ranges::any_of(config.tunnels, &TunnelConfig::is_negotiated)) {
     setting.findings().warn(setting.finding("IKE cannot reach Linux through the cipher port",
                                             "give that port host_interface = \"ws-cipher\";"));

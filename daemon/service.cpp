@@ -14,14 +14,12 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
       metrics_(std::make_shared<Metrics>(
           gateway, counters_, Clock::now(),
           config.engine == EngineChoice::kCpu ? nullptr : GpuSensors::open())) {
-  const BySide<const PortConfig*> ports{&config.plain, &config.cipher};
-  for (const Side side : kSides) {
-    if (config.plain.host_interface || config.cipher.host_interface) {
-      host::keep_linux_off(*ports[side]);
-    }
+  const auto has_host_port = [](const PortConfig& port) { return port.host_interface.has_value(); };
+  if (std::ranges::any_of(config.ports, has_host_port)) {
+    for (const PortConfig& port : config.ports) host::keep_linux_off(port);
   }
-  for (const Side side : kSides) {
-    if (ports[side]->host_interface) host_ports_.emplace_back(gateway, side);
+  for (size_t id = 0; id < config.ports.size(); ++id) {
+    if (has_host_port(config.ports[id])) host_ports_.emplace_back(gateway, id);
   }
   listen(config);
   if (config.metrics_listen) web_server_.emplace(*config.metrics_listen, metrics_, health_);
@@ -47,10 +45,11 @@ void Service::run(const sigset_t& signals) {
           "See the kernel log",
           gateway_.engine().failure().value_or("it did not finish a batch in time"));
     }
-    for (const Side side : kSides) {
-      if (!gateway_.port(side).is_lost()) continue;
-      throw std::runtime_error(fmt::format(
-          "the {} port's device was removed or needs a reset; restart warpseald", name_of(side)));
+    for (size_t id = 0; id < gateway_.port_count(); ++id) {
+      if (!gateway_.port(id).is_lost()) continue;
+      throw std::runtime_error(
+          fmt::format("the {} port's device was removed or needs a reset; restart warpseald",
+                      gateway_.port_name(id)));
     }
     const Instant next_tick = Clock::now() + Supervisor::kTickInterval;
     control_ ? control_->serve_until(next_tick) : std::this_thread::sleep_until(next_tick);

@@ -33,7 +33,7 @@ add_test_program(test-units
           pipeline/ipsec/epoch_ring_test.cpp pipeline/engine/choosing_test.cpp
           pipeline/engine/scheduler_test.cpp
           pipeline/ipsec/replay_window_test.cpp pipeline/control/reservations_test.cpp
-          tools/rfc2544_test.cpp
+          pipeline/ipsec/esp_test.cpp support/frames.cpp tools/rfc2544_test.cpp
   LIBRARIES warpseal_rfc2544 warpseal_testbed)
 
 add_library(gateway_fixture OBJECT support/frames.cpp support/gateway_fixture.cpp
@@ -51,6 +51,7 @@ add_test_program(test-gateway
 add_test_program(test-network
   SOURCES pipeline/lane/ipv6_test.cpp pipeline/lane/layer2_test.cpp pipeline/lane/mtu_test.cpp
           pipeline/lane/nat_test.cpp pipeline/lane/policy_test.cpp pipeline/lane/vlan_test.cpp
+          pipeline/lane/routing_test.cpp
   LIBRARIES gateway_fixture)
 
 add_test_program(test-keying
@@ -61,7 +62,7 @@ add_test_program(test-keying
 add_test_program(test-faults
   SOURCES pipeline/lane/failover_test.cpp pipeline/lane/floods_test.cpp
           pipeline/lane/lost_state_test.cpp pipeline/io/port_test.cpp simulation/auditor.cpp
-          simulation/simulation_test.cpp
+          simulation/simulation_test.cpp pipeline/lane/verdict_test.cpp
   LIBRARIES gateway_fixture warpseal_daemon_monitoring)
 
 # Built twice too.

@@ -45,4 +45,4 @@ target_compile_definitions(warpseal PRIVATE WARPSEAL_MIN_DRIVER=${WARPSEAL_MIN_D
 compile_together(warpseal)
 
 add_executable(warpseal-demo-hosts demo/hosts.cpp)
-target_link_libraries(warpseal-demo-hosts PRIVATE warpseal_pipeline)
+target_link_libraries(warpseal-demo-hosts PRIVATE warpseal_io)

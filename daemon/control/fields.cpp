@@ -54,8 +54,8 @@ uint64_t Field::number(uint64_t least, uint64_t most) const {
   return value_.get<uint64_t>();
 }
 
-size_t Field::choice(std::initializer_list<std::string_view> choices) const {
-  const auto* chosen = std::ranges::find(choices, text());
+size_t Field::choice(const std::vector<std::string_view>& choices) const {
+  const auto chosen = std::ranges::find(choices, text());
   if (chosen == choices.end()) throw invalid(fmt::format("{}", fmt::join(choices, " or ")));
   return chosen - choices.begin();
 }

@@ -27,7 +27,7 @@ class Field {
   bool is_text() const { return value_.is_string(); }
   const std::string& text() const;
   uint64_t number(uint64_t least, uint64_t most) const;
-  size_t choice(std::initializer_list<std::string_view> choices) const;
+  size_t choice(const std::vector<std::string_view>& choices) const;
   Address address() const;
   Prefix prefix() const;
   SecretBytes key() const;

@@ -42,7 +42,7 @@ Json summarize_ip(Bytes start, bool is_ipv6, const TunnelTable* tunnels) {
 Json summarize_frame(Bytes start, size_t length, const TunnelTable* tunnels) {
   Json summary{{"bytes", length}};
   for (; ethernet::begins_with_tag(start); start = start.subspan(ethernet::kTagBytes)) {
-    summary["vlan"].push_back(load_be16(&start[ethernet::kHeaderBytes]) & kVlanIdMask);
+    summary["vlan"].push_back(load_be16(&start[ethernet::kHeaderBytes]) & Vlan::kIdMask);
   }
   if (start.size() < ethernet::kHeaderBytes) return summary;
   const uint16_t type = ethernet::type(start);

@@ -5,8 +5,9 @@ namespace {
 
 constexpr uint64_t kMaxSeconds = UINT32_MAX;
 
-Side read_direction(const Field& request) {
-  return request["direction"].choice({"outbound", "inbound"}) == 0 ? Side::kPlain : Side::kCipher;
+Direction read_direction(const Field& request) {
+  return request["direction"].choice({"outbound", "inbound"}) == 0 ? Direction::kOutbound
+                                                                   : Direction::kInbound;
 }
 
 Spi read_spi(const Field& request) {
@@ -97,8 +98,9 @@ Json event_json(const Mapping& mapping) {
 }  // namespace
 
 SaId read_sa_id(const Field& request) {
-  const Side from = read_direction(request);
-  return {from, read_spi(request), from == Side::kPlain ? request["remote"].address() : Address()};
+  const Direction direction = read_direction(request);
+  return {direction, read_spi(request),
+          direction == Direction::kOutbound ? request["remote"].address() : Address()};
 }
 
 OuterEnds read_ends(const Field& holder) {
@@ -163,7 +165,7 @@ Json as_json(const SaReport& sa) {
   const OuterEnds& ends = sa.ends;
   return {
       {"tunnel", sa.tunnel},
-      {"direction", sa.from == Side::kPlain ? "outbound" : "inbound"},
+      {"direction", sa.direction == Direction::kOutbound ? "outbound" : "inbound"},
       {"spi", static_cast<uint32_t>(sa.spec.spi)},
       {"local", to_string(ends.local)},
       {"remote", to_string(ends.remote)},

@@ -109,6 +109,12 @@ const std::map<std::string_view, NetworkOperation> kNetworkOperations{
 
 }  // namespace
 
+PortId read_port(const Gateway& gateway, const Field& name) {
+  std::vector<std::string_view> names;
+  for (size_t id = 0; id < gateway.port_count(); ++id) names.emplace_back(gateway.port_name(id));
+  return name.choice(names);
+}
+
 Json operate(Gateway& gateway, const std::string& operation, const Field& request, Owner owner) {
   if (operation == "status") {
     request.allow_only({"first"});
@@ -122,7 +128,7 @@ Json operate(Gateway& gateway, const std::string& operation, const Field& reques
     });
   } else if (const auto change = kNetworkOperations.find(operation);
              change != kNetworkOperations.end()) {
-    gateway.change_network(kSides[request["port"].choice({"plain", "cipher"})],
+    gateway.change_network(read_port(gateway, request["port"]),
                            [&](Network& network) { change->second(network, request); });
   } else {
     throw Refusal(Refusal::kUnsupported, "there is no op " + config::in_quotes(operation));

@@ -9,4 +9,6 @@ namespace warpseal::control {
 // Throws Refusal.
 Json operate(Gateway& gateway, const std::string& operation, const Field& request, Owner owner);
 
+PortId read_port(const Gateway& gateway, const Field& name);
+
 }  // namespace warpseal::control

@@ -78,7 +78,7 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     if (root.flag("own")) owners_.insert(client);
     if (subscribes) subscribers_.insert(client);
     counters_.subscribers.set(subscribers_.size());
-    const HostQueues* host = gateway_.host_queues(Side::kCipher);
+    const HostQueues* host = gateway_.host_queues(kCipherPort);
     return Json{{"daemon", WARPSEAL_VERSION},
                 {"host_interface", host != nullptr ? Json(host->interface) : Json()}};
   }

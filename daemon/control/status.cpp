@@ -14,17 +14,17 @@ Json tunnel_status(const TunnelReport& tunnel) {
       {"suite", tunnel.suite != nullptr ? Json(tunnel.suite->name) : Json()},
       {"trouble", tunnel.trouble != Trouble::kNone ? Json(name_of(tunnel.trouble)) : Json()},
       {"inner_mtu", tunnel.inner_mtu}};
-  for (const Side side : kSides) {
-    status[std::string(direction_from(side))] = {{"packets", tunnel.traffic[side].packets},
-                                                 {"bytes", tunnel.traffic[side].bytes}};
+  for (const Direction direction : kDirections) {
+    status[std::string(label_of(direction))] = {{"packets", tunnel.traffic[direction].packets},
+                                                {"bytes", tunnel.traffic[direction].bytes}};
   }
   return status;
 }
 
-Json drops_on(const Gateway& gateway, Side side) {
+Json drops_of(const Gateway& gateway, Direction direction) {
   Json drops = Json::object();
   for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-    const uint64_t count = gateway.drops(side, static_cast<Drop>(reason));
+    const uint64_t count = gateway.drops(direction, static_cast<Drop>(reason));
     if (count != 0) drops[std::string(kDropNames[reason])] = count;
   }
   return drops;
@@ -43,8 +43,8 @@ Json status_of(Gateway& gateway, size_t first_tunnel) {
   for (size_t i = first_tunnel; i < std::min(tunnels.size(), first_tunnel + kTunnelsPerPage); ++i) {
     status["tunnels"].push_back(tunnel_status(tunnels[i]));
   }
-  for (const Side side : kSides)
-    status["drops"][std::string(direction_from(side))] = drops_on(gateway, side);
+  for (const Direction direction : kDirections)
+    status["drops"][std::string(label_of(direction))] = drops_of(gateway, direction);
   for (const EngineKind kind : kEngineKinds) {
     status["engine_packets"][std::string(name_of(kind))] = gateway.packets_through(kind);
   }

@@ -3,6 +3,7 @@
 #include "common/hex.h"
 #include "daemon/control/frame_filter.h"
 #include "daemon/control/frame_summary.h"
+#include "daemon/control/operations.h"
 
 namespace warpseal::control {
 namespace {
@@ -10,10 +11,9 @@ namespace {
 constexpr size_t kTracedBytes = 160;           // for the headers
 constexpr size_t kBytesPerAnswer = 128 << 10;  // so that other requests need not wait long
 
-TraceSession::Choice read_choice(const Field& request, size_t kept_bytes) {
+TraceSession::Choice read_choice(const Gateway& gateway, const Field& request, size_t kept_bytes) {
   TraceSession::Choice choice{{}, {}, kept_bytes};
-  if (const auto port = request.find("port"))
-    choice.port = kSides[port->choice({"plain", "cipher"})];
+  if (const auto port = request.find("port")) choice.port = read_port(gateway, *port);
   if (const auto filter = request.find("filter")) choice.filter = read_frame_filter(*filter);
   return choice;
 }
@@ -78,7 +78,8 @@ Json TraceService::start_capture(ClientId client, const Field& request) {
   check_is_free(capturing_, "capture");
   const auto snap = request.find("snap_length");
   sessions_.capture = std::make_shared<TraceSession>(
-      read_choice(request, snap ? snap->number(1, UINT32_MAX) : SIZE_MAX), gateway_.lanes().size());
+      read_choice(gateway_, request, snap ? snap->number(1, UINT32_MAX) : SIZE_MAX),
+      gateway_.lanes().size());
   capturing_ = client;
   gateway_.trace(sessions_);
   return Json::object();
@@ -88,8 +89,8 @@ Json TraceService::start_trace(ClientId client, const Field& request) {
   request.allow_only({"port", "filter", "count"});
   check_is_free(tracing_, "trace");
   const auto count = static_cast<uint32_t>(request["count"].number(1, limits::kTracedPackets));
-  sessions_.trace =
-      std::make_shared<TraceSession>(read_choice(request, kTracedBytes), gateway_.lanes().size());
+  sessions_.trace = std::make_shared<TraceSession>(read_choice(gateway_, request, kTracedBytes),
+                                                   gateway_.lanes().size());
   tracing_ = client;
   gateway_.trace(sessions_);
   before_this_trace_ = last_number_ <= UINT32_MAX - count ? last_number_ : 0;
@@ -98,12 +99,13 @@ Json TraceService::start_trace(ClientId client, const Field& request) {
   return Json::object();
 }
 
-std::vector<TraceService::Seen> TraceService::collect(TraceSession& watch, bool& has_more) {
+std::vector<TraceService::Seen> TraceService::collect(TraceSession& session, bool& has_more) {
   std::vector<Seen> all;
-  const size_t share = kBytesPerAnswer / watch.seen.size();
-  for (size_t lane = 0; lane < watch.seen.size(); ++lane) {
+  const size_t share = kBytesPerAnswer / session.seen.size();
+  for (size_t lane = 0; lane < session.seen.size(); ++lane) {
     size_t bytes = 0;
-    for (Seen seen{{}, lane, {}}; bytes < share && watch.seen[lane].take(seen.record, seen.kept);) {
+    for (Seen seen{{}, lane, {}};
+         bytes < share && session.seen[lane].take(seen.record, seen.kept);) {
       bytes += sizeof seen + seen.kept.size();
       all.push_back(seen);
     }
@@ -118,7 +120,7 @@ Json TraceService::read_capture() {
   Json frames = Json::array();
   for (const auto& [record, lane, kept] : collect(*sessions_.capture, has_more)) {
     frames.push_back({{"nanoseconds", nanoseconds_of(record)},
-                      {"port", name_of(record.side)},
+                      {"port", gateway_.port_name(record.port)},
                       {"sent", record.event == TraceRecord::kSent},
                       {"bytes", record.length},
                       {"data", to_hex(kept)}});
@@ -149,17 +151,17 @@ Json TraceService::read_trace() {
 }
 
 Json TraceService::tell(Story& story) {
-  const auto tables = gateway_.snapshot();
+  const auto snapshot = gateway_.snapshot();
   const auto summary_of = [&](Seen& seen) {
     // On the plain port, what follows a UDP header is payload whatever its port.
-    const bool is_outside = seen.record.side == Side::kCipher;
+    const bool is_outside = gateway_.port_role(seen.record.port) == Role::kCipher;
     Json frame = summarize_frame(seen.kept, seen.record.length,
-                                 is_outside ? tables->tunnels.get() : nullptr);
-    frame["port"] = name_of(seen.record.side);
+                                 is_outside ? snapshot->tunnels.get() : nullptr);
+    frame["port"] = gateway_.port_name(seen.record.port);
     frame["lane"] = seen.lane;
     const bool is_inbound = seen.record.event == TraceRecord::kReceived;
     const Sa* sa =
-        is_outside ? sa_of(frame, is_inbound, gateway_.supervisor().shared().sas) : nullptr;
+        is_outside ? sa_of(frame, is_inbound, gateway_.supervisor().shared().sad) : nullptr;
     if (sa != nullptr) story.names["tunnel"] = gateway_.supervisor().tunnel_of(*sa);
     return frame;
   };

@@ -35,7 +35,7 @@ class TraceService {
   Json read_capture();
   Json read_trace();
   // Oldest first. `has_more` is set if a lane had more than its share.
-  static std::vector<Seen> collect(TraceSession& watch, bool& has_more);
+  static std::vector<Seen> collect(TraceSession& session, bool& has_more);
   Json tell(Story& story);
 
   Gateway& gateway_;

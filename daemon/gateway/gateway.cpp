@@ -12,63 +12,61 @@ namespace {
 
 constexpr std::chrono::seconds kMaxWaitForLanes{1};
 
-Port open_port(const PortConfig& port, size_t lanes) {
-  return {{port.device, port.mtu, port.queues}, lanes};
-}
-
-std::unique_ptr<HostQueues> make_host_queues(const PortConfig& port) {
-  return port.host_interface ? std::make_unique<HostQueues>(*port.host_interface, port.host_rate)
-                             : nullptr;
+Port::RxMode rx_mode_for(const Topology::PortInfo& port) {
+  const Interface& first = port.interfaces.front();
+  if (first.is_layer2()) return Port::RxMode::kPromiscuous;
+  return first.accepts_ipv6 || port.host != nullptr ? Port::RxMode::kMulticast : Port::RxMode::kOwn;
 }
 
 }  // namespace
 
 Gateway::Compiled::Compiled(const Config& config)
     : tunnels(std::make_shared<TunnelTable>(make_tunnel_specs(config))),
-      policies(std::make_shared<PolicyTable>(config.policies, config.lanes())) {}
+      spd(std::make_shared<Spd>(config.policies, *tunnels, config.lanes())) {}
+
+Gateway::OpenPort::OpenPort(const PortConfig& config, size_t lanes)
+    : name(config.name),
+      role(config.role),
+      device({config.device, config.mtu, config.queues}, lanes),
+      host(config.host_interface
+               ? std::make_unique<HostQueues>(*config.host_interface, config.host_rate)
+               : nullptr) {}
 
 Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t spare_buffers)
     : engine_(engine),
       dpdk_(config.dpdk),
-      ports_{open_port(config.plain, config.lanes()), open_port(config.cipher, config.lanes())},
-      networks_{Network(config.plain), Network(config.cipher)},
-      host_queues_{make_host_queues(config.plain), make_host_queues(config.cipher)},
+      networks_(config.ports.begin(), config.ports.end()),
       handoff_rings_(config.lanes()),
       supervisor_(engine,
                   {config.state_dir, key_slots_needed(config), config.lanes(), config.key_workers},
                   clock) {
-  const Compiled compiled(config);
-  publish({{networks_.plain.make_interface(ports_.plain),
-            networks_.cipher.make_interface(ports_.cipher)},
-           compiled.tunnels,
-           compiled.policies});
-  supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
-
-  for (const Side side : kSides) {
-    if (host_queues_[side] != nullptr) spare_buffers += HostQueues::kBuffersNeeded;
-  }
   const SchedulerSettings scheduler =
       scheduler_settings(config.scheduler, engine.preferred_shape());
-  pool_.emplace(ports_.plain.buffers_needed() + ports_.cipher.buffers_needed() +
-                    config.lanes() * Lane::buffers_needed(scheduler) + spare_buffers,
-                std::max(config.plain.longest_arrival(), config.cipher.longest_arrival()),
-                ports_.cipher.socket(), config.lanes() * limits::kLargeBuffers);
-  attachment_ = engine.attach(pool_->memory());
+  size_t buffers =
+      spare_buffers + config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
+  uint16_t longest_arrival = 0;
+  int socket = SOCKET_ID_ANY;
+  for (const PortConfig& wanted : config.ports) {
+    const OpenPort& port = ports_.emplace_back(wanted, config.lanes());
+    buffers += port.device.buffers_needed() + (port.host ? HostQueues::kBuffersNeeded : 0);
+    longest_arrival = std::max(longest_arrival, wanted.longest_arrival());
+    if (port.role == Role::kCipher) socket = port.device.socket();
+  }
+  const Compiled compiled(config);
+  publish({make_topology(networks_), compiled.tunnels, compiled.spd});
+  supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
 
-  const Fabric fabric{*pool_,
-                      snapshot_for_lanes_,
-                      supervisor_.shared(),
-                      handoff_rings_,
-                      {host_queues(Side::kPlain), host_queues(Side::kCipher)},
-                      engine,
-                      scheduler};
+  pool_.emplace(buffers, longest_arrival, socket, config.lanes() * limits::kLargeBuffers);
+  attachment_ = engine.attach(pool_->memory());
+  const Lane::Resources resources{
+      *pool_, snapshot_for_lanes_, supervisor_.shared(), handoff_rings_, engine, scheduler};
   for (size_t i = 0; i < config.lanes(); ++i) {
     const NumaNode node = dpdk_.cores.empty() ? kAnyNode : node_of_core(dpdk_.cores[i]);
-    lanes_.push_back(std::make_unique<Lane>(fabric, i, node));
+    lanes_.push_back(std::make_unique<Lane>(resources, i, node));
   }
-  for (const Side side : kSides) {
-    ports_[side].start(*pool_, rx_mode_for(side, *snapshot_->interfaces[side]));
-    spdlog::info("{} port: {}", name_of(side), ports_[side].description());
+  for (size_t id = 0; id < ports_.size(); ++id) {
+    ports_[id].device.start(*pool_, rx_mode_for(snapshot_->topology->ports()[id]));
+    spdlog::info("{} port: {}", port_name(id), port(id).description());
   }
 }
 
@@ -87,38 +85,40 @@ void Gateway::start_lanes() {
   }
 }
 
-Port::RxMode Gateway::rx_mode_for(Side side, const Interface& interface) const {
-  if (interface.links.empty()) return Port::RxMode::kPromiscuous;
-  const bool has_groups = interface.has_ipv6() || host_queues_[side] != nullptr;
-  return has_groups ? Port::RxMode::kMulticast : Port::RxMode::kOwn;
+std::shared_ptr<const Topology> Gateway::make_topology(std::span<const Network> networks) {
+  std::vector<PortSpec> specs;
+  for (size_t id = 0; id < ports_.size(); ++id) {
+    specs.push_back(networks[id].make_spec(ports_[id].device, host_queues(id)));
+  }
+  return std::make_shared<Topology>(specs);
 }
 
-std::shared_ptr<const Interface> Gateway::interface_for(Side side, const Network& network) {
-  if (network == networks_[side]) return snapshot_->interfaces[side];
-  auto interface = network.make_interface(ports_[side]);
-  ports_[side].widen_rx_mode(rx_mode_for(side, *interface));
-  return interface;
+std::shared_ptr<const Topology> Gateway::topology_for(const std::vector<Network>& networks) {
+  if (networks == networks_) return snapshot_->topology;
+  auto topology = make_topology(networks);
+  for (const Topology::PortInfo& port : topology->ports()) {
+    port.device.widen_rx_mode(rx_mode_for(port));
+  }
+  return topology;
 }
 
 void Gateway::reload(const Config& config, const Compiled& compiled, Instant now) {
   supervisor_.reclaim(now);
-  BySide<Network> networks = networks_;
-  networks.plain.configure(config.plain);
-  networks.cipher.configure(config.cipher);
-  Snapshot snapshot{{}, compiled.tunnels, compiled.policies, snapshot_->sessions};
-  for (const Side side : kSides) snapshot.interfaces[side] = interface_for(side, networks[side]);
-  compiled.policies->continue_counts_of(*snapshot_->policies);
+  std::vector<Network> networks = networks_;
+  for (size_t id = 0; id < ports_.size(); ++id) networks[id].configure(config.ports[id]);
+  Snapshot snapshot{topology_for(networks), compiled.tunnels, compiled.spd, snapshot_->sessions};
+  compiled.spd->continue_counts_of(*snapshot_->spd);
   supervisor_.configure(compiled.tunnels, static_sas_of(config), now);
   networks_ = std::move(networks);
   publish(std::move(snapshot));
 }
 
-void Gateway::change_network(Side side, const std::function<void(Network&)>& change) {
-  Network network = networks_[side];
-  change(network);
+void Gateway::change_network(PortId port, const std::function<void(Network&)>& change) {
+  std::vector<Network> networks = networks_;
+  change(networks[port]);
   Snapshot snapshot = *snapshot_;
-  snapshot.interfaces[side] = interface_for(side, network);
-  networks_[side] = std::move(network);
+  snapshot.topology = topology_for(networks);
+  networks_ = std::move(networks);
   publish(std::move(snapshot));
 }
 
@@ -166,10 +166,10 @@ void Gateway::drain() {
     for (const auto& lane : lanes_) lane->step(Clock::now());
   }
   for (const auto& lane : lanes_) lane->abandon();
-  for (const Side side : kSides) {
-    if (host_queues_[side] == nullptr) continue;
-    host_queues_[side]->to_host.clear();
-    host_queues_[side]->from_host.clear();
+  for (const OpenPort& port : ports_) {
+    if (port.host == nullptr) continue;
+    port.host->to_host.clear();
+    port.host->from_host.clear();
   }
 }
 
@@ -181,10 +181,10 @@ uint64_t Gateway::packets_through(EngineKind kind) const {
   return sum;
 }
 
-uint64_t Gateway::drops(Side from, Drop reason) const {
+uint64_t Gateway::drops(Direction direction, Drop reason) const {
   uint64_t sum = 0;
   for (const auto& lane : lanes_)
-    sum += lane->stats().sides[from].dropped[static_cast<size_t>(reason)].value();
+    sum += lane->stats().dropped[direction][static_cast<size_t>(reason)].value();
   return sum;
 }
 

@@ -18,7 +18,7 @@ class Gateway {
     explicit Compiled(const Config& config);
 
     std::shared_ptr<TunnelTable> tunnels;
-    std::shared_ptr<PolicyTable> policies;
+    std::shared_ptr<Spd> spd;
   };
 
   // The engine has key_slots_needed(). `spare_buffers` enlarges the pool, for callers that make
@@ -40,7 +40,7 @@ class Gateway {
   // When these return, lanes that have threads run by the change; when they throw, nothing has
   // changed. The configuration differs from the first in no setting that needs a restart.
   void reload(const Config& config, const Compiled& compiled, Instant now);
-  void change_network(Side side, const std::function<void(Network&)>& change);
+  void change_network(PortId port, const std::function<void(Network&)>& change);
   void trace(TraceSessions sessions);
 
   Supervisor& supervisor() { return supervisor_; }
@@ -51,26 +51,37 @@ class Gateway {
   bool has_failed_over() const;
   EngineKind engine_in_use() const { return has_failed_over() ? EngineKind::kCpu : engine_.kind(); }
   uint64_t packets_through(EngineKind kind) const;
-  uint64_t drops(Side from, Drop reason) const;
+  uint64_t drops(Direction direction, Drop reason) const;
   const Engine& engine() const { return engine_; }
   const PacketPool& pool() const { return *pool_; }
-  const Port& port(Side side) const { return ports_[side]; }
-  const HostQueues* host_queues(Side side) const { return host_queues_[side].get(); }
+  size_t port_count() const { return ports_.size(); }
+  const Port& port(PortId id) const { return ports_[id].device; }
+  const std::string& port_name(PortId id) const { return ports_[id].name; }
+  Role port_role(PortId id) const { return ports_[id].role; }
+  const HostQueues* host_queues(PortId id) const { return ports_[id].host.get(); }
   const std::vector<std::unique_ptr<Lane>>& lanes() const { return lanes_; }
 
  private:
-  Port::RxMode rx_mode_for(Side side, const Interface& interface) const;
-  std::shared_ptr<const Interface> interface_for(Side side, const Network& network);
+  struct OpenPort {
+    OpenPort(const PortConfig& config, size_t lanes);
+
+    std::string name;
+    Role role;
+    Port device;
+    std::unique_ptr<HostQueues> host;
+  };
+
+  std::shared_ptr<const Topology> make_topology(std::span<const Network> networks);
+  std::shared_ptr<const Topology> topology_for(const std::vector<Network>& networks);
   void publish(Snapshot snapshot);
   void drain();
 
   Engine& engine_;
   DpdkConfig dpdk_;
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
-  BySide<Port> ports_;
+  std::deque<OpenPort> ports_;
   std::unique_ptr<Attachment> attachment_;
-  BySide<Network> networks_;
-  BySide<std::unique_ptr<HostQueues>> host_queues_;
+  std::vector<Network> networks_;  // by port
   HandoffRings handoff_rings_;
   Supervisor supervisor_;
   mutable std::mutex snapshot_mutex_;

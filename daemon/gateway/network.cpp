@@ -28,6 +28,7 @@ Refusal not_added(const std::string& what) {
 }  // namespace
 
 void Network::configure(const PortConfig& config) {
+  role_ = config.role;
   mtu_ = config.mtu;
   links_ = config.links;
   routes_ = config.routes;
@@ -104,8 +105,8 @@ std::vector<Route> Network::routes() const {
   return all;
 }
 
-std::shared_ptr<const Interface> Network::make_interface(Port& port) const {
-  return std::make_shared<Interface>(port, links(), neighbours_, routes());
+PortSpec Network::make_spec(Port& port, const HostQueues* host) const {
+  return {&port, host, role_, links(), routes(), neighbours_};
 }
 
 }  // namespace warpseal

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "config/config.h"
-#include "pipeline/stack/interface.h"
+#include "pipeline/stack/topology.h"
 
 namespace warpseal {
 
@@ -21,7 +21,7 @@ class Network {
   void add_route(const Prefix& to, const Address& via, std::optional<Vlan> vlan);
   void remove_route(const Prefix& to);
 
-  std::shared_ptr<const Interface> make_interface(Port& port) const;
+  PortSpec make_spec(Port& port, const HostQueues* host) const;
 
   bool operator==(const Network&) const = default;
 
@@ -36,6 +36,7 @@ class Network {
   std::vector<Link> links() const;
   std::vector<Route> routes() const;
 
+  Role role_{};
   uint16_t mtu_ = 0;
   std::vector<Link> links_;
   std::vector<Route> routes_;

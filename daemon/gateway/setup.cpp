@@ -40,8 +40,8 @@ std::string device_of(const PortConfig& port) {
 
 EalSettings eal_settings_for(const Config& config) {
   EalSettings settings = portless_eal_settings_for(config);
-  for (const PortConfig* port : {&config.plain, &config.cipher}) {
-    (port->is_pci ? settings.pci_devices : settings.virtual_devices).push_back(device_of(*port));
+  for (const PortConfig& port : config.ports) {
+    (port.is_pci ? settings.pci_devices : settings.virtual_devices).push_back(device_of(port));
   }
   settings.extra_arguments = config.dpdk.eal_arguments;
   settings.hugepages = config.dpdk.hugepages.value_or(!settings.pci_devices.empty());

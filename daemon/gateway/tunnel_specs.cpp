@@ -25,6 +25,19 @@ std::vector<uint32_t> epoch_slots_of(const Config& config) {
   return slots;
 }
 
+// Of the port that has the tunnel's address; while none has, the lowest of the cipher ports'.
+uint16_t port_mtu_for(const TunnelConfig& tunnel, const Config& config) {
+  uint16_t lowest = limits::kMaxMtu;
+  for (const PortConfig& port : config.ports) {
+    for (const Link& link : port.links) {
+      if (link.role.value_or(port.role) != Role::kCipher) continue;
+      if (link.owns(tunnel.local)) return port.mtu;
+      lowest = std::min(lowest, port.mtu);
+    }
+  }
+  return lowest;
+}
+
 template <class CountSas>
 size_t slots_for(const Config& config, const CountSas& count_sas) {
   const std::vector<uint32_t> epoch_slots = epoch_slots_of(config);
@@ -42,22 +55,22 @@ std::vector<TunnelSpec> make_tunnel_specs(const Config& config) {
   const std::vector<uint32_t> epoch_slots = epoch_slots_of(config);
   std::vector<TunnelSpec> specs;
   for (const TunnelConfig& tunnel : config.tunnels) {
-    specs.push_back(
-        {.name = tunnel.name,
-         .is_negotiated = tunnel.is_negotiated,
-         .local = tunnel.local,
-         .remote = tunnel.remote,
-         .local_subnets = tunnel.local_subnets,
-         .remote_subnets = tunnel.remote_subnets,
-         .is_named_by_policy = is_named[specs.size()],
-         .encapsulation = tunnel.encapsulation,
-         .mtu = std::min(config.cipher.mtu, tunnel.encapsulation.path_mtu.value_or(UINT16_MAX)),
-         .suite = tunnel.suite,
-         .allows_research = config.allow_research_ciphers,
-         .esn = tunnel.esn,
-         .replay_window = tunnel.replay_window,
-         .epoch_bytes = tunnel.epoch_bytes,
-         .epoch_slots = epoch_slots[specs.size()]});
+    specs.push_back({.name = tunnel.name,
+                     .is_negotiated = tunnel.is_negotiated,
+                     .local = tunnel.local,
+                     .remote = tunnel.remote,
+                     .local_subnets = tunnel.local_subnets,
+                     .remote_subnets = tunnel.remote_subnets,
+                     .is_named_by_policy = is_named[specs.size()],
+                     .encapsulation = tunnel.encapsulation,
+                     .mtu = std::min(port_mtu_for(tunnel, config),
+                                     tunnel.encapsulation.path_mtu.value_or(UINT16_MAX)),
+                     .suite = tunnel.suite,
+                     .allows_research = config.allow_research_ciphers,
+                     .esn = tunnel.esn,
+                     .replay_window = tunnel.replay_window,
+                     .epoch_bytes = tunnel.epoch_bytes,
+                     .epoch_slots = epoch_slots[specs.size()]});
   }
   return specs;
 }
@@ -67,11 +80,11 @@ std::vector<StaticSa> static_sas_of(const Config& config) {
   for (size_t i = 0; i < config.tunnels.size(); ++i) {
     const TunnelConfig& tunnel = config.tunnels[i];
     if (tunnel.is_negotiated) continue;
-    const auto add = [&](Side from, const SaConfig& sa) {
-      sas.push_back({i, from, Spi{sa.spi}, {sa.key, sa.auth_key}});
+    const auto add = [&](Direction direction, const SaConfig& sa) {
+      sas.push_back({i, direction, Spi{sa.spi}, {sa.key, sa.auth_key}});
     };
-    add(Side::kPlain, tunnel.outbound);
-    for (const SaConfig& sa : tunnel.inbound) add(Side::kCipher, sa);
+    add(Direction::kOutbound, tunnel.outbound);
+    for (const SaConfig& sa : tunnel.inbound) add(Direction::kInbound, sa);
   }
   return sas;
 }

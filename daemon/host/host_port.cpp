@@ -21,14 +21,14 @@ uint32_t table_for(const std::string& name) {
 
 }  // namespace
 
-HostPort::HostPort(Gateway& gateway, Side side)
-    : name_(gateway.host_queues(side)->interface),
+HostPort::HostPort(Gateway& gateway, PortId port)
+    : name_(gateway.host_queues(port)->interface),
       gateway_(gateway),
-      side_(side),
-      tap_(name_, gateway.port(side), *gateway.host_queues(side), gateway.pool()),
+      port_(port),
+      tap_(name_, gateway.port(port), *gateway.host_queues(port), gateway.pool()),
       netlink_(tap_.index(), table_for(name_)) {
   reconcile();
-  spdlog::info("{} port: host interface {}, routing table {}", name_of(side), name_,
+  spdlog::info("{} port: host interface {}, routing table {}", gateway.port_name(port), name_,
                table_for(name_));
 }
 
@@ -42,7 +42,7 @@ HostPort::~HostPort() {
 
 void HostPort::tick() {
   const bool linux_changed = netlink_.has_anything_changed();
-  if (!linux_changed && reconciled_.lock() == gateway_.snapshot()->interfaces[side_]) return;
+  if (!linux_changed && reconciled_.lock() == gateway_.snapshot()->topology) return;
   try {
     reconcile();
   } catch (const std::exception& error) {
@@ -52,8 +52,9 @@ void HostPort::tick() {
 
 std::set<Prefix> HostPort::own_addresses() const {
   std::set<Prefix> all;
-  for (const Link& link : gateway_.snapshot()->interfaces[side_]->links) {
-    for (const Prefix& own : link.addresses) {
+  const auto topology = gateway_.snapshot()->topology;
+  for (const Interface& interface : topology->ports()[port_].interfaces) {
+    for (const Prefix& own : interface.link.addresses) {
       if (!own.address.is_link_local()) all.insert(own);
     }
   }
@@ -68,7 +69,7 @@ void HostPort::unshare(const Prefix& address) {
 }
 
 void HostPort::reconcile() {
-  reconciled_ = gateway_.snapshot()->interfaces[side_];
+  reconciled_ = gateway_.snapshot()->topology;
   const std::set<Prefix> before = own_addresses();
   for (const Prefix& address : std::set(shared_)) {
     if (!before.contains(address)) unshare(address);
@@ -86,8 +87,9 @@ void HostPort::reconcile() {
 void HostPort::follow_linux(const std::set<Prefix>& in_linux) {
   const auto attempt = [&](const Prefix& address, std::string_view verb, const auto& change) {
     try {
-      gateway_.change_network(side_, change);
-      spdlog::info("{} port: {} {} to match {}", name_of(side_), verb, to_string(address), name_);
+      gateway_.change_network(port_, change);
+      spdlog::info("{} port: {} {} to match {}", gateway_.port_name(port_), verb,
+                   to_string(address), name_);
       return true;
     } catch (const Refusal& refusal) {
       spdlog::warn("{}: cannot update {} on the port: {}", name_, to_string(address),

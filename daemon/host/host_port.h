@@ -10,7 +10,7 @@ namespace warpseal::host {
 // keepalived moves an address to this gateway as it would to any other host.
 class HostPort {
  public:
-  HostPort(Gateway& gateway, Side side);
+  HostPort(Gateway& gateway, PortId port);
   ~HostPort();
   HostPort(const HostPort&) = delete;
   HostPort& operator=(const HostPort&) = delete;
@@ -26,10 +26,10 @@ class HostPort {
 
   std::string name_;
   Gateway& gateway_;
-  Side side_;
+  PortId port_;
   Tap tap_;
   Netlink netlink_;
-  std::weak_ptr<const Interface> reconciled_;
+  std::weak_ptr<const Topology> reconciled_;
   std::set<Prefix> shared_;
   std::set<Prefix> from_linux_;
   std::set<Prefix> refused_;

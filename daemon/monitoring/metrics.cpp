@@ -61,10 +61,10 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
     add(inner_mtu, {name}, tunnel.inner_mtu);
     add(path_mtu, {name}, tunnel.path_mtu);
     if (tunnel.remote_port) add(port, {name}, *tunnel.remote_port);
-    for (const Side side : kSides) {
-      const Labels labels{name, label("direction", direction_from(side))};
-      add(packets, labels, tunnel.traffic[side].packets);
-      add(bytes, labels, tunnel.traffic[side].bytes);
+    for (const Direction direction : kDirections) {
+      const Labels labels{name, label("direction", label_of(direction))};
+      add(packets, labels, tunnel.traffic[direction].packets);
+      add(bytes, labels, tunnel.traffic[direction].bytes);
     }
   }
 }
@@ -72,19 +72,20 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
 void collect_policies(const Gateway& gateway, Page& page) {
   auto& packets = counter(page, "policy_packets", "Packets that matched each policy.");
   auto& bytes = counter(page, "policy_bytes", "IP bytes that matched each policy.");
-  const auto tables = gateway.snapshot();
-  const PolicyTable& policies = *tables->policies;
+  const auto snapshot = gateway.snapshot();
+  const Spd& spd = *snapshot->spd;
+  const std::vector<Policy>& policies = spd.policies();
   for (size_t i = 0; i <= policies.size(); ++i) {
     const bool is_listed = i < policies.size();
     const Action action = is_listed ? policies[i].action : Action::kDiscard;
-    for (const Side side : kSides) {
+    for (const Direction direction : kDirections) {
       const Labels labels{label("policy", is_listed ? policies[i].name : kDefaultPolicyName),
                           label("action", kActionNames[static_cast<size_t>(action)]),
-                          label("direction", direction_from(side))};
+                          label("direction", label_of(direction))};
       Volume sum;
       for (size_t lane = 0; lane < gateway.lanes().size(); ++lane) {
-        sum.packets += policies.count(i, lane, side).packets.value();
-        sum.bytes += policies.count(i, lane, side).bytes.value();
+        sum.packets += spd.count(i, lane, direction).packets.value();
+        sum.bytes += spd.count(i, lane, direction).bytes.value();
       }
       add(packets, labels, sum.packets);
       add(bytes, labels, sum.bytes);
@@ -102,14 +103,14 @@ void collect_keys(Gateway& gateway, std::span<const TunnelReport> tunnels, Page&
       static_cast<double>(keys.nanoseconds) / 1e9);
   auto& stalls = counter(page, "key_stalls", "Packets that had to wait for their epoch's key.");
   auto& waiting = gauge(page, "key_waiting_packets", "Packets that are waiting for a key.");
-  for (const Side side : kSides) {
-    const auto direction = label("direction", direction_from(side));
-    add(waiting, {direction}, over_lanes(gateway, [&](const Lane& lane) -> auto& {
-          return lane.stats().sides[side].waiting_for_keys;
+  for (const Direction direction : kDirections) {
+    const auto labelled = label("direction", label_of(direction));
+    add(waiting, {labelled}, over_lanes(gateway, [&](const Lane& lane) -> auto& {
+          return lane.stats().pending[direction];
         }));
     for (const TunnelReport& tunnel : tunnels) {
       if (!tunnel.may_have_epochs) continue;
-      add(stalls, {label("tunnel", tunnel.name), direction}, tunnel.traffic[side].stalls);
+      add(stalls, {label("tunnel", tunnel.name), labelled}, tunnel.traffic[direction].stalls);
     }
   }
 }
@@ -117,35 +118,36 @@ void collect_keys(Gateway& gateway, std::span<const TunnelReport> tunnels, Page&
 void collect_drops(const Gateway& gateway, Page& page) {
   auto& drops = counter(page, "drops", "Packets dropped.");
   for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-    for (const Side side : kSides) {
-      add(drops, {label("reason", kDropNames[reason]), label("direction", direction_from(side))},
-          gateway.drops(side, static_cast<Drop>(reason)));
+    for (const Direction direction : kDirections) {
+      add(drops, {label("reason", kDropNames[reason]), label("direction", label_of(direction))},
+          gateway.drops(direction, static_cast<Drop>(reason)));
     }
   }
 }
 
 void collect_ports(const Gateway& gateway, Page& page) {
-  const auto account = [&](const char* name, const char* help, Counter Stats::Accounts::*member) {
+  const auto account = [&](const char* name, const char* help,
+                           Counter Stats::PortCounters::*member) {
     auto& packets = counter(page, name, help);
-    for (const Side side : kSides) {
-      add(packets, {label("port", name_of(side))},
+    for (size_t id = 0; id < gateway.port_count(); ++id) {
+      add(packets, {label("port", gateway.port_name(id))},
           over_lanes(gateway,
-                     [&](const Lane& lane) -> auto& { return lane.stats().sides[side].*member; }));
+                     [&](const Lane& lane) -> auto& { return lane.stats().ports[id].*member; }));
     }
   };
-  account("port_received_packets", "Frames received.", &Stats::Accounts::received);
-  account("port_sent_packets", "Frames sent.", &Stats::Accounts::sent);
+  account("port_received_packets", "Frames received.", &Stats::PortCounters::received);
+  account("port_sent_packets", "Frames sent.", &Stats::PortCounters::sent);
   account("port_local_packets", "Packets for the gateway itself, and reassembled fragments.",
-          &Stats::Accounts::delivered_locally);
+          &Stats::PortCounters::delivered_locally);
   account("port_generated_packets", "Packets and fragments that the gateway created.",
-          &Stats::Accounts::generated);
+          &Stats::PortCounters::generated);
   auto& missed = counter(page, "port_missed_packets", "Frames lost at a full receive queue.");
   auto& damaged =
       counter(page, "port_damaged_packets", "Frames that the device received in error.");
-  for (const Side side : kSides) {
-    const Port::Losses losses = gateway.port(side).losses();
-    add(missed, {label("port", name_of(side))}, losses.missed);
-    add(damaged, {label("port", name_of(side))}, losses.damaged);
+  for (size_t id = 0; id < gateway.port_count(); ++id) {
+    const Port::Losses losses = gateway.port(id).losses();
+    add(missed, {label("port", gateway.port_name(id))}, losses.missed);
+    add(damaged, {label("port", gateway.port_name(id))}, losses.damaged);
   }
 }
 
@@ -224,9 +226,10 @@ void Metrics::tick(Instant now) {
   const double seconds = in_seconds(now - sampled_at_);
   if (seconds < 1) return;
   sampled_at_ = now;
-  const BySide<uint64_t> bytes = gateway_.supervisor().bytes_carried();
-  for (const Side side : kSides) {
-    gbps_[side] = static_cast<double>(bytes[side] - sampled_bytes_[side]) * 8 / seconds / 1e9;
+  const ByDirection<uint64_t> bytes = gateway_.supervisor().bytes_carried();
+  for (const Direction direction : kDirections) {
+    gbps_[direction] =
+        static_cast<double>(bytes[direction] - sampled_bytes_[direction]) * 8 / seconds / 1e9;
   }
   sampled_bytes_ = bytes;
 }
@@ -234,8 +237,8 @@ void Metrics::tick(Instant now) {
 std::vector<MetricFamily> Metrics::Collect() const {
   Page page;
   auto& throughput = gauge(page, "throughput_gbps", "Inner IP gigabits in the last second.");
-  for (const Side side : kSides) {
-    add(throughput, {label("direction", direction_from(side))}, gbps_[side].load());
+  for (const Direction direction : kDirections) {
+    add(throughput, {label("direction", label_of(direction))}, gbps_[direction].load());
   }
   const std::vector<TunnelReport> tunnels = gateway_.supervisor().report_tunnels();
   collect_tunnels(tunnels, page);

@@ -29,8 +29,8 @@ class Metrics final : public prometheus::Collectable {
   const ControlCounters& control_;
   std::unique_ptr<GpuSensors> gpus_;
   Instant sampled_at_;
-  BySide<uint64_t> sampled_bytes_{};
-  BySide<std::atomic<double>> gbps_{};
+  ByDirection<uint64_t> sampled_bytes_{};
+  ByDirection<std::atomic<double>> gbps_{};
 };
 
 }  // namespace warpseal

@@ -2,7 +2,7 @@
 
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/run_to_end.h"
-#include "pipeline/ipsec/tunnel_mode.h"
+#include "pipeline/ipsec/esp_input.h"
 
 namespace warpseal {
 namespace {
@@ -60,7 +60,7 @@ bool EsnCheck::is_authentic_the_other_way(const Known& known, ConstBytes esp) {
     if (text.empty()) break;
     queue_->jobs(0)[0] = {text.data(),
                           high << 32 | esp::sequence_of(copy),
-                          esp::iv_before(text).low,
+                          load_be64(text.data() - 8),
                           kSlot,
                           static_cast<uint16_t>(text.size()),
                           operation_that_authenticates(*spec.suite),

@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 
+#include "pipeline/engine/engine.h"
 #include "pipeline/ipsec/epoch_ring.h"
 
 namespace warpseal {

@@ -12,8 +12,8 @@ namespace warpseal {
 KeyedSa::KeyedSa(Keyring& keyring, const SaOrder& order)
     : keyring_(keyring),
       key_(keyring.take_slots(1 + order.spec.epoch_slots)),
-      header_(std::make_unique<DatedHeader>(DatedHeader{order.header, 0})) {
-  if (order.from == Side::kPlain) {
+      header_(std::make_unique<TunnelHeader>(order.header)) {
+  if (order.direction == Direction::kOutbound) {
     outbound_ = std::make_unique<OutboundSa>(order.spec, *header_, key_);
   } else {
     inbound_ = std::make_unique<InboundSa>(order.spec, *header_, key_);
@@ -28,15 +28,13 @@ KeyedSa::~KeyedSa() {
   }
 }
 
-std::unique_ptr<const DatedHeader> KeyedSa::replace_header(const TunnelHeader& header,
-                                                           uint64_t revision) {
-  auto old = std::exchange(header_, std::make_unique<DatedHeader>(DatedHeader{header, revision}));
+std::unique_ptr<const TunnelHeader> KeyedSa::replace_header(const TunnelHeader& header) {
+  auto old = std::exchange(header_, std::make_unique<TunnelHeader>(header));
   const uint16_t port = header.encapsulation.remote_port;
   if (outbound_ && (port != old->encapsulation.remote_port || header.remote != old->remote)) {
-    outbound_->remote_port.set(port);
+    outbound_->remote_port = port;
   }
   sa().current_header.store(header_.get(), std::memory_order_release);
-  pass().withdraw();
   return old;
 }
 
@@ -78,7 +76,7 @@ std::vector<std::unique_ptr<KeyedSa>> Keyring::make(std::span<const SaOrder> ord
       place = ring.get();
       keyed.epochs_ = std::move(ring);
     };
-    if (order.from == Side::kPlain) {
+    if (order.direction == Direction::kOutbound) {
       add_ring(keyed.outbound().epochs, Epoch{random_number(), 0}, spec.epoch_bytes);
     } else {
       add_ring(keyed.inbound().epochs);

@@ -6,7 +6,6 @@
 
 #include "pipeline/control/key_workers.h"
 #include "pipeline/ipsec/sa.h"
-#include "pipeline/net/side.h"
 
 namespace warpseal {
 
@@ -16,7 +15,7 @@ struct SaSecrets {
 };
 
 struct SaOrder {
-  Side from;  // the plain side, for an outbound SA
+  Direction direction;
   SaSpec spec;
   TunnelHeader header;
   SaSecrets secrets;
@@ -33,15 +32,14 @@ class KeyedSa {
   KeyedSa(const KeyedSa&) = delete;
   KeyedSa& operator=(const KeyedSa&) = delete;
 
-  Side from() const { return outbound_ ? Side::kPlain : Side::kCipher; }
+  Direction direction() const { return outbound_ ? Direction::kOutbound : Direction::kInbound; }
   OutboundSa& outbound() const { return *outbound_; }
   InboundSa& inbound() const { return *inbound_; }
   Sa& sa() const { return outbound_ ? static_cast<Sa&>(*outbound_) : *inbound_; }
   Volume used() const { return outbound_ ? outbound_->used() : inbound_->used(); }
-  QuickPass& pass() const { return outbound_ ? outbound_->pass : inbound_->pass; }
 
   // Returns the old one, which lanes may still be reading.
-  std::unique_ptr<const DatedHeader> replace_header(const TunnelHeader& header, uint64_t revision);
+  std::unique_ptr<const TunnelHeader> replace_header(const TunnelHeader& header);
   bool is_building() const { return epochs_ != nullptr && epochs_->is_building(); }
 
  private:
@@ -49,7 +47,7 @@ class KeyedSa {
 
   Keyring& keyring_;
   KeySlot key_;
-  std::unique_ptr<const DatedHeader> header_;
+  std::unique_ptr<const TunnelHeader> header_;
   std::unique_ptr<OutboundSa> outbound_;
   std::unique_ptr<InboundSa> inbound_;
   std::unique_ptr<EpochRing> epochs_;

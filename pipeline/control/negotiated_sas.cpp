@@ -10,24 +10,25 @@
 namespace warpseal {
 namespace {
 
-SaId id_of(Side from, Spi spi, const Address& remote) {
-  return {from, spi, from == Side::kPlain ? remote : Address()};
+SaId id_of(Direction direction, Spi spi, const Address& remote) {
+  return {direction, spi, direction == Direction::kOutbound ? remote : Address()};
 }
 SaId id_of(const KeyedSa& keyed) {
-  return id_of(keyed.from(), keyed.sa().spec.spi, keyed.sa().header().remote);
+  return id_of(keyed.direction(), keyed.sa().spec.spi, keyed.sa().header().remote);
 }
 
 std::string describe(const SaId& id) {
   const auto spi = static_cast<uint32_t>(id.spi);
-  return id.from == Side::kPlain ? fmt::format("outbound SA {:#x} to {}", spi, to_string(id.remote))
-                                 : fmt::format("inbound SA {:#x}", spi);
+  return id.direction == Direction::kOutbound
+             ? fmt::format("outbound SA {:#x} to {}", spi, to_string(id.remote))
+             : fmt::format("inbound SA {:#x}", spi);
 }
 
 // At 150 Mpps, a quarter of 2^32 leaves seven seconds to rekey. The sender asks first, so that the
 // two ends do not collide.
 Lifetime within_sequence_space(const SaRequest& request) {
   const uint64_t most = request.esn ? Lifetime::kEndless : UINT32_MAX;
-  const uint64_t margin = most / (request.from == Side::kPlain ? 4 : 8);
+  const uint64_t margin = most / (request.direction == Direction::kOutbound ? 4 : 8);
   Lifetime lifetime = request.lifetime;
   lifetime.soft.volume.packets = std::min(lifetime.soft.volume.packets, most - margin);
   lifetime.hard.volume.packets = std::min(lifetime.hard.volume.packets, most);
@@ -79,18 +80,18 @@ void NegotiatedSas::add(const SaRequest& request, Owner owner, Instant now) {
   const auto tunnel_record = record_of(request.tunnel);
   const TunnelSpec& tunnel = tunnel_record->tunnel->spec;
   const TunnelHeader header = admit(tunnel, *request.suite, request.is_layer2, request.ends);
-  const SaId id = id_of(request.from, request.spi, header.remote);
+  const SaId id = id_of(request.direction, request.spi, header.remote);
   check_keys(request);
   check_is_free(id);
   check_room(tunnel_record->sas.size(), limits::kSasPerTunnel, "SAs in that tunnel already");
 
   SaSpec spec = tunnel.sa_spec(request.spi, *request.suite, request.esn);
-  spec.lane = tunnel_record->lanes[request.from];
+  spec.lane = tunnel_record->lanes[request.direction];
   spec.group = request.is_layer2 ? SaSpec::kWholeTunnel : request.group;
   spec.lifetime = within_sequence_space(request);
-  const SaOrder order{request.from, spec, header, {request.key, request.auth_key}};
+  const SaOrder order{request.direction, spec, header, {request.key, request.auth_key}};
   std::unique_ptr<KeyedSa> keyed = std::move(keyring_.make({&order, 1}).front());
-  if (request.from == Side::kPlain) {
+  if (request.direction == Direction::kOutbound) {
     // From a random start, in case a key that should be fresh is not.
     SequenceCounter& sequence = keyed->outbound().sequence;
     sequence.resume_after(0, random_number() >> 2);
@@ -99,7 +100,7 @@ void NegotiatedSas::add(const SaRequest& request, Owner owner, Instant now) {
 
   SadWriter::Entry& entry = sad_.insert(std::move(keyed), tunnel_record);
   schedule(records_.emplace(id, Record{&entry, owner, now}).first);
-  if (request.from == Side::kCipher) {
+  if (request.direction == Direction::kInbound) {
     reserved_spis_.erase(id.spi);
   } else {
     sad_.refresh(*tunnel_record);
@@ -113,7 +114,7 @@ void NegotiatedSas::update(const SaId& id, const OuterEnds& ends) {
   const Sa& sa = entry.keyed->sa();
   const TunnelHeader header = admit(entry.tunnel_record->tunnel->spec, *sa.spec.suite,
                                     sa.header().encapsulation.is_layer2, ends);
-  const SaId moved = id_of(id.from, id.spi, ends.remote);
+  const SaId moved = id_of(id.direction, id.spi, ends.remote);
   if (moved != id) check_is_free(moved);
   sad_.move(entry, entry.tunnel_record, header);
   sad_.publish();
@@ -137,10 +138,11 @@ std::vector<SaReport> NegotiatedSas::list(const std::string& tunnel, Instant now
 }
 
 void NegotiatedSas::remove(const SaId& id, Duration linger, Instant now) {
-  if (id.from == Side::kCipher && reserved_spis_.erase(id.spi) != 0) return;
+  if (id.direction == Direction::kInbound && reserved_spis_.erase(id.spi) != 0) return;
   const auto record = find(id);
   if (linger == Duration::zero()) return erase_and_publish(record);
-  if (id.from == Side::kPlain) throw Refusal(Refusal::kInvalid, "only inbound SAs linger");
+  if (id.direction == Direction::kOutbound)
+    throw Refusal(Refusal::kInvalid, "only inbound SAs linger");
   record->second.lingers_until = now + linger;
   schedule(record);
 }
@@ -169,7 +171,6 @@ void NegotiatedSas::remove_policy(const std::string& tunnel, const GroupPolicy& 
   }
   --policies_;
   sad_.refresh(tunnel_record);
-  sad_.withdraw_passes(tunnel_record);
   sad_.publish();
 }
 
@@ -195,7 +196,6 @@ void NegotiatedSas::remove_owned(Owner owner) {
   }
   for (TunnelRecord* tunnel_record : changed) {
     sad_.refresh(*tunnel_record);
-    sad_.withdraw_passes(*tunnel_record);
   }
   sad_.publish();
 }
@@ -281,8 +281,8 @@ NegotiatedSas::Records::iterator NegotiatedSas::find(const SaId& id) {
 }
 
 NegotiatedSas::Records::iterator NegotiatedSas::find(const Sa& sa) {
-  for (const Side from : kSides) {
-    const auto record = records_.find(id_of(from, sa.spec.spi, sa.header().remote));
+  for (const Direction direction : kDirections) {
+    const auto record = records_.find(id_of(direction, sa.spec.spi, sa.header().remote));
     if (record != records_.end() && &record->second.entry->keyed->sa() == &sa) return record;
   }
   return records_.end();
@@ -290,7 +290,7 @@ NegotiatedSas::Records::iterator NegotiatedSas::find(const Sa& sa) {
 
 void NegotiatedSas::check_is_free(const SaId& id) const {
   const Sad& tables = sad_.tables();
-  const bool is_taken = id.from == Side::kPlain
+  const bool is_taken = id.direction == Direction::kOutbound
                             ? tables.outbound.find({id.remote, id.spi}) != nullptr
                             : tables.inbound.find(id.spi) != nullptr;
   if (is_taken || records_.contains(id)) {
@@ -304,7 +304,7 @@ SaReport NegotiatedSas::report(const Record& record, Instant now) {
   const Sa& sa = entry.keyed->sa();
   const auto since = [&](Instant then) { return std::max(now - then, Duration::zero()); };
   return {entry.tunnel_record->name,
-          entry.keyed->from(),
+          entry.keyed->direction(),
           sa.spec,
           ends_of(sa.header()),
           {entry.counted.bytes, entry.counted.packets},
@@ -338,7 +338,7 @@ void NegotiatedSas::erase(Records::iterator record) {
 
 void NegotiatedSas::erase_and_publish(Records::iterator record) {
   TunnelRecord& tunnel_record = *record->second.entry->tunnel_record;
-  const bool was_sending = record->first.from == Side::kPlain;
+  const bool was_sending = record->first.direction == Direction::kOutbound;
   erase(record);
   if (was_sending) sad_.refresh(tunnel_record);
   sad_.publish();

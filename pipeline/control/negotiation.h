@@ -6,7 +6,7 @@
 namespace warpseal {
 
 struct SaId {
-  Side from;
+  Direction direction;
   Spi spi;
   Address remote = {};  // of an outbound SA only: peers choose their SPIs apart
 
@@ -23,7 +23,7 @@ struct OuterEnds {
 
 struct SaRequest {
   std::string tunnel;
-  Side from;
+  Direction direction;
   Spi spi;
   OuterEnds ends;
   const Suite* suite;
@@ -46,7 +46,7 @@ struct TunnelQuery {
 
 struct SaReport {
   std::string tunnel;
-  Side from;
+  Direction direction;
   SaSpec spec;
   OuterEnds ends;
   Volume used;

@@ -74,7 +74,8 @@ void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) co
     if (receiver.is_retired) leaving.insert(receiver.saved);
   }
   for (const auto& [keyed, fingerprint, tunnel] : newcomers) {
-    const auto& counters = keyed->from() == Side::kPlain ? state_.outbound : state_.inbound;
+    const auto& counters =
+        keyed->direction() == Direction::kOutbound ? state_.outbound : state_.inbound;
     const auto saved = counters.find(fingerprint);
     if (saved == counters.end() || !leaving.contains(&saved->second)) continue;
     throw Refusal(Refusal::kExists,
@@ -87,7 +88,8 @@ void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) co
 // None can be forgotten: if it returned, its old packets would be accepted again.
 void Reservations::check_room_for(std::span<const Newcomer> newcomers) const {
   const size_t unknown = std::ranges::count_if(newcomers, [this](const Newcomer& newcomer) {
-    const auto& counters = newcomer.sa->from() == Side::kPlain ? state_.outbound : state_.inbound;
+    const auto& counters =
+        newcomer.sa->direction() == Direction::kOutbound ? state_.outbound : state_.inbound;
     return !counters.contains(newcomer.fingerprint);
   });
   if (unknown == 0 || state_.outbound.size() + state_.inbound.size() + unknown <= max_keys_) return;
@@ -105,7 +107,7 @@ void Reservations::enrol(std::span<const Newcomer> newcomers) {
   const uint64_t iv_floor = wait_out_iv_floor();
   note_inbound_progress();
   for (const auto& [keyed, fingerprint, tunnel] : newcomers) {
-    if (keyed->from() == Side::kCipher) {
+    if (keyed->direction() == Direction::kInbound) {
       uint64_t& saved = state_.inbound[fingerprint];
       keyed->inbound().window.resume_after(saved);
       receivers_.emplace(keyed, Receiver{&keyed->inbound(), &saved});

@@ -48,7 +48,7 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
   records_ = std::move(records);
   for (size_t i = 0; i < records_.size(); ++i) {
     records_[i]->tunnel = &(*tunnels_)[i];
-    tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.cipher);
+    tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.inbound);
     places_.emplace(records_[i]->name, i);
     // Inbound SAs look at their policies as soon as they have moved.
     if (!records_[i]->policies.empty()) refresh(*records_[i]);
@@ -57,19 +57,21 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
 
 SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
                                     std::shared_ptr<TunnelRecord> tunnel_record) {
-  if (keyed->from() == Side::kCipher) {
+  keyed->sa().events = &shared_.events[keyed->sa().spec.lane];
+  if (keyed->direction() == Direction::kInbound) {
     keyed->inbound().current_tunnel = tunnel_record->tunnel;
-    shared_.sas.inbound.put(keyed->sa().spec.spi, keyed->inbound());
+    shared_.sad.inbound.put(keyed->sa().spec.spi, keyed->inbound());
   } else {
     OutboundSa& sa = keyed->outbound();
     const auto goes_the_same_way = [&](const Entry* other) {
       const TunnelHeader& header = other->keyed->sa().header();
-      return other->keyed->from() == Side::kPlain && header.remote == sa.header().remote;
+      return other->keyed->direction() == Direction::kOutbound &&
+             header.remote == sa.header().remote;
     };
     const auto earlier =
         std::find_if(tunnel_record->sas.rbegin(), tunnel_record->sas.rend(), goes_the_same_way);
     if (earlier != tunnel_record->sas.rend()) sa.inherit((*earlier)->keyed->outbound());
-    shared_.sas.outbound.put(key_of(sa), sa);
+    shared_.sad.outbound.put(key_of(sa), sa);
   }
   Entry& entry = live_.emplace_back(Entry{std::move(keyed), std::move(tunnel_record)});
   entry.self = std::prev(live_.end());
@@ -82,12 +84,12 @@ void SadWriter::move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record,
                      const TunnelHeader& header) {
   Rcu& rcu = shared_.rcu;
   KeyedSa& keyed = *entry.keyed;
-  if (keyed.from() == Side::kPlain && header.remote != keyed.sa().header().remote) {
-    shared_.sas.outbound.put({header.remote, keyed.sa().spec.spi}, keyed.outbound());
-    rcu.retire(shared_.sas.outbound.remove(key_of(keyed.outbound()), keyed.outbound()));
+  if (keyed.direction() == Direction::kOutbound && header.remote != keyed.sa().header().remote) {
+    shared_.sad.outbound.put({header.remote, keyed.sa().spec.spi}, keyed.outbound());
+    rcu.retire(shared_.sad.outbound.remove(key_of(keyed.outbound()), keyed.outbound()));
   }
   if (header != keyed.sa().header()) {
-    rcu.retire(keyed.replace_header(header, rcu.next()));
+    rcu.retire(keyed.replace_header(header));
   }
   if (tunnel_record != entry.tunnel_record) {
     count(entry, Clock::now());
@@ -95,18 +97,17 @@ void SadWriter::move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record,
     entry.tunnel_record = std::move(tunnel_record);
     entry.tunnel_record->sas.push_back(&entry);
   }
-  if (keyed.from() == Side::kCipher) {
+  if (keyed.direction() == Direction::kInbound) {
     keyed.inbound().former_identity = keyed.inbound().tunnel().identity;
     keyed.inbound().current_tunnel = entry.tunnel_record->tunnel;
-    keyed.pass().withdraw();
   }
 }
 
 void SadWriter::erase(Entry& entry) {
   KeyedSa& keyed = *entry.keyed;
-  shared_.rcu.retire(keyed.from() == Side::kPlain
-                         ? shared_.sas.outbound.remove(key_of(keyed.outbound()), keyed.outbound())
-                         : shared_.sas.inbound.remove(keyed.sa().spec.spi, keyed.inbound()));
+  shared_.rcu.retire(keyed.direction() == Direction::kOutbound
+                         ? shared_.sad.outbound.remove(key_of(keyed.outbound()), keyed.outbound())
+                         : shared_.sad.inbound.remove(keyed.sa().spec.spi, keyed.inbound()));
   keyed.sa().is_retired = true;
   live_by_sa_.erase(&keyed.sa());
   std::erase(entry.tunnel_record->sas, &entry);
@@ -118,7 +119,8 @@ void SadWriter::refresh(TunnelRecord& tunnel_record) {
   if (tunnel_record.tunnel == nullptr) return;
   std::vector<OutboundSa*> senders;
   for (const Entry* entry : tunnel_record.sas) {
-    if (entry->keyed->from() == Side::kPlain) senders.push_back(&entry->keyed->outbound());
+    if (entry->keyed->direction() == Direction::kOutbound)
+      senders.push_back(&entry->keyed->outbound());
   }
   std::vector<GroupPolicy> policies;
   for (const auto& [policy, owner] : tunnel_record.policies) policies.push_back(policy);
@@ -126,10 +128,6 @@ void SadWriter::refresh(TunnelRecord& tunnel_record) {
       std::make_shared<const ChildSaMap>(tunnel_record.tunnel->spec, senders, policies);
   tunnels_->set_child_sas(tunnel_record.tunnel->index, *child_sas);
   shared_.rcu.retire(std::exchange(tunnel_record.child_sas, std::move(child_sas)));
-}
-
-void SadWriter::withdraw_passes(const TunnelRecord& tunnel_record) {
-  for (const Entry* entry : tunnel_record.sas) entry->keyed->pass().withdraw();
 }
 
 void SadWriter::count(Instant now) {
@@ -143,11 +141,11 @@ void SadWriter::count(Entry& entry, Instant now) {
   const Traffic total{used.bytes, used.packets, entry.keyed->sa().stalls.value()};
   const Traffic before = std::exchange(entry.counted, total);
   if (total.packets != before.packets) entry.last_used = now;
-  Traffic& sum = entry.tunnel_record->traffic[entry.keyed->from()];
+  Traffic& sum = entry.tunnel_record->traffic[entry.keyed->direction()];
   sum.bytes += total.bytes - before.bytes;
   sum.packets += total.packets - before.packets;
   sum.stalls += total.stalls - before.stalls;
-  bytes_carried_[entry.keyed->from()] += total.bytes - before.bytes;
+  bytes_carried_[entry.keyed->direction()] += total.bytes - before.bytes;
 }
 
 void SadWriter::wipe() {

@@ -24,13 +24,14 @@ class SadWriter {
  public:
   struct Entry;
 
-  // What lasts of a tunnel for as long as its name is in the configuration.
+  // What persists of a tunnel for as long as its name is in the configuration.
   struct TunnelRecord {
     std::string name;
     const Tunnel* tunnel = nullptr;  // null before and after that
     uint64_t identity;
-    BySide<uint32_t> lanes;  // for new SAs: on one lane, packets keep their order across a rekey
-    BySide<Traffic> traffic = {};
+    ByDirection<uint32_t>
+        lanes;  // for new SAs: on one lane, packets keep their order across a rekey
+    ByDirection<Traffic> traffic = {};
     std::vector<Entry*> sas = {};  // oldest first
     std::vector<std::pair<GroupPolicy, Owner>> policies = {};
     std::shared_ptr<const ChildSaMap> child_sas = {};
@@ -53,11 +54,11 @@ class SadWriter {
   std::shared_ptr<TunnelRecord> find_record(const std::string& name) const;
   // Null once the SA has been erased.
   const TunnelRecord* record_of(const Sa& sa) const;
-  const Sad& tables() const { return shared_.sas; }
+  const Sad& tables() const { return shared_.sad; }
 
   // To change the tunnels: records_for(), which changes nothing; switch_to(); then each SA is
-  // moved or erased, and each account refreshed, before lanes get the new index. The old index
-  // keeps its keyings, so a lane that still has it sends as the old configuration says.
+  // moved or erased, and each record refreshed, before lanes get the new table. The old table
+  // keeps its child SA maps, so a lane that still has it sends as the old configuration says.
   TunnelRecords records_for(const TunnelTable& tunnels);
   void switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords records);
 
@@ -66,14 +67,12 @@ class SadWriter {
   void move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record, const TunnelHeader& header);
   void erase(Entry& entry);
   void refresh(TunnelRecord& tunnel_record);
-  // After policies have gone.
-  void withdraw_passes(const TunnelRecord& tunnel_record);
   void publish() { shared_.rcu.publish(); }
 
-  // Adds what the SAs have carried to their accounts.
+  // Adds what the SAs have carried to their tunnels' records.
   void count(Instant now);
   void count(Entry& entry, Instant now);
-  BySide<uint64_t> bytes_carried() const { return bytes_carried_; }
+  ByDirection<uint64_t> bytes_carried() const { return bytes_carried_; }
 
   // Ends the SAs that were erased up to that revision, each after a call of on_end(its KeyedSa).
   template <class OnEnd>
@@ -100,7 +99,7 @@ class SadWriter {
   std::list<Entry> live_;
   std::unordered_map<const Sa*, const Entry*> live_by_sa_;
   std::list<Entry> retired_;
-  BySide<uint64_t> bytes_carried_{};
+  ByDirection<uint64_t> bytes_carried_{};
 };
 
 }  // namespace warpseal

@@ -14,9 +14,10 @@ constexpr std::chrono::minutes kMaxTimeUnderWay{1};
 
 // Without the replay window: two SAs that both accept a packet could each accept it once.
 std::string make_of(const StaticSa& sa, const SaSpec& spec) {
-  return fmt::format("{} {}/{} {} {} {}", sa_fingerprint(sa.spi, sa.secrets.key), name_of(sa.from),
-                     sa_fingerprint(sa.spi, sa.secrets.auth_key), spec.suite->name, spec.esn,
-                     sa.from == Side::kPlain ? spec.epoch_bytes : 0);
+  return fmt::format("{} {}/{} {} {} {}", sa_fingerprint(sa.spi, sa.secrets.key),
+                     name_of(sa.direction), sa_fingerprint(sa.spi, sa.secrets.auth_key),
+                     spec.suite->name, spec.esn,
+                     sa.direction == Direction::kOutbound ? spec.epoch_bytes : 0);
 }
 
 std::string fingerprint_in(const std::string& make) {
@@ -38,20 +39,20 @@ StaticSas::Plan StaticSas::prepare(const TunnelTable& tunnels,
     std::string make = make_of(sa, spec);
     const auto former = former_lanes_.find(make);
     if (tunnel_record.tunnel == nullptr && former != former_lanes_.end()) {
-      tunnel_record.lanes[sa.from] = former->second.lane;
+      tunnel_record.lanes[sa.direction] = former->second.lane;
     }
-    spec.lane = tunnel_record.lanes[sa.from];
+    spec.lane = tunnel_record.lanes[sa.direction];
     const auto kept = entries_.find(make);
     plan.places.push_back(
         {std::move(make), sa.tunnel, sa.secrets, kept == entries_.end() ? nullptr : kept->second});
     if (kept == entries_.end()) {
-      orders.push_back({sa.from, spec, tunnel.header(), sa.secrets});
+      orders.push_back({sa.direction, spec, tunnel.header(), sa.secrets});
       continue;
     }
     const SaSpec& running = kept->second->keyed->sa().spec;
     if (tunnel_record.tunnel == nullptr)
-      tunnel_record.lanes[sa.from] = running.lane;  // it has been renamed
-    if (sa.from == Side::kCipher && running.replay_window != spec.replay_window) {
+      tunnel_record.lanes[sa.direction] = running.lane;  // it has been renamed
+    if (sa.direction == Direction::kInbound && running.replay_window != spec.replay_window) {
       spdlog::warn("tunnel \"{}\" keeps its replay_window of {} until a new key or a restart",
                    printable(tunnel.name), running.replay_window);
     }
@@ -71,7 +72,9 @@ StaticSas::Plan StaticSas::prepare(const TunnelTable& tunnels,
 
 void StaticSas::check_for_clash(const TunnelSpec& tunnel, const StaticSa& sa) const {
   const InboundSa* other = sad_.tables().inbound.find(sa.spi);
-  if (sa.from == Side::kPlain || other == nullptr || !other->tunnel().spec.is_negotiated) return;
+  if (sa.direction == Direction::kOutbound || other == nullptr ||
+      !other->tunnel().spec.is_negotiated)
+    return;
   throw Refusal(
       Refusal::kExists,
       fmt::format("tunnel \"{}\": a negotiated SA has the inbound SPI {:#x}; choose another",
@@ -90,14 +93,15 @@ void StaticSas::carry_out(Plan&& plan, Instant now) {
       sad_.move(*kept, tunnel_record, tunnel_record->tunnel->spec.header());
     } else {
       kept = &sad_.insert(std::move(made), tunnel_record);
-      if (kept->keyed->from() == Side::kCipher)
+      if (kept->keyed->direction() == Direction::kInbound)
         esn_check_.remember(kept->keyed->inbound(), secrets);
     }
     entries_.emplace(std::move(make), kept);
   }
   for (const auto& [make, entry] : leaving) {
     former_lanes_[make] = {entry->keyed->sa().spec.lane, now};
-    if (entry->keyed->from() == Side::kCipher) esn_check_.forget(entry->keyed->inbound());
+    if (entry->keyed->direction() == Direction::kInbound)
+      esn_check_.forget(entry->keyed->inbound());
     reservations_.retire(*entry->keyed);
     sad_.erase(*entry);
   }

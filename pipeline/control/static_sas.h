@@ -8,7 +8,7 @@ namespace warpseal {
 
 struct StaticSa {
   size_t tunnel;  // its index
-  Side from;
+  Direction direction;
   Spi spi;
   SaSecrets secrets;
 };

@@ -18,7 +18,7 @@ TunnelReport report_on(const SadWriter::TunnelRecord& tunnel_record, const EsnCh
                       .lanes = tunnel_record.lanes,
                       .traffic = tunnel_record.traffic};
   for (const SadWriter::Entry* entry : tunnel_record.sas) {
-    if (tunnel.is_negotiated || entry->keyed->from() != Side::kCipher) continue;
+    if (tunnel.is_negotiated || entry->keyed->direction() != Direction::kInbound) continue;
     report.trouble = std::max(report.trouble, esn_check.trouble_of(entry->keyed->inbound()));
   }
   if (tunnel.is_negotiated || tunnel.encapsulation.in_udp) report.remote_port = 0;
@@ -30,9 +30,9 @@ TunnelReport report_on(const SadWriter::TunnelRecord& tunnel_record, const EsnCh
   report.suite = sa.spec.suite;
   report.sequence_used =
       static_cast<double>(sa.sequence.last()) / static_cast<double>(sa.sequence.most());
-  report.inner_mtu = sa.inner_mtu(header);
-  report.path_mtu = sa.path_mtu(header);
-  if (header.encapsulation.in_udp) report.remote_port = sa.remote_port.value();
+  report.inner_mtu = sa.inner_mtu();
+  report.path_mtu = sa.path_mtu();
+  if (header.encapsulation.in_udp) report.remote_port = sa.remote_port.load();
   return report;
 }
 
@@ -58,9 +58,9 @@ void Supervisor::configure(std::shared_ptr<TunnelTable> tunnels, std::span<const
 
 void Supervisor::reclaim(Instant now) {
   const std::lock_guard lock(mutex_);
-  // First, so that every notice about what may now end has been read before it does.
+  // First, so that every event about what may now end has been read before it does.
   const uint64_t released = shared_.rcu.released_by_all();
-  for (BoundedQueue<SaEvent>& events : shared_.events) {
+  for (EventQueue& events : shared_.events) {
     events.drain([&](const SaEvent& event) { negotiated_.take(event, now); });
   }
   sad_.reclaim(released, now, [&](const KeyedSa& sa) { static_.reservations().release(sa); });
@@ -111,7 +111,7 @@ std::string Supervisor::tunnel_of(const Sa& sa) {
   return tunnel_record == nullptr ? "" : tunnel_record->name;
 }
 
-BySide<uint64_t> Supervisor::bytes_carried() {
+ByDirection<uint64_t> Supervisor::bytes_carried() {
   const std::lock_guard lock(mutex_);
   sad_.count(Clock::now());
   return sad_.bytes_carried();

@@ -22,8 +22,8 @@ struct TunnelReport {
   std::optional<Address> remote;
   const Suite* suite;  // null if it is not known yet
   bool may_have_epochs;
-  BySide<uint32_t> lanes;
-  BySide<Traffic> traffic;
+  ByDirection<uint32_t> lanes;
+  ByDirection<Traffic> traffic;
   Trouble trouble = Trouble::kNone;
   double sequence_used = 0;  // as a fraction
   uint16_t inner_mtu = 0;
@@ -64,7 +64,7 @@ class Supervisor {
   std::vector<TunnelReport> report_tunnels();
   // Its name, or none.
   std::string tunnel_of(const Sa& sa);
-  BySide<uint64_t> bytes_carried();
+  ByDirection<uint64_t> bytes_carried();
   size_t free_key_slots();
 
  private:

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "common/limits.h"
+
 namespace warpseal {
 
 enum class KeySlot : uint32_t {};
@@ -18,8 +20,8 @@ enum class Operation : uint8_t {
 // values, the rest of each line that the packet touches. So two jobs in flight never share a line,
 // and nobody else writes to one meanwhile.
 inline constexpr size_t kEspHeaderBytes = 8;  // SPI and sequence number
-inline constexpr size_t kJobLineBytes = 128;
-inline constexpr size_t kMaxJobBytes = 10240;
+using limits::kJobLineBytes;
+using limits::kMaxJobBytes;
 
 struct alignas(16) Job {
   uint8_t* payload;   // just after the IV, at any alignment, in memory attached to the engine

@@ -42,16 +42,17 @@ void Scheduler::fail_over_if_empty() {
 }
 
 size_t Scheduler::room() const {
-  const size_t taken = running_packets_ + filling_.count;
+  const size_t taken = running_packets_ + filling_.count();
   if (running_ == batches_.size() || taken >= pacer_.window()) return 0;
   if (engine_failed_ && standby_ != nullptr) return 0;  // what it took would only be dropped
   const size_t in_later_batches = (batches_.size() - running_ - 1) * pacer_.batch_packets();
-  return std::min(filling_.most - filling_.count + in_later_batches, pacer_.window() - taken);
+  return std::min(filling_.end - filling_.next_job + in_later_batches, pacer_.window() - taken);
 }
 
 void Scheduler::flush(Instant now, bool packets_arriving) {
-  if (filling_.count == 0) return fail_over_if_empty();
-  if (filling_.bytes >= batch_bytes_ || now - filling_.opened >= pacer_.fill_time() ||
+  if (filling_.count() == 0) return fail_over_if_empty();
+  if (!filling_.opened) filling_.opened = now;
+  if (filling_.bytes >= batch_bytes_ || now - *filling_.opened >= pacer_.fill_time() ||
       (running_ == 0 && !packets_arriving)) {
     start(now);
   }
@@ -62,14 +63,15 @@ void Scheduler::flush(Instant now, bool packets_arriving) {
 void Scheduler::open_next() {
   Batch& batch = batches_[next_];
   const bool is_last = running_ + 1 >= batches_.size();
-  filling_ = {batch.jobs.data(), batch.tickets.data(),
-              is_last ? batch.tickets.size() : pacer_.batch_packets()};
+  Job* const first = batch.jobs.data();
+  filling_ = {first, first, first + (is_last ? batch.tickets.size() : pacer_.batch_packets()),
+              batch.tickets.data()};
 }
 
 void Scheduler::start(Instant now) {
   Batch& batch = batches_[next_];
-  batch.count = filling_.count;
-  batch.opened = filling_.opened;
+  batch.count = filling_.count();
+  batch.opened = filling_.opened.value_or(now);
   batch.started = now;
   std::fill_n(batch.results.begin(), batch.count, JobResult{});
   if (!engine_failed_) batch.engine = queue_->start(next_, batch.count);

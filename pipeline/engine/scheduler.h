@@ -16,10 +16,19 @@ namespace warpseal {
 
 struct Sa;
 
-// What the lane keeps beside a job, to finish the packet later.
+// What the lane keeps beside a job, to complete the packet later.
 struct Ticket {
+  enum Purpose : uint16_t {
+    kTraffic,
+    kEpochProof,  // that a pending packet is authentic
+    kEsnProbe,
+  };
+
   rte_mbuf* packet;
   Sa* sa;
+  uint32_t via = 0;  // the interface by which the packet came, or the port by which it will leave
+  uint16_t udp_offset = 0;  // of ESP that came in UDP: from the outer header to the payload
+  Purpose purpose = kTraffic;
 };
 
 struct SchedulerCounters {
@@ -45,20 +54,25 @@ class Scheduler {
   Scheduler(Engine& engine, const SchedulerSettings& settings, NumaNode node = kAnyNode,
             Duration patience = limits::kBatchTimeout);
 
-  // How many jobs add() will take before the next call of flush(). After retire() it still takes
+  // How many jobs it will take before the next call of flush(). After retire() it still takes
   // that many, up to the most that one batch holds.
   size_t room() const;
 
-  WARPSEAL_HOT void add(const Job& job, const Ticket& ticket, const Instant& now) {
-    const size_t place = filling_.count++;
-    if (place == 0) filling_.opened = now;
-    prefetch_to_write(filling_.jobs + place + 8);  // the engine read these records last
-    filling_.jobs[place] = job;
-    filling_.tickets[place] = ticket;
-    filling_.bytes += job.length;
-    if (place + 1 == filling_.most) [[unlikely]] {
-      start(now);
-    }
+  // A job is written in place, since copying one that was just put together waits for every store
+  // before it. It counts only after commit().
+  WARPSEAL_HOT Job& next_job() const { return *filling_.next_job; }
+  WARPSEAL_HOT Ticket& next_ticket() const { return *filling_.next_ticket; }
+  WARPSEAL_HOT void commit(size_t job_bytes, const Instant& now) {
+    filling_.bytes += job_bytes;
+    ++filling_.next_ticket;
+    prefetch_to_write(filling_.next_job + 8);  // the engine read these records last
+    if (!usually(++filling_.next_job != filling_.end)) start(now);
+  }
+  void add(const Job& job, const Ticket& ticket, Instant now) {
+    next_job() = job;
+    next_ticket() = ticket;
+    if (!filling_.opened) filling_.opened = now;
+    commit(job.length, now);
   }
 
   // Starts the filling batch if it is large or old enough, or if waiting would gain nothing: no
@@ -82,9 +96,9 @@ class Scheduler {
   // For time in which the lane found nothing to do.
   void note_idle(Duration time) { queue_->note_idle(time); }
 
-  bool empty() const { return running_ == 0 && filling_.count == 0; }
+  bool empty() const { return running_ == 0 && filling_.count() == 0; }
   // Batches retire in order, so all jobs so far have once the second reaches what the first is now.
-  uint64_t batches_begun() const { return retired_ + running_ + (filling_.count != 0 ? 1 : 0); }
+  uint64_t batches_begun() const { return retired_ + running_ + (filling_.count() != 0 ? 1 : 0); }
   uint64_t batches_retired() const { return retired_; }
   const SchedulerCounters& counters() const { return counters_; }
 
@@ -99,14 +113,16 @@ class Scheduler {
     Instant started;
   };
 
-  // All that add() touches, in one place.
+  // All that commit() touches, in one place.
   struct Filling {
-    Job* jobs;
-    Ticket* tickets;
-    size_t most;
-    size_t count = 0;
+    size_t count() const { return next_job - first; }
+
+    Job* first;
+    Job* next_job;
+    Job* end;
+    Ticket* next_ticket;
     size_t bytes = 0;
-    Instant opened = {};
+    std::optional<Instant> opened = {};  // at the latest by the flush() after its first job
   };
 
   void use_queues_records();

@@ -5,7 +5,6 @@
 #include "common/dpdk.h"
 #include "common/limits.h"
 #include "pipeline/io/packet.h"
-#include "pipeline/net/side.h"
 
 namespace warpseal {
 

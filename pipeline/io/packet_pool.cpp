@@ -7,7 +7,7 @@
 namespace warpseal {
 namespace {
 
-static_assert(RTE_PKTMBUF_HEADROOM % kJobLineBytes == 0);
+static_assert(RTE_PKTMBUF_HEADROOM % limits::kJobLineBytes == 0);
 
 // The margin holds tags, IP options and the most padding that ESP allows. Some NICs count buffers
 // in KiB.

@@ -4,7 +4,8 @@
 
 #include "common/dpdk.h"
 #include "common/inlining.h"
-#include "pipeline/engine/job.h"
+#include "common/limits.h"
+#include "common/prefetch.h"
 #include "pipeline/io/dma_memory.h"
 #include "pipeline/io/trace_mark.h"
 
@@ -18,12 +19,12 @@ class PacketPool {
   // The mempool's header, the mbuf and some private space fill whole lines before the buffer.
   static constexpr size_t kObjectHeaderBytes = RTE_CACHE_LINE_SIZE;
   static constexpr size_t kBeforeBuffer =
-      round_up(kObjectHeaderBytes + sizeof(rte_mbuf), kJobLineBytes);
+      round_up(kObjectHeaderBytes + sizeof(rte_mbuf), limits::kJobLineBytes);
 
-  static constexpr size_t kLargeFrameRoom = kMaxJobBytes;
-  // For two tags and the headers of Ethernet, IPv6, a fragment, UDP, ESP with its IV, and EtherIP;
-  // and for two tags that a driver took off.
-  static constexpr size_t kMinHeadroom = 8 + 14 + 40 + 8 + 8 + 24 + 2 + 8;
+  static constexpr size_t kLargeFrameRoom = limits::kMaxJobBytes;
+  // For an adjacency's link header; the headers of IPv6, a fragment, UDP, ESP with its IV, and
+  // EtherIP; and two tags that a driver took off.
+  static constexpr size_t kMinHeadroom = 24 + 40 + 8 + 8 + 24 + 2 + 8;
   static_assert(kMinHeadroom <= RTE_PKTMBUF_HEADROOM);
 
   // Where drivers put a received frame. It reads nothing, so a prefetch need not wait for the mbuf.
@@ -64,6 +65,16 @@ class PacketPool {
 
   // The same for an IP packet, which ip_of() gives.
   rte_mbuf* allocate_ip(size_t bytes) const { return allocate(ethernet::kHeaderBytes + bytes); }
+
+  // Fetches the buffer that allocate() is likely to return a few calls from now.
+  void prefetch_allocation() const {
+    constexpr size_t kAhead = 4;
+    const rte_mempool_cache* cache = rte_mempool_default_cache(get(), rte_lcore_id());
+    if (cache == nullptr || cache->len < kAhead) return;
+    auto* packet = static_cast<rte_mbuf*>(cache->objs[cache->len - kAhead]);
+    prefetch_to_write(packet, sizeof *packet);
+    prefetch_to_write(usual_frame_of(packet), 2 * kCacheLineBytes);
+  }
 
   // Whether a lane may change the packet in place, with room for ESP at both ends. Some virtual
   // ports deliver chains, shared packets, or memory of their own that the GPU cannot reach.

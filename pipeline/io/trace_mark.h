@@ -1,5 +1,5 @@
 // The number under which a trace follows a packet, or 0. It stays with the mbuf and its copies, and
-// nothing on the quick path touches it.
+// nothing touches it while no trace runs.
 #pragma once
 
 #include <rte_mbuf_dyn.h>

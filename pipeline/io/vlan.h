@@ -1,17 +1,13 @@
-// VLAN tags (IEEE 802.1Q and 802.1ad). Inside the gateway a packet has them in its mbuf, where a
-// NIC that strips them would put them, so that its IP header is always in the same place.
+// VLAN tags (IEEE 802.1Q and 802.1ad). Some drivers move them from the frame to the mbuf.
 #pragma once
 
 #include "pipeline/io/packet.h"
-#include "pipeline/stack/link.h"
 
 namespace warpseal {
 
-inline constexpr uint16_t kVlanIdMask = 0xfff;
-
 inline Vlan vlan_of(const rte_mbuf* packet) {
   const auto id = [&](uint64_t flag, uint16_t tag) -> uint16_t {
-    return (packet->ol_flags & flag) != 0 ? tag & kVlanIdMask : 0;
+    return (packet->ol_flags & flag) != 0 ? tag & Vlan::kIdMask : 0;
   };
   const uint16_t outer = id(RTE_MBUF_F_RX_QINQ_STRIPPED, packet->vlan_tci_outer);
   const uint16_t inner = id(RTE_MBUF_F_RX_VLAN_STRIPPED, packet->vlan_tci);
@@ -30,7 +26,7 @@ inline void strip_tags(rte_mbuf* packet) {
   Vlan vlan = vlan_of(packet);
   Bytes frame = frame_of(packet);
   for (int i = 0; i < 2 && vlan.outer == 0 && ethernet::begins_with_tag(frame); ++i) {
-    const uint16_t id = load_be16(&frame[ethernet::kHeaderBytes]) & kVlanIdMask;
+    const uint16_t id = load_be16(&frame[ethernet::kHeaderBytes]) & Vlan::kIdMask;
     if (id != 0) vlan = {vlan.inner, id};
     std::memmove(&frame[ethernet::kTagBytes], frame.data(), 2 * sizeof(Mac));
     frame = frame.subspan(ethernet::kTagBytes);
@@ -53,14 +49,9 @@ inline void restore_tags(rte_mbuf* packet) {
   if ((packet->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) == 0) return;
   push_tag(packet, ethernet::kTypeVlan, packet->vlan_tci);
   if ((packet->ol_flags & RTE_MBUF_F_RX_QINQ_STRIPPED) != 0) {
-    push_tag(packet, Link().outer_tag_type, packet->vlan_tci_outer);
+    push_tag(packet, ethernet::kTypeQinq, packet->vlan_tci_outer);
   }
   set_vlan(packet, {});
-}
-
-inline void push_tags(rte_mbuf* packet, const Link& link) {
-  if (link.vlan.inner != 0) push_tag(packet, ethernet::kTypeVlan, link.vlan.inner);
-  if (link.vlan.outer != 0) push_tag(packet, link.outer_tag_type, link.vlan.outer);
 }
 
 }  // namespace warpseal

@@ -1,26 +1,19 @@
 #include "pipeline/ipsec/child_sa_map.h"
 
 #include <map>
-#include <ranges>
 
 namespace warpseal {
-namespace {
-
-std::optional<TunnelSpec::SubnetPair> part_within(const GroupPolicy& policy,
-                                                  const TunnelSpec::SubnetPair& subnets,
-                                                  const Flow& flow) {
-  const auto local = policy.local.part_of(subnets.local, flow.local);
-  const auto remote = policy.remote.part_of(subnets.remote, flow.remote);
-  if (!local || !remote) return std::nullopt;
-  return TunnelSpec::SubnetPair{*local, *remote};
-}
-
-}  // namespace
 
 ChildSaMap::ChildSaMap(const TunnelSpec& tunnel, std::span<OutboundSa* const> senders,
                        std::span<const GroupPolicy> policies) {
   std::multimap<uint32_t, const GroupPolicy*> unchosen;
-  for (const GroupPolicy& policy : policies) unchosen.emplace(policy.group, &policy);
+  for (const GroupPolicy& policy : policies) {
+    unchosen.emplace(policy.group, &policy);
+    mask_.add({policy.local.first, policy.local.granularity()},
+              {policy.remote.first, policy.remote.granularity()});
+    mask_.has_transport |=
+        !policy.local.looks_only_at_addresses() || !policy.remote.looks_only_at_addresses();
+  }
   for (auto newest = senders.rbegin(); newest != senders.rend(); ++newest) {
     OutboundSa* sa = *newest;
     const auto [first, end] = unchosen.equal_range(sa->spec.group);
@@ -61,33 +54,10 @@ OutboundSa* ChildSaMap::sender_for(const Flow& flow) const {
   return for_the_rest_;
 }
 
-const GroupPolicy* ChildSaMap::policy_for(uint32_t group, const Flow& flow) const {
-  for (const Choice& choice : choices_) {
-    if (choice.policy.group == group && choice.policy.covers(flow)) return &choice.policy;
-  }
-  return nullptr;
-}
-
-std::optional<ChildSaMap::Run> ChildSaMap::sent_alike(const TunnelSpec::SubnetPair& subnets,
-                                                      const Flow& flow) const {
-  if (whole_ != nullptr) return Run{subnets, whole_};
-  const auto chosen = std::ranges::find_if(
-      choices_, [&](const Choice& choice) { return choice.policy.covers(flow); });
-  if (chosen == choices_.end() || chosen->sender == nullptr) return std::nullopt;
-  const auto part = part_within(chosen->policy, subnets, flow);
-  const auto comes_between = [&](const Choice& newer) {
-    return newer.policy.local.overlaps(Selector::of(part->local)) &&
-           newer.policy.remote.overlaps(Selector::of(part->remote));
-  };
-  if (!part || std::any_of(choices_.begin(), chosen, comes_between)) return std::nullopt;
-  return Run{*part, chosen->sender};
-}
-
-std::optional<TunnelSpec::SubnetPair> ChildSaMap::admitted_alike(
-    const TunnelSpec::SubnetPair& subnets, uint32_t group, const Flow& flow) const {
-  if (group == SaSpec::kWholeTunnel) return subnets;
-  const GroupPolicy* policy = policy_for(group, flow);
-  return policy == nullptr ? std::nullopt : part_within(*policy, subnets, flow);
+bool ChildSaMap::admits(uint32_t group, const Flow& flow) const {
+  return group == SaSpec::kWholeTunnel || std::ranges::any_of(choices_, [&](const Choice& choice) {
+           return choice.policy.group == group && choice.policy.covers(flow);
+         });
 }
 
 }  // namespace warpseal

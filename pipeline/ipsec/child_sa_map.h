@@ -20,18 +20,10 @@ class ChildSaMap {
   // Those that can get packets, newest first.
   std::span<OutboundSa* const> senders() const { return senders_; }
 
-  bool admits(uint32_t group, const Flow& flow) const {
-    return group == SaSpec::kWholeTunnel || policy_for(group, flow) != nullptr;
-  }
+  bool admits(uint32_t group, const Flow& flow) const;
 
-  // A part of the subnets, around the flow, in which every flow gets the same answer.
-  struct Run {
-    TunnelSpec::SubnetPair subnets;
-    OutboundSa* sender;
-  };
-  std::optional<Run> sent_alike(const TunnelSpec::SubnetPair& subnets, const Flow& flow) const;
-  std::optional<TunnelSpec::SubnetPair> admitted_alike(const TunnelSpec::SubnetPair& subnets,
-                                                       uint32_t group, const Flow& flow) const;
+  // How much of a flow those answers depend on.
+  const FlowMask& mask() const { return mask_; }
 
  private:
   struct Choice {
@@ -39,13 +31,13 @@ class ChildSaMap {
     OutboundSa* sender;  // null if its group has none
   };
 
-  const GroupPolicy* policy_for(uint32_t group, const Flow& flow) const;
   bool covers_all(const TunnelSpec& tunnel, uint32_t group) const;
 
   OutboundSa* whole_ = nullptr;
   OutboundSa* for_the_rest_ = nullptr;
   std::vector<Choice> choices_;  // those with newer senders first
   std::vector<OutboundSa*> senders_;
+  FlowMask mask_;
 };
 
 }  // namespace warpseal

@@ -1,16 +1,18 @@
-// How a tunnel's packets are dressed for the way. docs/configuration.md describes each setting.
+// How a tunnel's packets are encapsulated. docs/configuration.md describes each setting.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
 
+#include "pipeline/net/protocol.h"
+
 namespace warpseal {
 
 enum class DontFragment : uint8_t { kCopy, kSet, kClear };  // RFC 4301 section 8.1
 
 struct Encapsulation {
-  static constexpr uint16_t kNatPort = 4500;
+  static constexpr uint16_t kNatPort = protocol::kNatPort;
 
   bool is_layer2 = false;
   bool in_udp = false;

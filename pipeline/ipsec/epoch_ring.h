@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <vector>
 
 #include "cipher/secret.h"
+#include "cipher/suite.h"
 #include "common/mailbox.h"
-#include "pipeline/engine/engine.h"
 #include "pipeline/ipsec/iv.h"
 
 namespace warpseal {

@@ -1,34 +1,21 @@
 #pragma once
 
+#include <vector>
+
+#include "common/direction.h"
+#include "common/time.h"
 #include "pipeline/net/ip.h"
-#include "pipeline/net/side.h"
 
 namespace warpseal {
 
-// What selectors see of a packet (RFC 4301 section 4.4.1.1). "Local" is the plain side's end.
+// What selectors see of a packet (RFC 4301 section 4.4.1.1). "Local" is the protected side's end.
 struct Flow {
   // A fragment, or a packet that is cut short, may hide the rest.
-  enum class Shown : uint8_t { kAddresses, kProtocol, kPorts };
+  enum class Shown : uint8_t { kPorts, kProtocol, kAddresses };
 
-  static Flow of(const IpPacket& ip, const NextLayer& next, Side from) {
-    Flow flow{ip.source(), ip.destination(), 0, 0, next.protocol, Shown::kPorts, from};
-    const bool has_ports = protocol::has_ports(next.protocol);
-    if (ip.is_ipv6() && protocol::is_extension(next.protocol)) {
-      flow.shown = Shown::kAddresses;
-    } else if (has_ports && next.starts(next.protocol, 4)) {
-      flow.local_port = load_be16(next.bytes.data());
-      flow.remote_port = load_be16(&next.bytes[2]);
-    } else if (protocol::is_icmp(next.protocol) && next.starts(next.protocol, 2)) {
-      flow.local_port = flow.remote_port = load_be16(next.bytes.data());  // the type and code
-    } else if (has_ports || protocol::is_icmp(next.protocol)) {
-      flow.shown = Shown::kProtocol;
-    }
-    if (from == Side::kCipher) {
-      std::swap(flow.local, flow.remote);
-      std::swap(flow.local_port, flow.remote_port);
-    }
-    return flow;
-  }
+  static Flow of(const IpPacket& ip, Direction direction);
+  // If the packet is an ICMP error: the flow that it is about.
+  static std::optional<Flow> quoted_in(const IpPacket& ip, Direction direction);
 
   bool operator==(const Flow&) const = default;
 
@@ -38,7 +25,43 @@ struct Flow {
   uint16_t remote_port = 0;
   uint8_t protocol = 0;
   Shown shown = Shown::kAddresses;
-  Side from = Side::kPlain;
+  Direction direction = Direction::kOutbound;
+};
+
+// All that the SPD needs of one packet.
+struct Flows {
+  Flow own;
+  std::optional<Flow> quoted = {};
+};
+
+// How much of a flow some selectors look at. They treat flows alike that differ only in the rest.
+struct FlowMask {
+  void add(const Prefix& local, const Prefix& remote);
+  void add(const FlowMask& other);
+  bool operator==(const FlowMask&) const = default;
+
+  std::array<uint8_t, 2> local_bits{};  // of IPv4, and of IPv6
+  std::array<uint8_t, 2> remote_bits{};
+  bool has_transport = false;  // the protocol or the ports
+};
+
+// Gives later fragments the ports of their first (RFC 4301 sections 7.3 and 7.4). One thread shows
+// it each packet once, in order.
+class FragmentTracker {
+ public:
+  Flow flow_of(const IpPacket& ip, Direction direction, Instant now);
+  Flows flows_of(const IpPacket& ip, Direction direction, Instant now) {
+    return {flow_of(ip, direction, now), Flow::quoted_in(ip, direction)};
+  }
+
+ private:
+  struct Datagram {
+    Flow flow;
+    uint32_t id = 0;
+    Instant expires;
+  };
+
+  std::vector<Datagram> first_fragments_{limits::kTrackedDatagrams};
 };
 
 }  // namespace warpseal

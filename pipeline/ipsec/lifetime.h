@@ -20,6 +20,12 @@ struct Volume {
   uint64_t bytes = 0;
   uint64_t packets = 0;
 
+  // The bytes up to which no run of packets takes this past `limit`, so that one test covers both.
+  uint64_t bytes_until(Volume limit) const {
+    constexpr uint64_t kMinPacketBytes = 14;
+    const uint64_t left = std::min<uint64_t>(limit.packets - packets, UINT32_MAX);
+    return std::min(limit.bytes, bytes + left * kMinPacketBytes);
+  }
   Volume with_packet(size_t size) const { return {bytes + size, packets + 1}; }
 };
 
@@ -38,19 +44,12 @@ struct Lifetime {
     return is_due ? LifetimeState::kSoftExpired : LifetimeState::kValid;
   }
 
-  // Up to how many bytes no run of IP packets can wear it any further, or number more than
-  // `max_packets`.
-  uint64_t quiet_until(Volume used, LifetimeState state, uint64_t max_packets = kEndless) const {
-    constexpr uint64_t kMinPacketBytes = 20;
-    Volume limit = hard.volume;
-    if (state == LifetimeState::kValid) {
-      limit = {std::min(limit.bytes, soft.volume.bytes - 1),
-               std::min(limit.packets, soft.volume.packets - 1)};
-    }
-    if (state == LifetimeState::kHardExpired || used.packets > limit.packets) return 0;
-    const uint64_t packets =
-        std::min({limit.packets - used.packets, max_packets, uint64_t{UINT32_MAX}});
-    return std::min(limit.bytes, used.bytes + packets * kMinPacketBytes);
+  // The largest volume at which an SA is still in that state.
+  Volume volume_within(LifetimeState state) const {
+    if (state == LifetimeState::kHardExpired) return {};
+    if (state == LifetimeState::kSoftExpired) return hard.volume;
+    return {std::min(hard.volume.bytes, soft.volume.bytes - 1),
+            std::min(hard.volume.packets, soft.volume.packets - 1)};
   }
 
   Limit soft;

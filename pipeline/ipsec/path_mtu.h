@@ -7,12 +7,12 @@
 
 namespace warpseal {
 
-// What has been learnt of the way to an SA's peer (RFC 4301 section 8.2). The SA's lane changes it;
-// any thread may read the MTU and ask what is recent.
+// What has been learned of the path to an SA's peer (RFC 4301 section 8.2). The SA's lane changes
+// it; any thread may read the MTU and ask what is recent.
 class PathMtu {
  public:
-  uint16_t mtu(uint16_t most) const {
-    return std::min(most, std::max(reported_.load(std::memory_order_relaxed), limits::kMinMtu));
+  uint16_t mtu(uint16_t max) const {
+    return std::min(max, std::max(reported_.load(std::memory_order_relaxed), limits::kMinMtu));
   }
   // The path is narrower than the floor, so routers must be left free to fragment.
   bool is_below_floor() const {
@@ -20,8 +20,8 @@ class PathMtu {
   }
 
   // From an ICMP error. It never raises the MTU; RFC 8201 section 4 ignores too low a one.
-  void lower_mtu(uint32_t reported, uint16_t most, bool is_ipv6, Instant now) {
-    if (reported >= mtu(most) || (is_ipv6 && reported < limits::kMinIpv6Mtu)) return;
+  void lower_mtu(uint32_t reported, uint16_t max, bool is_ipv6, Instant now) {
+    if (reported >= mtu(max) || (is_ipv6 && reported < limits::kMinIpv6Mtu)) return;
     reported_ = static_cast<uint16_t>(reported);
     expires_ = now + limits::kPathMtuLifetime;
   }

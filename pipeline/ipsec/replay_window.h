@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <memory>
 
 #include "common/counter.h"
+#include "common/inlining.h"
 
 namespace warpseal {
 
@@ -20,42 +21,41 @@ class ReplayWindow {
 
   // The full number that the sender most plausibly used for these low 32 bits.
   uint64_t extend(uint32_t low) const {
-    if (!esn_) return low;
+    if (!usually(esn_)) return low;
     const uint64_t top = highest();
-    const uint64_t behind = size_ == 0 ? uint64_t{1} << 31 : size_ - 1;
-    const uint64_t bottom = top > behind ? top - behind : 0;
+    const uint64_t bottom = std::max<uint64_t>(top, behind_) - behind_;
     // Appendix A2.2 in one step: the first number from the window's bottom up with that low half.
     return bottom + static_cast<uint32_t>(low - static_cast<uint32_t>(bottom));
   }
 
   bool is_fresh(uint64_t sequence) const {
-    const uint64_t top = highest();
-    if (sequence > top || size_ == 0) return true;
-    return top - sequence < size_ && (seen_[word_of(sequence)] >> (sequence % 64) & 1) == 0;
+    return usually(sequence > highest()) || is_fresh_in_window(sequence);
   }
 
   // For an authenticated packet: checks it again, and records it if it is fresh.
   bool accept(uint64_t sequence) {
-    if (const uint64_t top = highest(); sequence > top) [[likely]] {
-      if ((sequence ^ top) >= 64) clear_words_up_to(sequence);
-      highest_.set(sequence);
-    } else if (!is_fresh(sequence)) {
-      return false;
-    }
-    seen_[word_of(sequence)] |= uint64_t{1} << (sequence % 64);
+    if (!usually(sequence - 1 == highest() && sequence != 0)) return accept_out_of_turn(sequence);
+    highest_.set(sequence);
     return true;
   }
 
   uint64_t highest() const { return highest_.value(); }
 
  private:
-  size_t word_of(uint64_t sequence) const { return sequence / 64 & (seen_.size() - 1); }
-  void clear_words_up_to(uint64_t sequence);
+  size_t word_of(uint64_t sequence) const {
+    return static_cast<uint32_t>(sequence / 64) & last_word_;
+  }
+  bool is_fresh_in_window(uint64_t sequence) const;
+  bool accept_out_of_turn(uint64_t sequence);
+  void extend_bitmap(uint64_t sequence, bool is_seen);
 
   Counter highest_;
+  uint64_t bitmap_top_ = 0;  // the numbers above it came in turn, and have all been seen
   uint32_t size_;
+  uint32_t behind_;  // how far below the highest a number may lie
+  uint16_t last_word_;
   bool esn_;
-  std::vector<uint64_t> seen_;
+  std::unique_ptr<uint64_t[]> seen_;
 };
 
 }  // namespace warpseal

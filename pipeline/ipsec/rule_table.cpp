@@ -3,20 +3,20 @@
 namespace warpseal {
 namespace {
 
-// A key has the protocol and the addresses where an IPv4 header has them, and then the ports.
-constexpr size_t kProtocolAt = 9;
-constexpr size_t kAddressesAt = 12;
+// A key has the protocol, the addresses and then the ports.
+constexpr size_t kProtocolAt = 0;
+constexpr size_t kAddressesAt = 4;
 using Key = std::array<uint8_t, kAddressesAt + 2 * 16 + 4>;
 
 constexpr size_t kMaxFields = 1 + 2 * 4 + 2;
 RTE_ACL_RULE_DEF(AclRule, kMaxFields);
 
-// The library reads one byte and then groups of four. A side is a category to it.
+// The library reads one byte and then groups of four. A direction is a category to it.
 rte_acl_config layout_for(size_t address_bytes, bool looks_at_ports) {
   rte_acl_config layout{};
-  layout.num_categories = kSides.size();
+  layout.num_categories = kDirections.size();
   const auto add = [&](uint8_t type, uint8_t size, uint32_t offset) {
-    const auto group = static_cast<uint8_t>(offset / 4 - kProtocolAt / 4);
+    const auto group = static_cast<uint8_t>(offset / 4);
     layout.defs[layout.num_fields] = {type, size, static_cast<uint8_t>(layout.num_fields), group,
                                       offset};
     ++layout.num_fields;
@@ -34,7 +34,7 @@ rte_acl_config layout_for(size_t address_bytes, bool looks_at_ports) {
 // Its value is its number plus one, since 0 stands for no match.
 AclRule translated(const RuleTable::Rule& rule) {
   AclRule made{};
-  made.data = {(rule.from.plain ? 1U : 0U) | (rule.from.cipher ? 2U : 0U),
+  made.data = {(rule.directions.outbound ? 1U : 0U) | (rule.directions.inbound ? 2U : 0U),
                static_cast<int32_t>(RTE_ACL_MAX_PRIORITY - rule.number), rule.number + 1};
   rte_acl_field* field = made.field;
   field->value.u8 = rule.protocol.value_or(0);
@@ -91,14 +91,7 @@ uint32_t RuleTable::match(const Flow& flow) const {
   const uint8_t* keys = key.data();
   std::array<uint32_t, RTE_ACL_RESULTS_MULTIPLIER> values{};
   rte_acl_classify_alg(trie, &keys, values.data(), 1, values.size(), RTE_ACL_CLASSIFY_SCALAR);
-  return values[static_cast<size_t>(flow.from)] - 1;
-}
-
-void RuleTable::match(std::span<const uint8_t*> headers, std::span<uint32_t> numbers) const {
-  numbers = numbers.first(headers.size());
-  if (ipv4_ == nullptr) return std::fill(numbers.begin(), numbers.end(), kNoRule);
-  rte_acl_classify(ipv4_.get(), headers.data(), numbers.data(), headers.size(), 1);
-  for (uint32_t& number : numbers) --number;
+  return values[static_cast<size_t>(flow.direction)] - 1;
 }
 
 }  // namespace warpseal

@@ -22,7 +22,7 @@ class RuleTable {
     uint32_t number;
     Prefix local;
     Prefix remote;
-    BySide<bool> from{true, true};
+    ByDirection<bool> directions{true, true};
     std::optional<uint8_t> protocol = {};
     PortRange local_ports = {};
     PortRange remote_ports = {};
@@ -32,8 +32,6 @@ class RuleTable {
   RuleTable(std::span<const Rule> rules, bool looks_at_ports);
 
   uint32_t match(const Flow& flow) const;
-  // For IPv4 headers from the plain side, in a table that does not look at ports.
-  void match(std::span<const uint8_t*> headers, std::span<uint32_t> numbers) const;
 
  private:
   using Trie = DpdkPointer<rte_acl_ctx, rte_acl_free>;

@@ -1,13 +1,12 @@
-// Security associations. What changes in one with each packet is written by its lane alone, and
-// lies in cache lines of its own.
+// Security associations. Each belongs to one lane, which alone writes what changes with a packet.
+// That lies in two cache lines, and other threads may read its counters.
 #pragma once
 
 #include "common/prefetch.h"
 #include "pipeline/engine/job.h"
+#include "pipeline/ipsec/events.h"
 #include "pipeline/ipsec/input_errors.h"
-#include "pipeline/ipsec/lifetime.h"
 #include "pipeline/ipsec/path_mtu.h"
-#include "pipeline/ipsec/quick_pass.h"
 #include "pipeline/ipsec/replay_window.h"
 #include "pipeline/ipsec/sequence_counter.h"
 #include "pipeline/ipsec/tunnel_header.h"
@@ -16,11 +15,10 @@ namespace warpseal {
 
 class InboundEpochs;
 class OutboundEpochs;
-struct Tunnel;
 
 enum class Spi : uint32_t {};
 
-// All that stays the same about an SA, but for its keys.
+// All that stays the same about an SA, except its keys.
 struct SaSpec {
   static constexpr uint32_t kWholeTunnel = 0;
 
@@ -35,121 +33,102 @@ struct SaSpec {
   Lifetime lifetime = {};
 };
 
-// A passage is never changed, but replaced in the revision given.
-struct DatedHeader : TunnelHeader {
-  uint64_t revision;
-};
+struct alignas(128) Sa {
+  static constexpr uint16_t kNonePending = UINT16_MAX;
 
-struct Sa {
-  static constexpr uint16_t kNoSeat = UINT16_MAX;
+  Sa(const SaSpec& sa_spec, const TunnelHeader& first) : spec(sa_spec), current_header(&first) {}
 
-  Sa(const SaSpec& sa_spec, const DatedHeader& first) : spec(sa_spec), current_header(&first) {}
-
-  const DatedHeader& header() const { return *current_header.load(std::memory_order_acquire); }
+  const TunnelHeader& header() const { return *current_header.load(std::memory_order_acquire); }
+  // Before a packet that would bring its use to `next`: posts an expiry if one is due. Returns the
+  // volume up to which it need not be called again, or nothing if the packet is refused.
+  std::optional<Volume> check_lifetime(Volume next);
+  // The two lines that follow this base, in either direction.
+  void prefetch() const {
+    prefetch_to_read(this + 1);
+    prefetch_to_read(reinterpret_cast<const uint8_t*>(this + 1) + kCacheLineBytes);
+  }
 
   const SaSpec spec;
-  // The supervisor writes these; after the first, it withdraws the quick pass.
-  std::atomic<const DatedHeader*> current_header;
+  // The supervisor writes these.
+  std::atomic<const TunnelHeader*> current_header;
   std::atomic<bool> is_retired{false};  // lanes can no longer find it
+  EventQueue* events = nullptr;         // its lane's, if it has a supervisor
 
-  // The lane's.
   LifetimeState state = LifetimeState::kValid;
   LifetimeState reported_state = LifetimeState::kValid;
-  uint16_t first_waiting = kNoSeat;  // its queue in the waiting room
-  uint16_t last_waiting = kNoSeat;
+  uint16_t first_pending = kNonePending;  // its part of the pending queue
+  uint16_t last_pending = kNonePending;
   Counter stalls;  // packets that waited for their epoch
 };
 
 struct OutboundSa : Sa {
-  // What the quick path reads, within one cache line.
-  struct Sending {
-    Ipv4Template outer{{}, {}, 0};
-    esp::Framing framing;
-    Ipv4 remote = {};
-    Spi spi;
-    uint32_t first_id;
-    KeySlot key;
-    uint32_t quick_mtu = 0;  // up to it, `outer` is all that an IPv4 packet needs
-    uint32_t lane;
-    bool has_counter_iv;
-  };
-  static_assert(sizeof(Sending) <= kCacheLineBytes);
+  // The outer headers, as far as they are the same for every packet.
+  struct Template {
+    // These are in network byte order.
+    uint64_t copied_bits = 0;  // of the header's first 8 bytes; see esp::Payload
+    uint64_t fixed_bits = 0;
+    uint32_t partial_checksum = 0;
+    uint32_t spi = 0;
+    uint16_t ttl_and_protocol = 0;
+    uint16_t ether_type = 0;
+    uint16_t local_port = 0;
 
-  OutboundSa(const SaSpec& sa_spec, const DatedHeader& first, KeySlot key);
+    uint16_t max_payload = 0;  // that needs no fragments
+    esp::Framing framing;
+    bool is_ipv6 = false;
+    bool in_udp = false;
+    bool has_needed_checksum = false;  // for UDP over IPv6, now or for packets under way
+    std::array<uint8_t, 32> addresses{};
+  };
+
+  OutboundSa(const SaSpec& sa_spec, const TunnelHeader& first, KeySlot key_slot);
 
   Volume used() const { return {bytes.value(), sequence.taken()}; }
-  uint16_t path_mtu(const TunnelHeader& header) const { return path.mtu(header.mtu); }
-  uint16_t inner_mtu(const TunnelHeader& header) const {
-    return header.inner_mtu(*spec.suite, path_mtu(header));
-  }
+  uint16_t path_mtu() const { return path.mtu(header().mtu); }
+  uint16_t inner_mtu() const { return header().inner_mtu(*spec.suite, path_mtu()); }
 
-  // Before any packet: takes over what an SA to the same peer has learnt of the way there.
+  // Before any packet: takes over what an SA to the same peer has learned of the path.
   void inherit(const OutboundSa& earlier);
-
-  // For its lane, which has released that revision: the passage, with `sending` brought up to it.
-  const TunnelHeader& follow_passage(uint64_t released) {
-    const DatedHeader& current = header();
-    if (current.revision != followed_) follow(current, released);
-    return current;
-  }
-  // The same after a change of `path`.
-  void follow_path(uint64_t released) { follow(header(), released); }
-
-  // Only to read, since the lane that asks may not be the owner.
-  void prefetch() const {
-    prefetch_to_read(&sequence);
-    prefetch_to_read(&sending);
-  }
+  // For its lane, after the header or the path MTU may have changed.
+  void update_template();
 
   alignas(128) SequenceCounter sequence;
   Counter bytes;
-  QuickPass pass;
+  uint64_t byte_limit = 0;  // up to it, neither the lifetime nor the reservation needs a check
   OutboundEpochs* epochs = nullptr;  // for a suite that has them
-  alignas(64) Sending sending;
+  const KeySlot key;
+  const uint16_t first_id;
+  std::atomic<uint16_t> remote_port;  // the inbound lane updates a static peer's
+  const bool has_counter_iv;
+  Template outer;
   alignas(64) PathMtu path;
-  Counter remote_port;  // the inbound lane follows a static peer's
-
- private:
-  void follow(const DatedHeader& header, uint64_t released);
-
-  std::optional<uint64_t> followed_;
 };
 
 struct InboundSa : Sa {
-  InboundSa(const SaSpec& sa_spec, const DatedHeader& first, KeySlot key_slot)
+  InboundSa(const SaSpec& sa_spec, const TunnelHeader& first, KeySlot key_slot)
       : Sa(sa_spec, first),
         window(spec.replay_window, spec.esn),
         framing(*spec.suite),
-        lane(spec.lane),
+        is_layer2(first.encapsulation.is_layer2),
         key(key_slot) {}
 
   const Tunnel& tunnel() const { return *current_tunnel.load(std::memory_order_acquire); }
   Volume used() const { return {bytes.value(), packets.value()}; }
-  void count(size_t packet_bytes) {
-    packets.add();
-    bytes.add(packet_bytes);
-  }
-
-  void prefetch() const {
-    prefetch_to_read(&window);
-    prefetch_to_read(&framing);
-  }
-
-  std::atomic<const Tunnel*> current_tunnel{nullptr};
-  std::atomic<uint64_t> former_identity{UINT64_MAX};  // of its tunnel
-  Instant next_mapping_report;
-  InputErrors errors;
-  uint32_t esn_reach = 0;  // of the last search
 
   alignas(128) ReplayWindow window;
   Counter packets;
   Counter bytes;
-  QuickPass pass;
-  alignas(64) const esp::Framing framing;  // of the ESP alone
-  const uint32_t lane;
+  uint64_t byte_limit = 0;     // up to it, the lifetime needs no check
+  const esp::Framing framing;  // of the ESP alone
+  const bool is_layer2;
   const KeySlot key;
   InboundEpochs* epochs = nullptr;
-  AddressRange recent_selector;  // while `pass` holds, IPv4 packets within it need no other check
+
+  alignas(64) std::atomic<const Tunnel*> current_tunnel{nullptr};
+  std::atomic<uint64_t> former_identity{UINT64_MAX};  // of its tunnel
+  Instant next_mapping_event;
+  InputErrors errors;
+  uint32_t esn_reach = 0;  // of the last search
 };
 
 }  // namespace warpseal

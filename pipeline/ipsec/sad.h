@@ -65,6 +65,7 @@ struct OutboundKey {
   std::array<uint64_t, 3> words;
 };
 
+// The security association database (RFC 4301 section 4.4.2).
 struct Sad {
   explicit Sad(size_t capacity) : inbound(capacity), outbound(capacity) {}
 

@@ -26,13 +26,13 @@ struct Selector {
             (flow.shown == kPorts && ports.first <= port && port <= ports.last));
   }
 
-  // The widest part of the subnet that has the address and lies wholly within this.
-  std::optional<Prefix> part_of(const Prefix& subnet, const Address& address) const {
-    if (!looks_only_at_addresses()) return std::nullopt;
-    for (Prefix part{address, subnet.length}; part.length <= 8 * address.size(); ++part.length) {
-      if (contains(part)) return part.network();
+  // The shortest prefix length at which the range is made of whole prefixes.
+  uint8_t granularity() const {
+    uint8_t bits = 0;
+    while (Prefix{first, bits}.network().address != first || Prefix{last, bits}.last() != last) {
+      ++bits;
     }
-    return std::nullopt;
+    return bits;
   }
 
   bool operator==(const Selector&) const = default;

@@ -7,7 +7,7 @@
 
 namespace warpseal {
 
-// Between which ends an SA's packets travel, and in what dress.
+// An SA's outer addresses and encapsulation (RFC 4301 section 4.4.2.1).
 struct TunnelHeader {
   Address local;
   Address remote;
@@ -23,11 +23,6 @@ struct TunnelHeader {
   uint16_t inner_mtu(const Suite& suite, size_t path_mtu) const {
     constexpr size_t kAroundIp = etherip::kHeaderBytes + ethernet::kHeaderBytes;
     return framing(suite).inner_mtu(path_mtu) - (encapsulation.is_layer2 ? kAroundIp : 0);
-  }
-
-  bool carries(uint8_t next_header) const {
-    if (encapsulation.is_layer2) return next_header == protocol::kEtherIp;
-    return next_header == protocol::kIpv4 || next_header == protocol::kIpv6;
   }
 
   bool operator==(const TunnelHeader&) const = default;

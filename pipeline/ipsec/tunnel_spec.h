@@ -1,9 +1,10 @@
-// A tunnel as the configuration gives it, but for its keys.
+// A tunnel as the configuration gives it, without its keys.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "pipeline/ipsec/flow.h"
 #include "pipeline/ipsec/sa.h"
 
 namespace warpseal {
@@ -37,20 +38,11 @@ struct TunnelSpec {
     return remote ? peer == *remote : peer.is_ipv6 == local.is_ipv6 && peer.is_unicast();
   }
 
-  struct SubnetPair {
-    Prefix local;
-    Prefix remote;
-  };
-  // The pair that covers these inner addresses.
-  std::optional<SubnetPair> subnets_for(const Address& here, const Address& there) const {
-    const auto covering = [](const std::vector<Prefix>& subnets, const Address& address) {
-      return std::ranges::find_if(subnets,
-                                  [&](const Prefix& net) { return net.contains(address); });
+  bool covers(const Flow& flow) const {
+    const auto has = [](const std::vector<Prefix>& subnets, const Address& address) {
+      return std::ranges::any_of(subnets, [&](const Prefix& net) { return net.contains(address); });
     };
-    const auto near = covering(local_subnets, here);
-    const auto far = covering(remote_subnets, there);
-    if (near == local_subnets.end() || far == remote_subnets.end()) return std::nullopt;
-    return SubnetPair{*near, *far};
+    return has(local_subnets, flow.local) && has(remote_subnets, flow.remote);
   }
 };
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "pipeline/lane/context.h"
+#include "pipeline/engine/scheduler.h"
+#include "pipeline/io/packet_pool.h"
+#include "pipeline/ipsec/shared_state.h"
 
 namespace warpseal {
 
@@ -10,38 +12,35 @@ namespace warpseal {
 // and lets the supervisor see whether the peer disagrees about ESN instead.
 class EsnSearch {
  public:
-  explicit EsnSearch(LaneContext& context) : context_(context) {}
+  EsnSearch(SharedState& shared, uint32_t lane, Scheduler& scheduler, const PacketPool& pool)
+      : shared_(shared), lane_(lane), scheduler_(scheduler), pool_(pool) {}
 
-  void note_auth_failure(InboundSa& sa);
+  void note_auth_failure(InboundSa& sa, Instant now);
 
   // Meanwhile the lane shows it packets before the engine, which works in place.
-  bool wants_sample() const { return spi_ && sample_ == nullptr; }
-  bool wants_sample_of(uint64_t spi) const {
-    return wants_sample() && spi == static_cast<uint32_t>(*spi_);
-  }
-  void consider(const rte_mbuf* packet, InboundSa& sa);
+  bool wants_sample() const { return wants_sample_; }
+  WARPSEAL_COLD void consider(const rte_mbuf* packet, InboundSa& sa);
   // Once a millisecond.
-  void tick();
+  void tick(Instant now);
   void give_up();
 
-  bool has_probes() const { return ended_ != started_; }
-  // For each job of the cipher side, in order; while there are no probes, it need not be called.
-  // If the job was one, it deals with it and returns true.
-  bool conclude(const Ticket& ticket, const Job& job, JobStatus status, bool may_be_written);
+  // For each job of its own. After a failed batch the engine may still write to the buffer.
+  void complete(const Ticket& ticket, const Job& job, JobResult result, bool may_be_written);
 
  private:
-  void show_to_supervisor(Spi spi);
-  void probe(InboundSa& sa);
+  void probe(InboundSa& sa, Instant now);
 
-  LaneContext& context_;
+  SharedState& shared_;
+  uint32_t lane_;
+  Scheduler& scheduler_;
+  const PacketPool& pool_;
+  bool wants_sample_ = false;
   std::optional<Spi> spi_;  // not the SA, which may end meanwhile
   Instant gives_up_waiting_;
   rte_mbuf* sample_ = nullptr;
   uint64_t highest_ = 0;  // of the window, when the sample was taken
   uint32_t tried_ = 0;
-  std::array<rte_mbuf*, limits::kEsnProbesAtOnce> probes_{};
-  size_t started_ = 0;
-  size_t ended_ = 0;
+  size_t probes_ = 0;  // with the engine
 };
 
 }  // namespace warpseal

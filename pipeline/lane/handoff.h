@@ -3,68 +3,71 @@
 
 #include <rte_ring.h>
 
-#include <optional>
-#include <vector>
-
 #include "common/dpdk.h"
-#include "common/limits.h"
 #include "common/time.h"
 #include "pipeline/lane/stats.h"
 
 namespace warpseal {
 
-// One ring for each lane and side: any lane puts in, the owner takes out.
+// One ring for each lane and direction: any lane puts in, the owner takes out.
 class HandoffRings {
  public:
   explicit HandoffRings(size_t lanes);
 
   size_t lanes() const { return rings_.size(); }
-  rte_ring* of(size_t lane, Side side) const { return rings_[lane][side].get(); }
+  rte_ring* of(size_t lane, Direction direction) const { return rings_[lane][direction].get(); }
 
  private:
-  std::vector<BySide<DpdkPointer<rte_ring, rte_ring_free>>> rings_;
+  std::vector<ByDirection<DpdkPointer<rte_ring, rte_ring_free>>> rings_;
 };
 
-// One lane's use of the inboxes for one side. It gathers packets, so that a ring is locked once for
-// a burst. What a full ring cannot take waits here, and the lane leaves its port's packets in their
-// queue meanwhile.
+// One lane's use of the rings of one direction. It gathers packets, so that a ring is locked once
+// for a burst. What a full ring cannot take waits here, and the lane leaves its ports' packets in
+// their queues meanwhile.
 class Handoff {
  public:
-  Handoff(const HandoffRings& inboxes, size_t lane, Side side, Stats& stats);
+  Handoff(const HandoffRings& rings, size_t lane, Direction direction, Stats& stats);
 
+  size_t lanes() const { return buffers_.size(); }
+
+  // For a packet with a Packet::Label.
   void pass(rte_mbuf* packet, size_t to_lane) {
-    Outbox& outbox = outboxes_[to_lane];
-    if (outbox.count == outbox.packets.size()) return stats_.drop(packet, side_, Drop::kLaneFull);
-    outbox.packets[outbox.count++] = packet;
+    Buffer& buffer = buffers_[to_lane];
+    if (!usually(buffer.count < buffer.packets.size()) && enqueue(buffer) == 0) {
+      return stats_.drop(packet, direction_, Drop::kLaneFull);
+    }
+    buffer.packets[buffer.count++] = packet;
     waiting_ |= uint64_t{1} << to_lane;
   }
   void flush(Instant now) {
-    if (waiting_ != 0) offer_outboxes(now);
+    if (waiting_ != 0) flush_buffers(now);
   }
   bool is_congested() const { return waiting_ != 0; }
   void drop_all(Drop reason);
 
-  Burst take(Burst room) const {
+  Burst receive(Burst room) const {
     auto** slots = reinterpret_cast<void**>(room.data());
-    return room.first(rte_ring_sc_dequeue_burst(inbox_, slots, room.size(), nullptr));
+    return room.first(rte_ring_sc_dequeue_burst(own_ring_, slots, room.size(), nullptr));
   }
-  bool empty() const { return waiting_ == 0 && rte_ring_empty(inbox_) != 0; }
+  bool empty() const { return waiting_ == 0 && rte_ring_empty(own_ring_) != 0; }
 
  private:
-  struct Outbox {
+  struct Buffer {
     rte_ring* ring = nullptr;
     std::array<rte_mbuf*, limits::kHandoffBufferPackets> packets{};
     size_t count = 0;
     std::optional<Instant> refused_since;
   };
 
-  void offer_outboxes(Instant now);
+  static size_t enqueue(Buffer& buffer);
+  void flush_buffers(Instant now);
+  void drop(Burst packets, Drop reason);
 
-  Side side_;
+  Direction direction_;
   Stats& stats_;
-  rte_ring* inbox_;
-  std::vector<Outbox> outboxes_;
-  uint64_t waiting_ = 0;  // a bit for each outbox that holds packets
+  rte_ring* own_ring_;
+  std::vector<Buffer> buffers_;  // by lane
+  uint64_t waiting_ = 0;         // a bit for each buffer that holds packets
   static_assert(limits::kLanes <= 64);
 };
 

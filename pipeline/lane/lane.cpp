@@ -2,9 +2,6 @@
 
 #include <utility>
 
-#include "common/prefetch.h"
-#include "pipeline/ipsec/epoch_ring.h"
-
 namespace warpseal {
 namespace {
 
@@ -12,193 +9,203 @@ constexpr std::chrono::milliseconds kHousekeepingInterval{1};
 
 }  // namespace
 
-Lane::Lane(const Fabric& fabric, size_t index, NumaNode node)
-    : context_(fabric, index, node),
-      discovery_(context_),
-      host_(context_),
-      responder_(context_, host_),
-      router_(context_, responder_),
-      endpoint_(context_, responder_, router_),
-      outbound_(context_, discovery_, responder_, router_),
-      inbound_(context_, discovery_, responder_, router_, endpoint_) {
-  const size_t lanes = fabric.inboxes.lanes();
-  for (const Side side : kSides) {
-    // The cipher port's queues are dealt from the last lane down, so that where each port has
-    // few, different lanes poll them.
-    const size_t first = side == Side::kPlain ? index : lanes - 1 - index;
-    const size_t queues = context_.interface(side).port.receive_queues();
-    for (size_t queue = first; queue < queues; queue += lanes)
-      receive_queues_[side].push_back(queue);
-  }
-}
-
 bool Lane::step(Instant now) {
-  if (was_idle_) {
-    context_.scheduler.note_idle(now - context_.now);
-  } else if (activity_.rounds.value() != 0) {
-    activity_.busy_nanoseconds.add(std::chrono::nanoseconds(now - context_.now).count());
-  }
-  context_.now = now;
-  if (context_.fabric.shared.rcu.latest() != context_.released) [[unlikely]] {
-    catch_up();
-  }
-  bool worked = !context_.waiting.plain.empty() && outbound_.resume();
-  worked |= !context_.waiting.cipher.empty() && inbound_.resume();
+  begin_step(now);
+  bool worked = !encryptor_.pending().empty() && encryptor_.resume(now);
+  worked |= !decryptor_.pending().empty() && decryptor_.resume(now);
 
-  // The side that was served goes last next time, so that neither can keep the scheduler full.
-  bool arriving = false;
-  for (const Side side : {first_side_, opposite(first_side_)}) {
-    if (!take_in(side)) continue;
-    arriving = true;
-    first_side_ = opposite(side);
+  const Received received = receive();
+  const bool has_received = !received.frames.empty();
+  // A long burst takes a while to reach the cache, so earlier packets are completed meanwhile.
+  const bool is_long = received.frames.size() > limits::kBurst;
+  if (is_long) {
+    Prefetcher::start(received.frames);
+    complete();
   }
-  context_.scheduler.flush(now, arriving);
-  if (!std::exchange(retired_already_, false)) worked |= retire();
-
+  if (has_received) look_up_and_prepare(received);
+  scheduler_.flush(now, has_received);  // submit
+  if (!is_long) worked |= complete();
   if (now >= next_housekeeping_) keep_house();
-  for (const Side side : kSides) {
-    context_.handoff[side].flush(now);
-    worked |= context_.egress[side].transmitter().flush(now);
-  }
-  was_idle_ = !worked && !arriving;
+  worked |= transmit();
+
+  was_idle_ = !worked && !has_received;
   return !was_idle_;
 }
 
-// Lets go at once of all that the supervisor has replaced, but for the SAs of packets under way.
+Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
+    : index_(index),
+      latest_snapshot_(resources.snapshot),
+      rcu_(resources.shared.rcu),
+      snapshot_(latest_snapshot_),
+      stats_(snapshot_->topology->ports().size()),
+      scheduler_(resources.engine, resources.scheduler, node, limits::kFailoverTimeout),
+      output_(*snapshot_->topology, resources.scheduler.depth * resources.scheduler.batch_packets,
+              resources.pool, stats_),
+      handoff_{{resources.rings, index, Direction::kOutbound, stats_},
+               {resources.rings, index, Direction::kInbound, stats_}},
+      parser_(resources.pool, flows_, fragments_),
+      resolver_(resources.shared, index, flows_, output_, stats_.tracer),
+      encryptor_(scheduler_, output_, stats_),
+      decryptor_(resources.shared, index, scheduler_, resources.pool, stats_),
+      local_(index, resources.shared.sad, fragments_, output_, handoff_, resources.pool, stats_),
+      max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)) {
+  use(*snapshot_);
+  const size_t lanes = resources.rings.lanes();
+  PortId id = 0;
+  for (const Topology::PortInfo& port : snapshot_->topology->ports()) {
+    ByDirection<bool> brings{};
+    for (const Interface& interface : port.interfaces)
+      brings[direction_from(interface.role)] = true;
+    for (const Direction direction : kDirections) {
+      if (brings[direction]) egress_ports_[reverse(direction)].push_back(id);
+    }
+    // A cipher port's queues are dealt from the last lane down, so that where each port has few,
+    // different lanes poll them.
+    const size_t first = port.role == Role::kPlain ? index : lanes - 1 - index;
+    for (size_t queue = first; queue < port.device.receive_queues(); queue += lanes) {
+      sources_.push_back({id, static_cast<uint16_t>(queue), brings});
+    }
+    ++id;
+  }
+  sources_.push_back({std::nullopt, 0, {true, false}});
+  sources_.push_back({std::nullopt, 0, {false, true}});
+}
+
+void Lane::begin_step(Instant now) {
+  if (was_idle_) {
+    scheduler_.note_idle(now - now_);
+  } else if (activity_.rounds.value() != 0) {
+    activity_.busy_nanoseconds.add(std::chrono::nanoseconds(now - now_).count());
+  }
+  now_ = now;
+  if (!usually(rcu_.latest() == released_)) quiesce();
+  flows_.expire(now);
+}
+
+// Lets go at once of all that the supervisor has replaced, except the SAs of packets under way.
 // It releases the revision when the last of those has left.
-void Lane::catch_up() {
-  Rcu& rcu = context_.fabric.shared.rcu;
-  if (const uint64_t latest = rcu.latest(); std::exchange(seen_, latest) != latest) {
-    const Snapshot* tables = context_.fabric.tables.load(std::memory_order_acquire);
-    if (tables != context_.tables) turn_to(*tables);
-    outbound_.check_shortcut();
-    inbound_.check_shortcut();
+void Lane::quiesce() {
+  if (const uint64_t latest = rcu_.latest(); std::exchange(seen_, latest) != latest) {
+    const Snapshot* snapshot = latest_snapshot_.load(std::memory_order_acquire);
+    snapshot != snapshot_ ? use(*snapshot) : flows_.invalidate();
   }
-  if (releasing_ == context_.released) {
-    if (context_.waiting.plain.holds_retired() || context_.waiting.cipher.holds_retired()) return;
+  if (releasing_ == released_) {
+    if (encryptor_.pending().holds_retired() || decryptor_.pending().holds_retired()) return;
     releasing_ = seen_;
-    batches_before_release_ = context_.scheduler.batches_begun();
+    batches_before_release_ = scheduler_.batches_begun();
   }
-  if (context_.scheduler.batches_retired() < batches_before_release_) return;
-  rcu.release(context_.lane, context_.released = releasing_);
+  if (scheduler_.batches_retired() < batches_before_release_) return;
+  rcu_.release(index_, released_ = releasing_);
 }
 
-void Lane::turn_to(const Snapshot& tables) {
-  const Snapshot& before = *std::exchange(context_.tables, &tables);
-  context_.classifier.use(context_.policies(), context_.tunnels());
-  for (const Side side : kSides) {
-    if (tables.interfaces[side] != before.interfaces[side]) {
-      context_.egress[side].use(context_.interface(side));
+void Lane::use(const Snapshot& snapshot) {
+  if (snapshot.topology != snapshot_->topology) output_.use(*snapshot.topology);
+  snapshot_ = &snapshot;
+  flows_.reset(snapshot.spd->mask(), snapshot.sessions.trace == nullptr);
+  parser_.use(*snapshot.tunnels);
+  resolver_.use(snapshot);
+  local_.use(snapshot, now_);
+  stats_.tracer.use(snapshot.sessions, index_);
+}
+
+// Overload is shed before the cipher: nothing comes in for a port that cannot keep up.
+size_t Lane::room_for(Direction direction) const {
+  for (const PortId port : egress_ports_[direction]) {
+    if (output_.queues()[port].is_congested()) return 0;
+  }
+  return (direction == Direction::kOutbound ? encryptor_.pending() : decryptor_.pending()).room();
+}
+
+// Takes one burst, from whichever source in turn has one.
+Lane::Received Lane::receive() {
+  const size_t scheduler_room = std::min(scheduler_.room(), max_burst_);
+  if (scheduler_room < limits::kBurst) return {};
+  for (size_t tried = 0; tried < sources_.size(); ++tried) {
+    const RxSource& source = sources_[next_source_];
+    next_source_ = next_source_ + 1 < sources_.size() ? next_source_ + 1 : 0;
+    size_t count = scheduler_room;
+    for (const Direction direction : kDirections) {
+      if (!source.brings[direction]) continue;
+      const bool waits = source.port && handoff_[direction].is_congested();
+      count = waits ? 0 : std::min(count, room_for(direction));
     }
-  }
-  context_.stats.tracer.serve(tables.sessions, context_.lane);
-  discovery_.note_new_addresses(before);
-  outbound_.follow_tables();
-  inbound_.follow_tables();
-}
+    if (count < limits::kBurst) continue;
 
-// Takes one burst from the inbox or a receive queue, whichever in turn has one.
-bool Lane::take_in(Side side) {
-  const size_t most = std::min({context_.scheduler.room(), context_.waiting[side].room(),
-                                limits::kMaxRxBurst, context_.fabric.scheduler.batch_packets});
-  if (most < limits::kBurst) return false;
-  if (context_.egress[opposite(side)].transmitter().is_congested()) return false;
-
-  std::array<rte_mbuf*, limits::kMaxRxBurst> places;
-  const Burst room = Burst(places).first(most);
-  const std::vector<uint16_t>& queues = receive_queues_[side];
-  size_t& source = next_source_[side];
-  for (size_t tried = 0; tried <= queues.size(); ++tried) {
-    source = source < queues.size() ? source + 1 : 0;
-    const bool from_port = source < queues.size();
-    if (from_port && context_.handoff[side].is_congested()) continue;
-    const Burst packets = from_port ? context_.interface(side).port.receive(queues[source], room)
-                                    : context_.handoff[side].take(room);
-    if (packets.empty()) continue;
-    if (from_port) {
-      context_.stats.sides[side].received.add(packets.size());
-      context_.stats.tracer.received(side, packets);
+    const Burst room = Burst(frames_).first(count);
+    const auto* port = source.port ? &output_.topology().ports()[*source.port] : nullptr;
+    const Burst frames =
+        port != nullptr
+            ? port->device.receive(source.queue, room)
+            : (source.brings.outbound ? handoff_.outbound : handoff_.inbound).receive(room);
+    if (frames.empty()) continue;
+    if (port != nullptr) {
+      stats_.ports[*source.port].received.add(frames.size());
+      stats_.tracer.received(*source.port, frames);
     }
-    context_.lookahead.begin(packets);
-    if (packets.size() > limits::kBurst) {
-      retire();  // while the burst is on its way to the cache
-      retired_already_ = true;
-    }
-    side == Side::kPlain ? outbound_.admit(packets, from_port) : inbound_.admit(packets, from_port);
-    return true;
+    if (port != nullptr) return {frames, port, port->role};
+    return {frames, nullptr, source.brings.outbound ? Role::kPlain : Role::kCipher};
   }
-  return false;
+  return {};
 }
 
-// Up to about as many packets as a step takes in.
-bool Lane::retire() {
-  const auto finish_batch = [this](const Scheduler::Finished& batch) { finish(batch); };
-  size_t retired = 0;
-  while (const size_t count = context_.scheduler.retire(context_.now, finish_batch)) {
-    retired += count;
-    if (retired >= limits::kMaxRxBurst) break;
+// Batches in their order, up to about as many packets as a step receives.
+bool Lane::complete() {
+  size_t completed = 0;
+  while (const size_t count =
+             scheduler_.retire(now_, [&](const auto& batch) { complete(batch); })) {
+    completed += count;
+    if (completed >= limits::kMaxRxBurst) break;
   }
-  return retired != 0;
+  return completed != 0;
 }
 
-void Lane::finish(const Scheduler::Finished& batch) {
-  if (batch.failed) return write_off(batch);
-  prefetch_to_write(batch.results.data(), batch.results.size_bytes());
-  for (size_t done = 0; done < batch.jobs.size();) {
-    const bool sealed = batch.jobs[done].operation == Operation::kSeal;
-    done = sealed ? outbound_.finish(batch, done) : inbound_.finish(batch, done);
+bool Lane::transmit() {
+  for (const Direction direction : kDirections) handoff_[direction].flush(now_);
+  bool has_sent = false;
+  for (size_t port = 0; port < output_.queues().size(); ++port) {
+    const size_t sent = output_.queues()[port].flush(now_, [&](Burst frames) {
+      return stats_.tracer.transmit(output_.topology().ports()[port].device, port, index_, frames);
+    });
+    if (sent != 0) stats_.ports[port].sent.add(sent);
+    has_sent |= sent != 0;
   }
-}
-
-// The buffers are not freed: the engine may still write to them.
-void Lane::write_off(const Scheduler::Finished& batch) {
-  for (size_t i = 0; i < batch.jobs.size(); ++i) {
-    const auto [packet, sa] = batch.tickets[i];
-    const Job& job = batch.jobs[i];
-    if (job.operation != Operation::kSeal) {
-      inbound_.write_off(batch.tickets[i], job);
-      continue;
-    }
-    if (OutboundEpochs* epochs = static_cast<OutboundSa*>(sa)->epochs) epochs->release(job.key);
-    context_.stats.count_drop(packet, Side::kPlain, Drop::kEngineFailure);
-  }
+  return has_sent;
 }
 
 void Lane::keep_house() {
   activity_.rounds.add();
-  next_housekeeping_ = context_.now + kHousekeepingInterval;
-  for (const Side side : kSides) context_.egress[side].tick(context_.now);
-  discovery_.tick();
-  endpoint_.tick();
-  if (!is_receiving_) return;
-  host_.tick();
-  inbound_.esn_search().tick();
+  next_housekeeping_ = now_ + kHousekeepingInterval;
+  if (output_.tick(now_)) flows_.invalidate();
+  local_.tick(is_receiving_, now_);
+  if (is_receiving_) decryptor_.esn_search().tick(now_);
 }
 
 bool Lane::has_work_in_flight() const {
-  const auto busy = [this](Side side) {
-    return !context_.handoff[side].empty() || !context_.egress[side].transmitter().empty() ||
-           !context_.waiting[side].empty();
-  };
-  return !context_.scheduler.empty() || busy(Side::kPlain) || busy(Side::kCipher);
+  return !scheduler_.empty() || !handoff_.outbound.empty() || !handoff_.inbound.empty() ||
+         !encryptor_.pending().empty() || !decryptor_.pending().empty() ||
+         !std::ranges::all_of(output_.queues(), &TxQueue::empty);
+}
+
+void Lane::stop_receiving() {
+  std::erase_if(sources_, [](const RxSource& source) { return source.port.has_value(); });
+  next_source_ = 0;
+  is_receiving_ = false;
 }
 
 void Lane::abandon() {
-  for (const Side side : kSides) {
-    context_.handoff[side].drop_all(Drop::kShutdown);
-    context_.waiting[side].drop_all(Drop::kShutdown);
-    context_.egress[side].neighbours().drop_held(Drop::kShutdown);
-    context_.egress[side].transmitter().drop_all(Drop::kShutdown);
-  }
-  endpoint_.drop_fragments();
-  inbound_.esn_search().give_up();
+  for (const Direction direction : kDirections) handoff_[direction].drop_all(Drop::kShutdown);
+  encryptor_.pending().drop_all(Drop::kShutdown);
+  decryptor_.pending().drop_all(Drop::kShutdown);
+  decryptor_.esn_search().give_up();
+  output_.drop_all(Drop::kShutdown);
+  local_.drop_fragments(now_);
 }
 
-size_t Lane::buffers_needed(const SchedulerSettings& scheduler) {
-  const size_t for_each_side = limits::kHandoffRingPackets + limits::kHandoffBufferPackets +
-                               limits::kBacklogPause + limits::kHeldPackets +
-                               limits::kPendingPackets;
-  return scheduler.depth * scheduler.batch_packets + 2 * for_each_side + limits::kHeldFragments +
+size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports) {
+  const size_t for_each_direction =
+      limits::kHandoffRingPackets + limits::kHandoffBufferPackets + limits::kPendingPackets;
+  return scheduler.depth * scheduler.batch_packets + kDirections.size() * for_each_direction +
+         ports * (limits::kBacklogPause + limits::kHeldPackets) + limits::kHeldFragments +
          PacketPool::kCachePerThread;
 }
 

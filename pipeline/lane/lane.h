@@ -1,15 +1,30 @@
 #pragma once
 
-#include "pipeline/lane/inbound.h"
-#include "pipeline/lane/outbound.h"
+#include "pipeline/lane/decryptor.h"
+#include "pipeline/lane/encryptor.h"
+#include "pipeline/lane/local_input.h"
+#include "pipeline/lane/parser.h"
+#include "pipeline/lane/prefetcher.h"
+#include "pipeline/lane/resolver.h"
 
 namespace warpseal {
 
 // One core's share of the gateway: its queues, its batches and its SAs. One thread at a time calls
-// it, and it never blocks, allocates or logs. Any thread may read its counters.
+// it; it takes no lock, and does not allocate or log. Any thread may read its counters. lane.cpp
+// has the loop, and stages.cpp the work on each packet.
 class alignas(64) Lane {
  public:
-  Lane(const Fabric& fabric, size_t index, NumaNode node);
+  // What all lanes share. It outlives them.
+  struct Resources {
+    const PacketPool& pool;
+    const std::atomic<const Snapshot*>& snapshot;
+    SharedState& shared;
+    const HandoffRings& rings;
+    Engine& engine;
+    SchedulerSettings scheduler;
+  };
+
+  Lane(const Resources& resources, uint32_t index, NumaNode node);
 
   // One round of work. Says whether there was any.
   bool step(Instant now);
@@ -19,10 +34,7 @@ class alignas(64) Lane {
   bool has_work_in_flight() const;
 
   // To stop: stop_receiving(), step() every lane until none has work in flight, then abandon().
-  void stop_receiving() {
-    receive_queues_ = {};
-    is_receiving_ = false;
-  }
+  void stop_receiving();
   void abandon();
 
   struct Activity {
@@ -30,39 +42,95 @@ class alignas(64) Lane {
     Counter rounds;  // of housekeeping, for as long as it is stepped
   };
   const Activity& activity() const { return activity_; }
-  const Stats& stats() const { return context_.stats; }
-  const SchedulerCounters& scheduler_counters() const { return context_.scheduler.counters(); }
+  const Stats& stats() const { return stats_; }
+  const SchedulerCounters& scheduler_counters() const { return scheduler_.counters(); }
 
   // The most buffers that one lane keeps from the pool.
-  static size_t buffers_needed(const SchedulerSettings& scheduler);
+  static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports);
 
  private:
-  [[gnu::noinline]] void catch_up();
-  void turn_to(const Snapshot& tables);
-  bool take_in(Side side);
-  bool retire();
-  void finish(const Scheduler::Finished& batch);
-  WARPSEAL_COLD void write_off(const Scheduler::Finished& batch);
+  // A port's receive queue, or without a port the handoff ring of one direction.
+  struct RxSource {
+    std::optional<PortId> port;
+    uint16_t queue;
+    ByDirection<bool> brings;
+  };
+  struct Received {
+    Burst frames = {};
+    const Topology::PortInfo* port = nullptr;
+    Role role = {};  // of most of them
+  };
+
+  Received receive();
+  void look_up_and_prepare(const Received& received);
+  bool complete();
+  bool transmit();
+
+  // In stages.cpp.
+  template <Role kRole, class Read>
+  void process_each(const Received& received, Read read);
+  void complete(const Scheduler::Finished& batch);
+  size_t complete_inbound(const Scheduler::Finished& batch, size_t first);
+  template <class Read>
+  void prefetch_flow(const Read& read);
+  template <class Kind>
+  void process(const Packet& packet, Kind kind);
+  const FlowEntry& look_up(Packet packet);
+  void prepare(Packet packet, const FlowEntry& flow);
+  template <PacketType kType>
+  void encrypt(const Packet& packet, const FlowEntry& flow);
+  template <PacketType kType>
+  void forward(const Packet& packet, const FlowEntry& flow);
+  void count_policy(const Packet& packet, const FlowEntry& flow);
+  bool admit_decrypted(const Packet& packet);
+
+  // In exceptions.cpp.
+  void parse_and_process(rte_mbuf* frame, const Topology::PortInfo* port);
+  void parse_and_process(const Ticket& ticket, const Job& job, JobResult result);
+  void process(Packet& packet, Verdict verdict);
+  void handle_exception(const Packet& packet, const FlowEntry& flow);
+  bool may_encrypt(Packet packet, const OutboundSa& sa);
+  void route(Packet packet, Role role);
+  void bridge(const Packet& packet, PortId port);
+  void clamp_decrypted(Packet packet);
+  WARPSEAL_COLD void drop(Packet packet, Drop reason);
+
+  void begin_step(Instant now);
+  [[gnu::noinline]] void quiesce();
+  void use(const Snapshot& snapshot);
+  size_t room_for(Direction direction) const;
   void keep_house();
 
-  LaneContext context_;
-  Discovery discovery_;
-  HostRelay host_;
-  Responder responder_;
-  Router router_;
-  Endpoint endpoint_;
-  Outbound outbound_;
-  Inbound inbound_;
-  BySide<std::vector<uint16_t>> receive_queues_;
-  Side first_side_ = Side::kPlain;
-  BySide<size_t> next_source_{};
+  const uint32_t index_;
+  const std::atomic<const Snapshot*>& latest_snapshot_;
+  Rcu& rcu_;
+  const Snapshot* snapshot_;
+  Instant now_;
+  Stats stats_;
+  Scheduler scheduler_;
+  IpOutput output_;
+  ByDirection<Handoff> handoff_;
+  FlowCache flows_;
+  FragmentTracker fragments_;
+  Parser parser_;
+  Resolver resolver_;
+  Encryptor encryptor_;
+  Decryptor decryptor_;
+  LocalInput local_;
+
+  std::vector<RxSource> sources_;
+  size_t next_source_ = 0;
+  ByDirection<std::vector<PortId>> egress_ports_;
+  size_t max_burst_;
+  std::array<rte_mbuf*, limits::kMaxRxBurst + Prefetcher::kToL2> frames_{};
+  FlowEntry missed_;  // the last answer that the flow cache did not have
   Instant next_housekeeping_;
-  uint64_t seen_ = 0;  // these two are revisions
+  uint64_t seen_ = 0;  // these three are RCU revisions
   uint64_t releasing_ = 0;
+  uint64_t released_ = 0;
   uint64_t batches_before_release_ = 0;
   Activity activity_;
   bool is_receiving_ = true;
-  bool retired_already_ = false;  // in this step
   bool was_idle_ = false;
 };
 

@@ -4,26 +4,26 @@
 
 namespace warpseal {
 
-PendingQueue::PendingQueue(Side side, Stats& stats)
-    : side_(side), stats_(stats), seats_(limits::kPendingPackets), free_(seats_.size()) {
+PendingQueue::PendingQueue(Direction direction, Stats& stats)
+    : direction_(direction), stats_(stats), slots_(limits::kPendingPackets), free_(slots_.size()) {
   std::iota(free_.begin(), free_.end(), 0);
-  waiting_.reserve(seats_.size());
+  waiting_.reserve(slots_.size());
 }
 
 uint16_t PendingQueue::hold(Sa& sa, rte_mbuf* packet) {
-  const uint16_t seat = free_.back();
+  const uint16_t slot = free_.back();
   free_.pop_back();
-  seats_[seat] = {packet, kNoSeat, Proof::kNone};
-  if (sa.first_waiting == kNoSeat) waiting_.push_back(&sa);
-  (sa.first_waiting == kNoSeat ? sa.first_waiting : seats_[sa.last_waiting].next) = seat;
-  sa.last_waiting = seat;
+  slots_[slot] = {packet, kNone, Proof::kNone};
+  if (sa.first_pending == kNone) waiting_.push_back(&sa);
+  (sa.first_pending == kNone ? sa.first_pending : slots_[sa.last_pending].next) = slot;
+  sa.last_pending = slot;
   publish_count();
-  return seat;
+  return slot;
 }
 
 void PendingQueue::drop_all(Drop reason) {
-  drain([&](Sa& /*sa*/, uint16_t seat) {
-    stats_.drop(seats_[seat].packet, side_, reason);
+  drain([&](Sa& /*sa*/, uint16_t slot) {
+    stats_.drop(slots_[slot].packet, direction_, reason);
     return true;
   });
 }

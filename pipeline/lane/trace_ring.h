@@ -6,8 +6,8 @@
 
 #include "common/bytes.h"
 #include "common/counter.h"
-#include "pipeline/lane/drop_reason.h"
-#include "pipeline/net/side.h"
+#include "common/drop_reason.h"
+#include "pipeline/stack/link.h"
 
 namespace warpseal {
 
@@ -20,13 +20,13 @@ struct TraceRecord {
     // The last that is seen of a packet.
     kSent,
     kDropped,
-    kTaken,
-    kToHost,
-    kJoined,
+    kConsumed,
+    kPunted,
+    kReassembled,
   };
 
   Event event;
-  Side side;  // of the port that received or sent it
+  PortId port;  // that received or sent it
   Drop reason = {};
   uint32_t number = 0;  // in a trace
   uint32_t length = 0;  // of the whole frame

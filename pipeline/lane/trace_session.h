@@ -13,12 +13,12 @@ namespace warpseal {
 // A capture or a trace: what it asks of the lanes, and what they have seen for it.
 struct TraceSession {
   struct Choice {
-    std::optional<Side> port;
+    std::optional<PortId> port;
     std::function<bool(ConstBytes frame)> filter;  // lanes call it, so it has to be quick
     size_t kept_bytes;
 
-    bool covers(Side side, ConstBytes frame) const {
-      return port.value_or(side) == side && (!filter || filter(frame));
+    bool covers(PortId id, ConstBytes frame) const {
+      return port.value_or(id) == id && (!filter || filter(frame));
     }
   };
 
@@ -26,7 +26,7 @@ struct TraceSession {
     for (size_t i = 0; i < lanes; ++i) seen.emplace_back(limits::kTraceRingBytes);
   }
 
-  // A trace follows packets from now on, under the numbers after `last`. Every lane has the watch
+  // A trace follows packets from now on, under the numbers after `last`. Every lane has the session
   // by now, or one could miss the end of a packet that another has handed over.
   void follow(uint32_t last, uint32_t count) {
     last_number_.store(last);

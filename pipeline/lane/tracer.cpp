@@ -9,36 +9,36 @@ namespace warpseal {
 bool Tracer::Outlet::stage(TraceRecord record, ConstBytes bytes) const {
   record.length = static_cast<uint32_t>(bytes.size());
   record.time = std::chrono::system_clock::now();
-  return seen->stage(record, bytes.first(std::min(bytes.size(), watch->choice.kept_bytes)));
+  return seen->stage(record, bytes.first(std::min(bytes.size(), session->choice.kept_bytes)));
 }
 
 void Tracer::Outlet::show(const TraceRecord& record, ConstBytes bytes) const {
   stage(record, bytes) ? seen->commit(seen->staged()) : seen->missed.add();
 }
 
-void Tracer::serve(const TraceSessions& sessions, size_t lane) {
-  const auto outlet = [lane](TraceSession* watch) {
-    return Outlet{watch, watch != nullptr ? &watch->seen[lane] : nullptr};
+void Tracer::use(const TraceSessions& sessions, size_t lane) {
+  const auto outlet = [lane](TraceSession* session) {
+    return Outlet{session, session != nullptr ? &session->seen[lane] : nullptr};
   };
   capture_ = outlet(sessions.capture.get());
   trace_ = outlet(sessions.trace.get());
   is_on_ = sessions.capture || sessions.trace;
 }
 
-void Tracer::note_arrivals(Side side, Burst packets) {
+void Tracer::note_arrivals(PortId port, Burst packets) {
   for (rte_mbuf* packet : packets) {
     const ConstBytes frame = as_on_wire(packet);
-    if (capture_.watch != nullptr && capture_.watch->choice.covers(side, frame)) {
-      capture_.show({TraceRecord::kReceived, side}, frame);
+    if (capture_.session != nullptr && capture_.session->choice.covers(port, frame)) {
+      capture_.show({TraceRecord::kReceived, port}, frame);
     }
     if (!is_tracing()) continue;
     const uint32_t number = TraceMark::of(packet) =
-        trace_.watch->choice.covers(side, frame) ? trace_.watch->take_number() : 0;
-    if (number != 0) trace_.show({TraceRecord::kReceived, side, {}, number}, frame);
+        trace_.session->choice.covers(port, frame) ? trace_.session->take_number() : 0;
+    if (number != 0) trace_.show({TraceRecord::kReceived, port, {}, number}, frame);
   }
 }
 
-size_t Tracer::transmit_watched(Port& port, Side side, size_t lane, Burst packets) {
+size_t Tracer::transmit_traced(Port& device, PortId port, size_t lane, Burst packets) {
   struct Progress {
     size_t captured = 0;
     size_t traced = 0;
@@ -53,18 +53,18 @@ size_t Tracer::transmit_watched(Port& port, Side side, size_t lane, Burst packet
   for (size_t i = 0; i < packets.size(); ++i) {
     before[i] = progress();
     const ConstBytes frame = frame_of(packets[i]);
-    if (capture_.watch != nullptr && capture_.watch->choice.covers(side, frame)) {
-      missed += capture_.stage({TraceRecord::kSent, side}, frame) ? 0 : 1;
+    if (capture_.session != nullptr && capture_.session->choice.covers(port, frame)) {
+      missed += capture_.stage({TraceRecord::kSent, port}, frame) ? 0 : 1;
     }
     if (const uint32_t number = is_tracing() ? TraceMark::of(packets[i]) : 0) {
-      trace_.stage({TraceRecord::kSent, side, {}, number}, frame);
+      trace_.stage({TraceRecord::kSent, port, {}, number}, frame);
     }
   }
   before[packets.size()] = progress();
 
-  const size_t taken = port.transmit(lane, packets);
+  const size_t taken = device.transmit(lane, packets);
   if (is_tracing()) trace_.seen->commit(before[taken].traced);
-  if (capture_.watch != nullptr) {
+  if (capture_.session != nullptr) {
     capture_.seen->commit(before[taken].captured);
     capture_.seen->missed.add(before[taken].missed);
   }
@@ -95,7 +95,7 @@ ConstBytes Tracer::as_on_wire(const rte_mbuf* packet) {
     store_be32(std::exchange(end, end + ethernet::kTagBytes), uint32_t{type} << 16 | tag);
   };
   if (lost_tags && (packet->ol_flags & RTE_MBUF_F_RX_QINQ_STRIPPED) != 0) {
-    add_tag(Link().outer_tag_type, packet->vlan_tci_outer);
+    add_tag(ethernet::kTypeQinq, packet->vlan_tci_outer);
   }
   if (lost_tags) add_tag(ethernet::kTypeVlan, packet->vlan_tci);
   for (const rte_mbuf* part = packet; part != nullptr; part = part->next) {

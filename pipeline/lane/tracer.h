@@ -9,19 +9,19 @@ namespace warpseal {
 class Tracer {
  public:
   // They last until the next call.
-  void serve(const TraceSessions& sessions, size_t lane);
+  void use(const TraceSessions& sessions, size_t lane);
 
-  bool is_tracing() const { return trace_.watch != nullptr; }
+  bool is_tracing() const { return trace_.session != nullptr; }
 
-  void received(Side side, Burst packets) {
+  void received(PortId port, Burst packets) {
     if (is_on_) [[unlikely]]
-      note_arrivals(side, packets);
+      note_arrivals(port, packets);
   }
   // As Port::transmit().
-  size_t transmit(Port& port, Side side, size_t lane, Burst packets) {
+  size_t transmit(Port& device, PortId port, size_t lane, Burst packets) {
     if (is_on_) [[unlikely]]
-      return transmit_watched(port, side, lane, packets);
-    return port.transmit(lane, packets);
+      return transmit_traced(device, port, lane, packets);
+    return device.transmit(lane, packets);
   }
   // For every end of a packet but the one at a port.
   void ended(rte_mbuf* packet, TraceRecord::Event event, Drop reason = {}) {
@@ -37,12 +37,12 @@ class Tracer {
     bool stage(TraceRecord record, ConstBytes bytes) const;
     void show(const TraceRecord& record, ConstBytes bytes) const;
 
-    TraceSession* watch = nullptr;
+    TraceSession* session = nullptr;
     TraceRing* seen = nullptr;
   };
 
-  void note_arrivals(Side side, Burst packets);
-  size_t transmit_watched(Port& port, Side side, size_t lane, Burst packets);
+  void note_arrivals(PortId port, Burst packets);
+  size_t transmit_traced(Port& device, PortId port, size_t lane, Burst packets);
   void note_end(rte_mbuf* packet, TraceRecord::Event event, Drop reason);
   ConstBytes as_on_wire(const rte_mbuf* packet);
 

@@ -4,6 +4,21 @@
 #include "common/address.h"
 #include "common/bytes.h"
 
+namespace warpseal {
+
+// A frame's VLAN IDs, with 0 for a tag that it lacks. A lone tag is the inner one.
+struct Vlan {
+  static constexpr uint16_t kIdMask = 0xfff;
+
+  uint16_t outer = 0;
+  uint16_t inner = 0;
+
+  bool is_tagged() const { return inner != 0; }
+  auto operator<=>(const Vlan&) const = default;
+};
+
+}  // namespace warpseal
+
 namespace warpseal::ethernet {
 
 inline constexpr size_t kHeaderBytes = 14;
@@ -11,9 +26,10 @@ inline constexpr uint16_t kTypeIpv4 = 0x0800;
 inline constexpr uint16_t kTypeArp = 0x0806;
 inline constexpr uint16_t kTypeIpv6 = 0x86dd;
 inline constexpr uint16_t kTypeVlan = 0x8100;
+inline constexpr uint16_t kTypeQinq = 0x88a8;
 inline constexpr size_t kTagBytes = 4;
 // IEEE 802.1Q, 802.1ad, and what switches used before that.
-inline constexpr std::array<uint16_t, 3> kTagTypes{kTypeVlan, 0x88a8, 0x9100};
+inline constexpr std::array<uint16_t, 3> kTagTypes{kTypeVlan, kTypeQinq, 0x9100};
 
 constexpr bool is_tag(uint16_t ether_type) {
   return std::ranges::find(kTagTypes, ether_type) != kTagTypes.end();
@@ -41,9 +57,12 @@ inline size_t payload_length(ConstBytes frame) {
   return frame.size() - kHeaderBytes;
 }
 
-inline bool is_addressed_to(ConstBytes frame, const Mac& mac) {
-  return ((load_native<uint32_t>(frame.data()) ^ load_native<uint32_t>(mac.data())) |
-          (load_native<uint16_t>(&frame[4]) ^ load_native<uint16_t>(&mac[4]))) == 0;
+// The address as the low bytes of a word, which takes fewer instructions to compare.
+inline uint64_t word_of(const Mac& mac) {
+  return load_native<uint32_t>(mac.data()) | uint64_t{load_native<uint16_t>(&mac[4])} << 32;
+}
+inline bool is_addressed_to(const uint8_t* frame, uint64_t mac_word) {
+  return (load_native<uint64_t>(frame) ^ mac_word) << 16 == 0;
 }
 
 inline void write_header(Bytes frame, const Mac& to, const Mac& from, uint16_t ether_type) {

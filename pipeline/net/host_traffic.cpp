@@ -1,6 +1,5 @@
 #include "pipeline/net/host_traffic.h"
 
-#include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/net/icmp.h"
 #include "pipeline/net/ndp.h"
 
@@ -40,7 +39,7 @@ std::optional<HostTraffic> either_way(const IpPacket& ip, bool to_host, bool nat
   }
   if (next.protocol == protocol::kUdp) {
     const uint16_t own = to_host ? to : from;
-    if (own == kIkePort || own == Encapsulation::kNatPort || nat_port) return HostTraffic::kIke;
+    if (own == kIkePort || own == protocol::kNatPort || nat_port) return HostTraffic::kIke;
     if (std::ranges::count(kBfdPorts, to) != 0) return HostTraffic::kBfd;
   }
   const bool is_our_ping = to_host ? is_icmp_of(next, 0, 129) : is_icmp_of(next, 8, 128);

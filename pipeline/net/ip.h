@@ -1,5 +1,4 @@
-// IP packets of either version (RFC 791, RFC 8200), read and changed in place. Ipv4Packet is the
-// quicker view, for the packets that nearly all traffic consists of.
+// IP packets of either version (RFC 791, RFC 8200), read and changed in place.
 #pragma once
 
 #include "common/limits.h"
@@ -28,6 +27,19 @@ struct NextLayer {
   }
 };
 
+// For bytes that are known to be one whole IPv6 packet.
+class Ipv6Packet {
+ public:
+  explicit Ipv6Packet(Bytes bytes) : bytes_(bytes) {}
+
+  uint8_t traffic_class() const { return static_cast<uint8_t>(load_be16(bytes_.data()) >> 4); }
+  uint8_t hop_limit() const { return bytes_[7]; }
+  void decrement_hop_limit() const { --bytes_[7]; }
+
+ private:
+  Bytes bytes_;
+};
+
 class IpPacket {
  public:
   // As the header gives it, or 0 if it is unsound or `data` is shorter. The checksum is not
@@ -45,15 +57,22 @@ class IpPacket {
   size_t size() const { return bytes_.size(); }
   bool is_ipv6() const { return bytes_[0] >> 4 == 6; }
   Ipv4Packet ipv4() const { return Ipv4Packet(bytes_); }
+  Ipv6Packet ipv6() const { return Ipv6Packet(bytes_); }
 
   Address source() const { return Address::read(&bytes_[is_ipv6() ? 8 : 12], is_ipv6()); }
   Address destination() const { return Address::read(&bytes_[is_ipv6() ? 24 : 16], is_ipv6()); }
-  uint8_t tos() const {
-    return is_ipv6() ? static_cast<uint8_t>(load_be16(bytes_.data()) >> 4) : ipv4().tos();
-  }
-  uint8_t ttl() const { return is_ipv6() ? bytes_[7] : ipv4().ttl(); }
+  uint8_t tos() const { return is_ipv6() ? ipv6().traffic_class() : ipv4().tos(); }
+  uint8_t ttl() const { return is_ipv6() ? ipv6().hop_limit() : ipv4().ttl(); }
   // Whether a router on the way may fragment it.
   bool may_be_fragmented() const { return !is_ipv6() && !ipv4().dont_fragment(); }
+
+  // RFC 4291 sections 2.5.2, 2.5.3 and 2.5.6.
+  bool may_leave_its_link() const {
+    const auto is_global = [](const Address& end) {
+      return end.is_unicast() && !end.is_link_local();
+    };
+    return !is_ipv6() || (is_global(source()) && is_global(destination()));
+  }
 
   NextLayer next_layer() const {
     if (is_ipv6()) return skip_extensions();
@@ -74,10 +93,7 @@ class IpPacket {
     if (!is_ipv6()) return ipv4().set_tos(value);
     store_be16(bytes_.data(), (load_be16(bytes_.data()) & 0xf00f) | value << 4);
   }
-  void decrement_ttl() const {
-    if (!is_ipv6()) return ipv4().decrement_ttl();
-    --bytes_[7];
-  }
+  void decrement_ttl() const { is_ipv6() ? ipv6().decrement_hop_limit() : ipv4().decrement_ttl(); }
 
   // Over the pseudo-header and the message: zero if that holds its own correct checksum.
   uint16_t checksum_of(uint8_t number, ConstBytes message) const;

@@ -22,6 +22,7 @@ inline constexpr uint8_t kMask = 3;
 struct Ipv4Header {
   static constexpr size_t kBytes = 20;
   static constexpr uint8_t kDefaultTtl = 64;
+  static constexpr uint16_t kDontFragment = 0x4000;
 
   Ipv4 source;
   Ipv4 destination;
@@ -33,7 +34,7 @@ struct Ipv4Header {
 
   void write(uint8_t* to) const {
     const uint32_t first = 0x45000000U | uint32_t{tos} << 16 | total_length;
-    const uint32_t second = uint32_t{id} << 16 | (dont_fragment ? 0x4000U : 0U);
+    const uint32_t second = uint32_t{id} << 16 | (dont_fragment ? kDontFragment : 0U);
     const uint32_t third = uint32_t{kDefaultTtl} << 24 | uint32_t{protocol} << 16;
     store_be32(to, first);
     store_be32(to + 4, second);
@@ -44,64 +45,12 @@ struct Ipv4Header {
   }
 };
 
-// Headers that differ only in TOS, length, ID and DF, with the rest worked out once.
-class Ipv4Template {
- public:
-  Ipv4Template(Ipv4 source, Ipv4 destination, uint8_t protocol) {
-    std::array<uint8_t, Ipv4Header::kBytes> header{};
-    Ipv4Header{source, destination, protocol}.write(header.data());
-    addresses_ = load_native<uint64_t>(&header[12]);
-    ttl_and_protocol_ = load_native<uint16_t>(&header[8]);
-    sum_ = ~load_native<uint16_t>(&header[10]) & 0xffff;
-  }
-
-  // TOS and DF are those of the header at `model`. Sums may be taken in either byte order.
-  WARPSEAL_HOT void write(uint8_t* to, const uint8_t* model, uint64_t total_length,
-                          uint16_t id) const {
-    const uint64_t varying = (load_native<uint64_t>(model) & htobe64(0x00ff'0000'0000'4000)) |
-                             htobe64(total_length << 32 | uint32_t{id} << 16);
-    store_native(to, varying | htobe64(0x4500'0000'0000'0000));
-    store_native(to + 8, ttl_and_protocol_);
-    store_native(to + 10, fold_checksum(varying + sum_));  // its top byte is 0, so it cannot wrap
-    store_native(to + 12, addresses_);
-  }
-
- private:
-  uint64_t addresses_;
-  uint32_t sum_;
-  uint16_t ttl_and_protocol_;
-};
-
-// Pairs of a source and a destination address. At first it holds none.
-class AddressRange {
- public:
-  AddressRange() = default;
-  AddressRange(const Prefix& sources, const Prefix& destinations)
-      : mask_(as_in_header(sources.mask(), destinations.mask())),
-        bits_(as_in_header(sources.address.ipv4().bits, destinations.address.ipv4().bits) & mask_) {
-  }
-
-  // From Ipv4Packet::addresses().
-  bool contains(uint64_t addresses) const { return (addresses & mask_) == bits_; }
-
- private:
-  static uint64_t as_in_header(uint64_t source, uint32_t destination) {
-    return htobe64(source << 32 | destination);
-  }
-
-  uint64_t mask_ = 0;
-  uint64_t bits_ = 1;
-};
-
 class Ipv4Packet {
  public:
   // The checks of RFC 1812 section 5.2.2; 0 if one fails. Bytes past the total length are not part
   // of the packet: they are Ethernet padding, or ESP's padding for traffic flow confidentiality.
   static size_t valid_length(Bytes data) {
     if (data.size() < Ipv4Header::kBytes) return 0;
-    if (Ipv4Packet(data).is_plainly_valid()) [[likely]] {
-      return data.size();
-    }
     const size_t header = header_length(data);
     const size_t total = load_be16(&data[2]);
     const bool valid = data[0] >> 4 == 4 && header >= Ipv4Header::kBytes && total >= header &&
@@ -113,13 +62,16 @@ class Ipv4Packet {
     return length == 0 ? std::nullopt : std::optional(Ipv4Packet(data.first(length)));
   }
 
-  // Whether these bytes, at least 20, are a valid packet without options, and nothing more. One's
-  // complement addition is addition modulo 0xffff, in either byte order (RFC 1071 section 2).
-  bool is_plainly_valid() const {
-    uint64_t sum = 0;
-    for (size_t at = 0; at < Ipv4Header::kBytes; at += 4) sum += load_native<uint32_t>(&bytes_[at]);
-    return usually(bytes_[0] == 0x45) && usually(load_be16(&bytes_[2]) == size()) &&
-           usually(is_multiple_of_0xffff(sum));
+  // For a header without options. One's complement addition is addition modulo 0xffff, in either
+  // byte order (RFC 1071 section 2).
+  WARPSEAL_HOT static bool has_right_checksum(const uint8_t* header) {
+    uint64_t sum = load_native<uint64_t>(header);
+    // GCC keeps no carry flag from one addition to the next.
+    asm("add %1, %0; adc %2, %0; adc $0, %0"
+        : "+&r"(sum)
+        : "rm"(load_native<uint64_t>(header + 8)), "r"(uint64_t{load_native<uint32_t>(header + 16)})
+        : "cc");
+    return is_multiple_of_0xffff(sum);
   }
 
   // For bytes that are known to be one whole packet.
@@ -133,7 +85,7 @@ class Ipv4Packet {
   uint8_t tos() const { return bytes_[1]; }
   uint16_t id() const { return load_be16(&bytes_[4]); }
   bool dont_fragment() const { return (bytes_[6] & 0x40) != 0; }
-  bool is_fragment() const { return (load_be16(&bytes_[6]) & 0x3fff) != 0; }
+  bool is_fragment() const { return (load_native<uint16_t>(&bytes_[6]) & htobe16(0x3fff)) != 0; }
   bool is_later_fragment() const { return (load_be16(&bytes_[6]) & 0x1fff) != 0; }
   // Whether its datagram would be longer than any can be.
   bool ends_out_of_range() const {
@@ -143,17 +95,17 @@ class Ipv4Packet {
   uint8_t protocol() const { return bytes_[9]; }
   Ipv4 source() const { return {load_be32(&bytes_[12])}; }
   Ipv4 destination() const { return {load_be32(&bytes_[16])}; }
-  uint64_t addresses() const { return load_native<uint64_t>(&bytes_[12]); }
 
   void set_tos(uint8_t value) const {
     store_be16(&bytes_[10], updated_checksum(load_be16(&bytes_[10]), tos(), value));
     bytes_[1] = value;
   }
   // RFC 1141, with RFC 1624's correction. The checksum's bytes may be taken in either order.
+  // The TTL is not 0.
   void decrement_ttl() const {
-    const uint32_t sum = load_native<uint16_t>(&bytes_[10]) + htobe16(0x0100);
-    store_native(&bytes_[10], static_cast<uint16_t>(sum + (sum >= 0xffff ? 1 : 0)));
-    --bytes_[8];
+    uint32_t word = le32toh(load_native<uint32_t>(&bytes_[8]));  // TTL, protocol, checksum
+    if (!usually(word < 0xfffe'0000)) word += 0x1'0000;
+    store_native(&bytes_[8], htole32(word + 0x1'0000 - 1));
   }
   void recompute_checksum() const {
     store_be16(&bytes_[10], 0);

@@ -26,6 +26,8 @@ inline constexpr uint8_t kVrrp = 112;
 inline constexpr uint8_t kSctp = 132;
 inline constexpr uint8_t kUdpLite = 136;
 
+inline constexpr uint16_t kNatPort = 4500;  // of UDP, for IKE and ESP (RFC 3948)
+
 constexpr bool has_ports(uint8_t number) {
   return number == kTcp || number == kUdp || number == kDccp || number == kSctp ||
          number == kUdpLite;

@@ -9,13 +9,6 @@ inline constexpr size_t kHeaderBytes = 20;
 inline constexpr size_t kFlagsAt = 13;
 inline constexpr uint8_t kSyn = 2;
 
-// A quick test that misses no SYN. It may read a little past a short packet.
-WARPSEAL_HOT bool may_be_syn(const Ipv4Packet& ip) {
-  const uint8_t* bytes = ip.bytes().data();
-  return ip.protocol() == protocol::kTcp &&
-         !usually(bytes[0] == 0x45 && (bytes[Ipv4Header::kBytes + kFlagsAt] & kSyn) == 0);
-}
-
 // If the packet is a SYN, lowers its MSS so that the segments fit `mtu`.
 void clamp_mss(const IpPacket& ip, size_t mtu);
 

@@ -6,6 +6,7 @@
 namespace warpseal::udp {
 
 inline constexpr size_t kHeaderBytes = 8;
+inline constexpr uint8_t kNatKeepalive = 0xff;  // RFC 3948 section 2.3
 
 inline uint16_t source_port(ConstBytes datagram) {
   return load_be16(datagram.data());

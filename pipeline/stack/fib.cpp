@@ -54,7 +54,7 @@ size_t Fib::default_route(const Prefix& everything) const {
   return std::ranges::find(routes_, everything, &Route::to) - routes_.begin();
 }
 
-std::optional<Neighbour> Fib::next_hop(const Address& destination) const {
+const Route* Fib::find(const Address& destination) const {
   uint64_t index = 0;
   if (destination.is_ipv6) {
     rte_fib6_lookup_bulk(ipv6_.get(), DpdkIpv6(destination), &index, 1);
@@ -62,8 +62,7 @@ std::optional<Neighbour> Fib::next_hop(const Address& destination) const {
     uint32_t bits = destination.ipv4().bits;
     rte_fib_lookup_bulk(ipv4_.get(), &bits, &index, 1);
   }
-  if (index == routes_.size()) return std::nullopt;
-  return Neighbour{routes_[index].via.value_or(destination), routes_[index].link};
+  return index == routes_.size() ? nullptr : &routes_[index];
 }
 
 }  // namespace warpseal

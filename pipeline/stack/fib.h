@@ -12,13 +12,13 @@
 
 namespace warpseal {
 
-// Longest-prefix match. It never changes, so all lanes may read it at once.
+// The forwarding table: a longest-prefix match. It never changes, so all lanes may read it at once.
 class Fib {
  public:
   explicit Fib(std::span<const Route> routes);
 
-  // The neighbour to send to: a router, or the destination itself.
-  std::optional<Neighbour> next_hop(const Address& destination) const;
+  // Null if there is none.
+  const Route* find(const Address& destination) const;
 
  private:
   size_t default_route(const Prefix& everything) const;

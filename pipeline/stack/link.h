@@ -3,23 +3,22 @@
 
 #include <vector>
 
-#include "common/address.h"
+#include "pipeline/net/ethernet.h"
 
 namespace warpseal {
 
-// A frame's VLAN IDs, with 0 for a tag that it lacks. A lone tag is the inner one.
-struct Vlan {
-  uint16_t outer = 0;
-  uint16_t inner = 0;
+// Whether an interface faces the protected network, or the one that is not trusted.
+enum class Role : uint8_t { kPlain, kCipher };
 
-  bool is_tagged() const { return inner != 0; }
-  auto operator<=>(const Vlan&) const = default;
-};
+// An index among the gateway's ports.
+using PortId = uint16_t;
 
+// One set of VLAN tags on a port, as the configuration gives it.
 struct Link {
   Vlan vlan;
-  std::vector<Prefix> addresses;     // the gateway's own
-  uint16_t outer_tag_type = 0x88a8;  // IEEE 802.1ad
+  std::vector<Prefix> addresses;  // the gateway's own
+  uint16_t outer_tag_type = ethernet::kTypeQinq;
+  std::optional<Role> role = {};  // none: its port's
 
   bool operator==(const Link&) const = default;
   bool has_ipv6() const {
@@ -34,7 +33,7 @@ struct Link {
   }
 };
 
-// Among its port's links.
+// Among its port's links; in a Topology, among all interfaces.
 using LinkIndex = uint16_t;
 
 struct Neighbour {

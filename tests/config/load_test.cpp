@@ -120,14 +120,14 @@ TEST(Examples, TheHubShowsTheTrueDefaults) {
     return std::tie(c.engine, c.state_dir, c.control_socket, c.log_level, c.key_workers,
                     c.cipher_workers, c.allow_research_ciphers, c.metrics_listen, c.dpdk.idle_sleep,
                     c.gpus, c.scheduler.max_latency, c.scheduler.batch_bytes,
-                    c.scheduler.flush_time, c.cipher.mtu, c.tunnels[0].encapsulation,
+                    c.scheduler.flush_time, c.ports[kCipherPort].mtu, c.tunnels[0].encapsulation,
                     c.tunnels[0].esn, c.tunnels[0].replay_window);
   };
   const Config hub = example("hub.conf");
   EXPECT_TRUE(defaulted(hub) == defaulted(example("site-a.conf")));
   EXPECT_THAT(hub.dpdk.cores, ElementsAre(2, 3, 4, 5));
-  EXPECT_EQ(hub.cipher.routes.back().via, parse_address("192.0.2.254"));
-  EXPECT_EQ(hub.plain.routes.back().via, parse_address("10.1.0.254"));
+  EXPECT_EQ(hub.ports[kCipherPort].routes.back().via, parse_address("192.0.2.254"));
+  EXPECT_EQ(hub.ports[kPlainPort].routes.back().via, parse_address("10.1.0.254"));
   EXPECT_EQ(hub.tunnels[1].outbound.spi, 0x1009U);
 }
 
@@ -186,7 +186,8 @@ TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
       {"engine = \"cpu\";", "gpus = [];", ":1: gpus", "write [0]"},
       {"engine = \"cpu\";", "scheduler = { max_latency_us = 5; };", ":1: scheduler.max_latency_us",
        "20"},
-      {"\"192.0.2.2\"", "\"any\"", ":7: tunnels[0].remote: only IKE", "keying = \"ike\""},
+      {"\"192.0.2.2\"", "\"any\"", ":7: tunnels[0].remote: only a tunnel with IKE",
+       "keying = \"ike\""},
       {"name = \"b\";", "name = \"b\"; keying = \"ike\";", ":10: tunnels[0].outbound", "remove it"},
       {"name = \"b\";", "name = \"b\"; keying = \"ikev2\";", ":7: tunnels[0].keying",
        "static, ike"},
@@ -347,10 +348,10 @@ TEST_F(ConfigTest, LinksRoutesAndOuterSettings) {
   };
   EXPECT_THAT(with_route("").errors, ElementsAre(HasSubstr("fe80::1 could be on several links")));
   const Config config = with_route("port = \"cipher\"; vlan = [10, 7];").config.value();
-  ASSERT_EQ(config.cipher.links.size(), 2U);
-  EXPECT_EQ(config.cipher.links[1].vlan, (Vlan{10, 7}));
-  EXPECT_EQ(config.cipher.links[1].outer_tag_type, 0x9100);
-  EXPECT_EQ(config.cipher.routes.back().link, 1);
+  ASSERT_EQ(config.ports[kCipherPort].links.size(), 2U);
+  EXPECT_EQ(config.ports[kCipherPort].links[1].vlan, (Vlan{10, 7}));
+  EXPECT_EQ(config.ports[kCipherPort].links[1].outer_tag_type, 0x9100);
+  EXPECT_EQ(config.ports[kCipherPort].routes.back().link, 1);
   EXPECT_EQ(
       config.tunnels[1].encapsulation,
       (Encapsulation{false, true, 4500, 4501, {}, 1400, false, DontFragment::kClear, 46, false}));

@@ -31,27 +31,27 @@ TEST_P(Churn, ANumberedStreamCrossesRekeysAndReloadsWholeAndInOrder) {
 
   for (uint32_t round = 0; round < kRounds; ++round) {
     for (uint64_t i = 0; i < kEach; ++i) {
-      offer(Side::kPlain, outward.sized(200, i));
-      offer(Side::kCipher, sealed(child_of(round), inward.sized(200, i), i + 1));
+      offer(kPlainPort, outward.sized(200, i));
+      offer(kCipherPort, sealed(child_of(round), inward.sized(200, i), i + 1));
       if (i == 10) add(child_of(round + 1));
-      if (i == 20) remove(child_of(round), Side::kPlain);
+      if (i == 20) remove(child_of(round), Direction::kOutbound);
       if (i == 30 && round % 10 == 0) {
         config.tunnels[0].encapsulation.dscp = round % 20 == 0 ? std::optional(1) : std::nullopt;
         gateway->reload(config, Gateway::Compiled(config), Clock::now());
       }
     }
-    const std::vector<Data> sent = await_packets(Side::kCipher, kEach);
-    const std::vector<Data> delivered = await_packets(Side::kPlain, kEach);
+    const std::vector<Data> sent = await_packets(kCipherPort, kEach);
+    const std::vector<Data> delivered = await_packets(kPlainPort, kEach);
     ASSERT_EQ(sent.size() + delivered.size(), 2 * kEach);
     for (uint64_t i = 0; i < kEach; ++i) {
       const Child child = child_of(load_be32(&sent[i][20]) - 0x100);
       ASSERT_EQ(opened(child, sent[i]), forwarded(outward.sized(200, i)));
       ASSERT_EQ(delivered[i], forwarded(inward.sized(200, i)));
     }
-    remove(child_of(round), Side::kCipher);
+    remove(child_of(round), Direction::kInbound);
   }
-  EXPECT_EQ(tunnel_report().traffic.plain.packets, kRounds * kEach);
-  EXPECT_EQ(tunnel_report().traffic.cipher.packets, kRounds * kEach);
+  EXPECT_EQ(tunnel_report().traffic.outbound.packets, kRounds * kEach);
+  EXPECT_EQ(tunnel_report().traffic.inbound.packets, kRounds * kEach);
   gateway->stop();
 }
 

@@ -33,8 +33,8 @@ TEST_P(MetricsPage, StartsAtZeroAndCountsTraffic) {
                          R"(warpseal_throughput_gbps{direction="encrypt"} 0)",
                          "warpseal_batch_duration_seconds_count 0"});
 
-  for (int i = 0; i < 1000; ++i) offer(Side::kPlain, outward.sized(1250));
-  for (int i = 0; i < 2; ++i) offer(Side::kCipher, from_peer(inward.sized(100), 1));
+  for (int i = 0; i < 1000; ++i) offer(kPlainPort, outward.sized(1250));
+  for (int i = 0; i < 2; ++i) offer(kCipherPort, from_peer(inward.sized(100), 1));
   settle();
   metrics.tick(now + std::chrono::seconds(2));
   expect_lines(metrics,
@@ -52,8 +52,8 @@ TEST_P(MetricsPage, CountsEachPolicyUnderItsName) {
   config.policies[0].protocol = 47;
   start(2);
   const Metrics metrics(*gateway, control, now);
-  offer(Side::kPlain, Ip{"10.1.0.2", "10.2.0.2", 47}.sized(70));
-  offer(Side::kCipher, Ip{"10.9.0.2", "10.1.0.2"}.sized(80));
+  offer(kPlainPort, Ip{"10.1.0.2", "10.2.0.2", 47}.sized(70));
+  offer(kCipherPort, Ip{"10.9.0.2", "10.1.0.2"}.sized(80));
   settle();
   expect_lines(
       metrics,
@@ -71,7 +71,7 @@ TEST_P(MetricsPage, CountsKeysAndStalls) {
                          R"(warpseal_key_stalls_total{tunnel="tunnel-1",direction="decrypt"} 0)",
                          R"(warpseal_key_waiting_packets{direction="decrypt"} 0)"});
   EXPECT_THAT(page(metrics), testing::Not(HasSubstr("warpseal_key_build_seconds_total 0\n")));
-  offer(Side::kCipher, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(100), 1, 1));
+  offer(kCipherPort, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(100), 1, 1));
   settle();
   expect_lines(metrics, {R"(warpseal_key_stalls_total{tunnel="tunnel-1",direction="decrypt"} 1)"});
 }

@@ -19,9 +19,9 @@ class Reloading : public NegotiatedTest {
 
   void reload() { gateway->reload(config, Gateway::Compiled(config), now); }
   bool arrives(uint64_t sequence, size_t tunnel = 0) {
-    return !through(Side::kCipher, from_peer(inward.sized(60), sequence, tunnel)).empty();
+    return !through(kCipherPort, from_peer(inward.sized(60), sequence, tunnel)).empty();
   }
-  uint32_t next_sequence() { return sequence_of(through(Side::kPlain, outward.sized(60))); }
+  uint32_t next_sequence() { return sequence_of(through(kPlainPort, outward.sized(60))); }
 };
 
 TEST_P(Reloading, AnUnchangedSaKeepsItsNumbersAndWindowWhateverBecomesOfItsTunnel) {
@@ -33,13 +33,13 @@ TEST_P(Reloading, AnUnchangedSaKeepsItsNumbersAndWindowWhateverBecomesOfItsTunne
   config.tunnels[1].remote_subnets.push_back(*parse_prefix("10.4.0.0/24"));
   config.tunnels[1].encapsulation.dscp = 10;
   reload();
-  const Data outer = through(Side::kPlain, Ip{"10.1.0.2", "10.4.0.2"}.sized(60));
+  const Data outer = through(kPlainPort, Ip{"10.1.0.2", "10.4.0.2"}.sized(60));
   EXPECT_EQ(sequence_of(outer), 2U);
   EXPECT_EQ(outer[1], 10 << 2);
   EXPECT_EQ(spi_for(Ip{"10.1.0.2", "10.3.0.2"}.sized(60)), 0x1001U);
   EXPECT_FALSE(arrives(5, 1));
   EXPECT_TRUE(arrives(4, 1));
-  EXPECT_EQ(tunnel_report(1).traffic.plain.packets, 2U);
+  EXPECT_EQ(tunnel_report(1).traffic.outbound.packets, 2U);
 
   config.tunnels[1].name = "renamed";
   reload();
@@ -57,26 +57,26 @@ TEST_P(Reloading, AStaticKeyIsRolledWithoutLoss) {
   tunnel.inbound.push_back(next.inbound[0]);
   reload();
   EXPECT_TRUE(arrives(1));
-  EXPECT_THAT(through(Side::kCipher, from_new[0]), SizeIs(60));
+  EXPECT_THAT(through(kCipherPort, from_new[0]), SizeIs(60));
 
   const Data too_late = from_peer(inward.sized(60), 3);
-  offer(Side::kPlain, outward.sized(60));
+  offer(kPlainPort, outward.sized(60));
   step();
   tunnel.outbound = next.outbound;
   tunnel.inbound = next.inbound;
   reload();
-  EXPECT_EQ(load_be32(&packets_from(Side::kCipher).at(0)[20]), 0x1000U);
-  EXPECT_EQ(opened_by_peer(through(Side::kPlain, outward.sized(60))), forwarded(outward.sized(60)));
-  EXPECT_THAT(through(Side::kCipher, from_new[1]), SizeIs(60));
-  EXPECT_THAT(through(Side::kCipher, too_late), IsEmpty());
-  EXPECT_EQ(tunnel_report().traffic.cipher.packets, 3U);
+  EXPECT_EQ(load_be32(&packets_from(kCipherPort).at(0)[20]), 0x1000U);
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(60))), forwarded(outward.sized(60)));
+  EXPECT_THAT(through(kCipherPort, from_new[1]), SizeIs(60));
+  EXPECT_THAT(through(kCipherPort, too_late), IsEmpty());
+  EXPECT_EQ(tunnel_report().traffic.inbound.packets, 3U);
   gateway->tick(now);
   EXPECT_EQ(gateway->supervisor().free_key_slots(), kKeySlots - 2);
 }
 
 TEST_P(Reloading, AKeyThatLeavesAndReturnsRepeatsNoNumberAndAcceptsNoReplay) {
   start();
-  const Data before = through(Side::kPlain, outward.sized(60));
+  const Data before = through(kPlainPort, outward.sized(60));
   EXPECT_TRUE(arrives(7));
   const TunnelConfig first = config.tunnels[0];
   add_tunnel("10.3.0.0/24");
@@ -85,18 +85,18 @@ TEST_P(Reloading, AKeyThatLeavesAndReturnsRepeatsNoNumberAndAcceptsNoReplay) {
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
   config.tunnels = {first};
   reload();
-  const Data after = through(Side::kPlain, outward.sized(60));
+  const Data after = through(kPlainPort, outward.sized(60));
   EXPECT_GT(sequence_of(after), sequence_of(before));
   EXPECT_GT(load_be64(&after[28]), load_be64(&before[28]));
   EXPECT_FALSE(arrives(7));
 
   const Data under_way = from_peer(inward.sized(60), 8);
-  offer(Side::kCipher, under_way);
+  offer(kCipherPort, under_way);
   step();
   config.tunnels[0].replay_window = 64;
   reload();
-  offer(Side::kCipher, under_way);
-  EXPECT_THAT(packets_from(Side::kPlain), SizeIs(1));
+  offer(kCipherPort, under_way);
+  EXPECT_THAT(packets_from(kPlainPort), SizeIs(1));
 }
 
 TEST_P(Reloading, WhatWasAllowedAMomentAgoIsNotRemembered) {
@@ -112,7 +112,7 @@ TEST_P(Reloading, WhatWasAllowedAMomentAgoIsNotRemembered) {
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
   reload();
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
-  EXPECT_EQ(gateway->snapshot()->policies->count(0, 0, Side::kPlain).packets.value(), 2U);
+  EXPECT_EQ(gateway->snapshot()->spd->count(0, 0, Direction::kOutbound).packets.value(), 2U);
 
   config.policies.clear();
   reload();
@@ -134,8 +134,7 @@ TEST_P(Reloading, ALaneThatLagsJudgesByTheOldConfigurationAlone) {
   // The first half of a reload, after which lanes have yet to get the new tables.
   gateway->supervisor().configure(Gateway::Compiled(config).tunnels, static_sas_of(config), now);
   EXPECT_TRUE(arrives(1));
-  EXPECT_THAT(through(Side::kCipher, from_peer(Ip{"10.4.0.2", "10.1.0.2"}.sized(60), 2)),
-              IsEmpty());
+  EXPECT_THAT(through(kCipherPort, from_peer(Ip{"10.4.0.2", "10.1.0.2"}.sized(60), 2)), IsEmpty());
 }
 
 TEST_P(Reloading, OneThatFailsChangesNothing) {
@@ -152,7 +151,7 @@ TEST_P(Reloading, OneThatFailsChangesNothing) {
   EXPECT_THROW(reload(), std::system_error);
   std::filesystem::remove(state.path() / "counters.json.new");
   config.tunnels[0].outbound.key[0] ^= 1;
-  EXPECT_EQ(opened_by_peer(through(Side::kPlain, outward.sized(60))), forwarded(outward.sized(60)));
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(60))), forwarded(outward.sized(60)));
   EXPECT_TRUE(arrives(1));
 }
 
@@ -164,7 +163,7 @@ TEST_P(Reloading, NegotiatedSasStayWhileTheirTunnelWouldTakeThem) {
   config.tunnels[0].remote_subnets.push_back(*parse_prefix("10.4.0.0/24"));
   reload();
   EXPECT_EQ(spi_for(Ip{"10.1.0.2", "10.4.0.2"}.sized(60)), 0x100U);
-  EXPECT_THAT(through(Side::kCipher, sealed({0x100}, Ip{"10.4.0.2", "10.1.0.2"}.sized(60), 1)),
+  EXPECT_THAT(through(kCipherPort, sealed({0x100}, Ip{"10.4.0.2", "10.1.0.2"}.sized(60), 1)),
               SizeIs(60));
   config.tunnels[0].remote = parse_address("192.0.2.3");
   reload();
@@ -177,46 +176,47 @@ TEST_P(Reloading, RoutesAndNeighboursChange) {
   start();
   uint64_t sequence = 0;
   const auto next_hop = [&] {
-    offer(Side::kCipher, from_peer(Ip{"10.2.0.2", "10.1.7.2"}.sized(60), ++sequence));
-    const std::vector<Data> sent = frames_from(Side::kPlain);
+    offer(kCipherPort, from_peer(Ip{"10.2.0.2", "10.1.7.2"}.sized(60), ++sequence));
+    const std::vector<Data> sent = frames_from(kPlainPort);
     return sent.empty() ? Mac{} : load_native<Mac>(sent[0].data());
   };
   EXPECT_EQ(next_hop(), Mac{});
-  config.plain.neighbours.push_back({*parse_address("10.1.0.9"), kRouter});
-  config.plain.routes.push_back({*parse_prefix("10.1.0.0/16"), parse_address("10.1.0.9")});
+  config.ports[kPlainPort].neighbours.push_back({*parse_address("10.1.0.9"), kRouter});
+  config.ports[kPlainPort].routes.push_back(
+      {*parse_prefix("10.1.0.0/16"), parse_address("10.1.0.9")});
   reload();
   EXPECT_EQ(next_hop(), kRouter);
 
   const Prefix added = *parse_prefix("10.1.7.0/24");
-  gateway->change_network(Side::kPlain, [&](Network& network) {
+  gateway->change_network(kPlainPort, [&](Network& network) {
     network.add_route(added, *parse_address("10.1.0.2"), std::nullopt);
   });
   EXPECT_EQ(next_hop(), kHostMac);
-  config.plain.neighbours[0].mac[5] = 3;
+  config.ports[kPlainPort].neighbours[0].mac[5] = 3;
   reload();
-  EXPECT_EQ(next_hop(), config.plain.neighbours[0].mac);
-  gateway->change_network(Side::kPlain, [&](Network& network) { network.remove_route(added); });
+  EXPECT_EQ(next_hop(), config.ports[kPlainPort].neighbours[0].mac);
+  gateway->change_network(kPlainPort, [&](Network& network) { network.remove_route(added); });
   EXPECT_EQ(next_hop(), kRouter);
 }
 
 TEST_P(Reloading, ANewAddressIsAnnouncedThreeTimesAndAnswersUntilItGoes) {
   start(2);
-  const Mac own = gateway->port(Side::kCipher).mac();
-  const auto change = [&](const auto& how) { gateway->change_network(Side::kCipher, how); };
+  const Mac own = gateway->port(kCipherPort).mac();
+  const auto change = [&](const auto& how) { gateway->change_network(kCipherPort, how); };
   change(
       [](Network& network) { network.add_address(*parse_prefix("192.0.2.9/32"), std::nullopt); });
   pass(5s);
   Data announcement =
       frame(kBroadcastMac, own, 0x0806, arp(1, own, "192.0.2.9", Mac{}, "192.0.2.9"));
   announcement.resize(60);
-  EXPECT_THAT(frames_from(Side::kCipher), ElementsAre(announcement, announcement, announcement));
+  EXPECT_THAT(frames_from(kCipherPort), ElementsAre(announcement, announcement, announcement));
 
   const Data ping = Ip{"192.0.2.2", "192.0.2.9", 1}.around_checked(echo(8, Data(8)));
-  offer(Side::kCipher, ping);
-  EXPECT_THAT(packets_from(Side::kCipher), SizeIs(1));
+  offer(kCipherPort, ping);
+  EXPECT_THAT(packets_from(kCipherPort), SizeIs(1));
   change([](Network& network) { network.remove_address(*parse_address("192.0.2.9")); });
-  offer(Side::kCipher, ping);
-  EXPECT_THAT(packets_from(Side::kCipher), IsEmpty());
+  offer(kCipherPort, ping);
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
 
   change(
       [](Network& network) { network.add_address(*parse_prefix("2001:db8::9/64"), std::nullopt); });
@@ -224,7 +224,7 @@ TEST_P(Reloading, ANewAddressIsAnnouncedThreeTimesAndAnswersUntilItGoes) {
   const Data body = address("2001:db8::9") + Data{2, 1} + Data(own.begin(), own.end());
   const Data advertisement =
       Ip{"2001:db8::9", "ff02::1", 58, 255}.around_checked(icmp_message(136, 0, 0xa000'0000, body));
-  EXPECT_THAT(frames_from(Side::kCipher),
+  EXPECT_THAT(frames_from(kCipherPort),
               testing::Contains(frame({0x33, 0x33, 0, 0, 0, 1}, own, 0x86dd, advertisement)));
 }
 

@@ -75,9 +75,9 @@ class Threads : public NegotiatedTest {
   // Each direction has a queue of its own, so that one of them is handed from lane to lane.
   void offer_burst() {
     for (size_t i = 0; i < kBurst; ++i) {
-      offer(Side::kPlain, outward.sized(kPacketBytes, i), 0);
+      offer(kPlainPort, outward.sized(kPacketBytes, i), 0);
       const Data inner = inward.sized(kPacketBytes, i);
-      offer(Side::kCipher, sealed(child_with(kFirstSpi), inner, ++received_), 1);
+      offer(kCipherPort, sealed(child_with(kFirstSpi), inner, ++received_), 1);
     }
   }
 
@@ -85,8 +85,8 @@ class Threads : public NegotiatedTest {
   Data pass_burst() {
     offer_burst();
     turn_main_loop();
-    const std::vector<Data> sent = await_packets(Side::kCipher, kBurst);
-    const std::vector<Data> delivered = await_packets(Side::kPlain, kBurst);
+    const std::vector<Data> sent = await_packets(kCipherPort, kBurst);
+    const std::vector<Data> delivered = await_packets(kPlainPort, kBurst);
     if (sent.size() != kBurst || delivered.size() != kBurst) {
       ADD_FAILURE() << sent.size() << " sent and " << delivered.size() << " delivered";
       return {};
@@ -128,7 +128,7 @@ class Threads : public NegotiatedTest {
 
   static void rekey(control::Client& client, uint32_t times) {
     for (uint32_t spi = kFirstSpi + 1; spi <= kFirstSpi + times; ++spi) {
-      const SaRequest sa = child_with(spi).request(Side::kPlain);
+      const SaRequest sa = child_with(spi).request(Direction::kOutbound);
       Json request{{"op", "add_sa"},          {"tunnel", sa.tunnel},
                    {"direction", "outbound"}, {"spi", spi},
                    {"local", "192.0.2.1"},    {"remote", "192.0.2.2"},
@@ -233,15 +233,15 @@ TEST_P(ThreadsInFailover, AutoLeavesAGpuThatBreaksWhileTheLanesRun) {
   uint64_t offered = 0;
   uint64_t crossed = 0;
   const auto lost = [&] {
-    return gateway->drops(Side::kPlain, Drop::kEngineFailure) +
-           gateway->drops(Side::kCipher, Drop::kEngineFailure);
+    return gateway->drops(Direction::kOutbound, Drop::kEngineFailure) +
+           gateway->drops(Direction::kInbound, Drop::kEngineFailure);
   };
   run_clients({break_gpu, report}, [&] {
     offer_burst();
     const Instant deadline = Clock::now() + std::chrono::minutes(1);
     for (offered += 2 * kBurst; crossed + lost() < offered; turn_main_loop()) {
       ASSERT_LT(Clock::now(), deadline);
-      crossed += frames_so_far(Side::kPlain).size() + frames_so_far(Side::kCipher).size();
+      crossed += frames_so_far(kPlainPort).size() + frames_so_far(kCipherPort).size();
     }
   });
   EXPECT_EQ(load_be32(&pass_burst().at(20)), kFirstSpi + 2);

@@ -48,16 +48,16 @@ TEST_P(Tracing, ATraceFollowsEachPacketToItsEndAcrossLanes) {
   ask("trace", {{"count", 8}});
   Data forged = from_peer(inward.sized(100), 2);
   forged.back() ^= 1;
-  const std::vector<std::pair<Side, Data>> packets{
-      {Side::kPlain, outward.sized(100)},
-      {Side::kPlain, Ip{"10.1.0.2", "10.9.0.2"}.sized(100)},
-      {Side::kPlain, Ip{"10.1.0.2", "10.1.0.1", 1}.around_checked(echo(8, Data(8)))},
-      {Side::kCipher, from_peer(inward.sized(100), 1)},
-      {Side::kCipher, from_peer(inward.sized(100), 1)},
-      {Side::kCipher, forged},
-      {Side::kCipher, from_peer(Ip{"10.7.0.2", "10.1.0.2"}.sized(100), 3)},
-      {Side::kPlain, outward.sized(100)},
-      {Side::kPlain, outward.sized(100)}};
+  const std::vector<std::pair<PortId, Data>> packets{
+      {kPlainPort, outward.sized(100)},
+      {kPlainPort, Ip{"10.1.0.2", "10.9.0.2"}.sized(100)},
+      {kPlainPort, Ip{"10.1.0.2", "10.1.0.1", 1}.around_checked(echo(8, Data(8)))},
+      {kCipherPort, from_peer(inward.sized(100), 1)},
+      {kCipherPort, from_peer(inward.sized(100), 1)},
+      {kCipherPort, forged},
+      {kCipherPort, from_peer(Ip{"10.7.0.2", "10.1.0.2"}.sized(100), 3)},
+      {kPlainPort, outward.sized(100)},
+      {kPlainPort, outward.sized(100)}};
   for (size_t i = 0; i < packets.size(); ++i) {
     offer(packets[i].first, packets[i].second, i % 2);
     settle();
@@ -70,7 +70,7 @@ TEST_P(Tracing, ATraceFollowsEachPacketToItsEndAcrossLanes) {
                                   {6, "dropped auth_failed"},
                                   {7, "dropped selector_mismatch"},
                                   {8, "sent "}}));
-  const std::vector<Data> sealed = packets_from(Side::kCipher);
+  const std::vector<Data> sealed = packets_from(kCipherPort);
   EXPECT_EQ(traced[0]["tunnel"], config.tunnels[0].name);
   EXPECT_EQ(traced[7]["sent"]["sequence"], sequence_of(sealed.at(1)));
   EXPECT_EQ(traced[3]["sent"]["source"], "10.2.0.2");
@@ -85,16 +85,16 @@ TEST_P(Tracing, FragmentsAreFollowedAndANewTraceForgetsTheLast) {
     return in_fragments(outer_from_peer, part(from_peer(inward.sized(1400), sequence), 20),
                         {0, 800});
   };
-  for (const Data& one : parts_of(1)) offer(Side::kCipher, one);
+  for (const Data& one : parts_of(1)) offer(kCipherPort, one);
   EXPECT_EQ(outcomes(), (Outcomes{{1, "sent "}, {2, "joined "}}));
-  offer(Side::kCipher, parts_of(2)[0]);
+  offer(kCipherPort, parts_of(2)[0]);
   EXPECT_EQ(outcomes(), Outcomes());
 
   EXPECT_THROW(ask("trace", {{"count", 1}}, 2), Refusal);
   service->forget(1);
   ask("trace", {{"count", 9}});
   pass(std::chrono::seconds(3));
-  offer(Side::kCipher, parts_of(3)[1]);
+  offer(kCipherPort, parts_of(3)[1]);
   pass(std::chrono::seconds(3));
   EXPECT_EQ(outcomes(), (Outcomes{{1, "dropped reassembly_failed"}}));
 }
@@ -105,9 +105,9 @@ TEST_P(Tracing, ACaptureHasWhatThePortTookOnceAndCountsWhatItMissed) {
   std::vector<Data> sent;
   const auto send = [&](size_t count) {
     for (size_t i = 0; i < count; ++i) {
-      offer(Side::kPlain, outward.sized(1300 + i % 99));
+      offer(kPlainPort, outward.sized(1300 + i % 99));
       if (i % 500 == 499 || i + 1 == count)
-        std::ranges::move(frames_from(Side::kCipher), std::back_inserter(sent));
+        std::ranges::move(frames_from(kCipherPort), std::back_inserter(sent));
     }
   };
   // More than the ring holds in all, so that it wraps; the last more than it holds at once.

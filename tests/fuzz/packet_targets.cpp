@@ -10,8 +10,8 @@ class Fuzzed : public GatewayTest {
  public:
   explicit Fuzzed(std::string_view name) : name_(name) {
     add_ipv6();
-    config.plain.host_interface = "plain";
-    config.cipher.host_interface = "cipher";
+    config.ports[kPlainPort].host_interface = "plain";
+    config.ports[kCipherPort].host_interface = "cipher";
     config.tunnels[0].encapsulation.clamps_mss = true;
     add_tunnel("10.2.1.0/24", "aes128-sha1").encapsulation.in_udp = true;
     start_with(*cpu_, 2);
@@ -26,12 +26,12 @@ class Fuzzed : public GatewayTest {
     now += std::chrono::milliseconds(100);
     settle();
     gateway->tick(now);
-    // Nothing that it cannot forge may reach the plain side, nor anything bare the cipher side.
-    for (const Side side : kSides) {
-      gateway->host_queues(side)->to_host.clear();
-      const bool is_guarded = (side == Side::kCipher) == (name_ == "plain" || name_ == "payloads");
-      for (const Data& sent : frames_from(side)) {
-        EXPECT_TRUE(!is_guarded || is_harmless(sent, side)) << to_hex(sent);
+    // Nothing that it cannot forge may reach the plain port, nor anything bare the cipher side.
+    for (const PortId port : kPorts) {
+      gateway->host_queues(port)->to_host.clear();
+      const bool is_guarded = (port == kCipherPort) == (name_ == "plain" || name_ == "payloads");
+      for (const Data& sent : frames_from(port)) {
+        EXPECT_TRUE(!is_guarded || is_harmless(sent, port)) << to_hex(sent);
       }
     }
     listener_reports.clear();
@@ -70,12 +70,11 @@ class Fuzzed : public GatewayTest {
  private:
   static Data record(const Data& packet) { return be16(packet.size()) + packet; }
 
-  static bool is_harmless(const Data& sent, Side side) {
+  static bool is_harmless(const Data& sent, PortId port) {
     const uint16_t type = load_be16(&sent.at(12));
     if (type == 0x0806) return true;
     if (type == 0x86dd) return sent.at(20) == 58 && (sent.at(54) == 135 || sent.at(54) == 136);
-    return side == Side::kCipher &&
-           part(sent, 26, 8) == address("192.0.2.1") + address("192.0.2.2");
+    return port == kCipherPort && part(sent, 26, 8) == address("192.0.2.1") + address("192.0.2.2");
   }
 
   // Each begins with two bytes that are, for frames, the EtherType.
@@ -85,10 +84,9 @@ class Fuzzed : public GatewayTest {
     Data body = part(bytes, 2);
     if (name_ == "fragments") {
       const Ip outer{"192.0.2.2", "192.0.2.1", 50, 64, 0, 7, static_cast<uint16_t>(lead & 0x23ff)};
-      if (lead >> 15 == 0) return offer(Side::kCipher, outer.around(body), queue);
+      if (lead >> 15 == 0) return offer(kCipherPort, outer.around(body), queue);
       const Data header = Data{50, 0} + be16(lead & 0x1ff9) + Data(4);
-      return offer(Side::kCipher, Ip{"2001:db8::2", "2001:db8::1", 44}.around(header + body),
-                   queue);
+      return offer(kCipherPort, Ip{"2001:db8::2", "2001:db8::1", 44}.around(header + body), queue);
     }
     // Else few would get past it.
     if (const size_t header = body.empty() ? 0 : body[0] % 16 * 4;
@@ -100,15 +98,15 @@ class Fuzzed : public GatewayTest {
       const uint8_t next_header = lead == 0x0800 ? 4 : lead == 0x86dd ? 41 : bytes[1];
       const Data text = peer_.with_trailer(body, next_header);
       ++sequence_;
-      return offer(Side::kCipher, outer_around(peer_.seal(text, sequence_, {7, sequence_})), queue);
+      return offer(kCipherPort, outer_around(peer_.seal(text, sequence_, {7, sequence_})), queue);
     }
-    const Side side = name_ == "plain" ? Side::kPlain : Side::kCipher;
-    offer_frame(side, frame(gateway->port(side).mac(), kHostMac, lead, body), queue);
+    const PortId port = name_ == "plain" ? kPlainPort : kCipherPort;
+    offer_frame(port, frame(gateway->port(port).mac(), kHostMac, lead, body), queue);
   }
 
   std::string name_;
   std::unique_ptr<Engine> cpu_ = make_cpu_engine(kKeySlots);
-  ReferenceEsp peer_ = reference_for(0, Side::kCipher);
+  ReferenceEsp peer_ = reference_for(0, kCipherPort);
   uint64_t sequence_ = 0;
 };
 

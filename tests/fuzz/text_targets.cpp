@@ -38,8 +38,8 @@ class Controlled : public NegotiatedTest {
       } catch (const Refusal&) {
         continue;
       }
-      offer(Side::kPlain, outward.sized(100));
-      for (const Side side : kSides) frames_from(side);
+      offer(kPlainPort, outward.sized(100));
+      for (const PortId port : kPorts) frames_from(port);
     }
     traces_->forget(1);
     manage([](NegotiatedSas& sas) { sas.remove_owned(Owner{1}); });

@@ -21,18 +21,18 @@ void GpuFailure::start_on_gpu(size_t lanes) {
 void GpuFailure::pass_traffic() {
   const Data out = outward.sized(1000, ++sequence_);
   const Data in = inward.sized(1000, sequence_);
-  EXPECT_EQ(opened_by_peer(through(Side::kPlain, out)), forwarded(out));
-  EXPECT_EQ(through(Side::kCipher, from_peer(in, sequence_)), forwarded(in));
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, out)), forwarded(out));
+  EXPECT_EQ(through(kCipherPort, from_peer(in, sequence_)), forwarded(in));
 }
 
 void GpuFailure::expect_takeover_within_100_milliseconds() {
-  offer(Side::kPlain, outward.sized(100));
-  offer(Side::kCipher, from_peer(inward.sized(100), ++sequence_));
+  offer(kPlainPort, outward.sized(100));
+  offer(kCipherPort, from_peer(inward.sized(100), ++sequence_));
   for (int i = 0; i < 100; ++i, now += std::chrono::milliseconds(1)) step();
   ASSERT_TRUE(gateway->has_failed_over());
   buffers_withheld = 2;
   EXPECT_EQ(drops(), (Drops{{"engine_failure", 2}}));
-  for (const Side side : kSides) EXPECT_THAT(frames_from(side), testing::IsEmpty());
+  for (const PortId port : kPorts) EXPECT_THAT(frames_from(port), testing::IsEmpty());
   pass_traffic();
   EXPECT_EQ(gateway->packets_through(EngineKind::kCpu), 2);
 }

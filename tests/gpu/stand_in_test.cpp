@@ -36,21 +36,21 @@ TEST_P(CudaStandIn, AHangIsGivenUp) {
 
 TEST_P(CudaStandIn, OneLanesSlowLaunchIsNoFailureToAnother) {
   start_on_gpu(2);
-  offer(Side::kPlain, outward.sized(100));
-  offer(Side::kCipher, from_peer(inward.sized(100), 9));
+  offer(kPlainPort, outward.sized(100));
+  offer(kCipherPort, from_peer(inward.sized(100), 9));
   cuda_faults().during_launch = [this] {
     for (int i = 0; i < 500; ++i) gateway->lanes()[1]->step(now += std::chrono::milliseconds(1));
     EXPECT_EQ(gateway->lanes()[1]->scheduler_counters().batches_in_flight.value(), 1);
   };
   while (cuda_faults().during_launch) gateway->lanes()[0]->step(now);
-  for (const Side side : kSides) EXPECT_THAT(packets_from(side), testing::SizeIs(1));
+  for (const PortId port : kPorts) EXPECT_THAT(packets_from(port), testing::SizeIs(1));
   EXPECT_FALSE(gateway->has_failed_over());
 }
 
 TEST_P(CudaStandIn, ALaunchThatNeverEndsHoldsAnotherLaneOnlySoLong) {
   start_on_gpu(2);
-  offer(Side::kPlain, outward.sized(100));
-  offer(Side::kCipher, from_peer(inward.sized(100), 9));
+  offer(kPlainPort, outward.sized(100));
+  offer(kCipherPort, from_peer(inward.sized(100), 9));
   cuda_faults().during_launch = [this] {
     const Instant end = now + limits::kBatchTimeout + 2 * limits::kFailoverTimeout;
     while (now < end) gateway->lanes()[1]->step(now += std::chrono::milliseconds(1));

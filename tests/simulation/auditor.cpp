@@ -16,7 +16,7 @@ Data numbered(const Ip& hosts, size_t size, uint32_t number) {
 
 }  // namespace
 
-Data Auditor::issue(Side from, const Ip& hosts, size_t size, uint64_t order) {
+Data Auditor::issue(PortId from, const Ip& hosts, size_t size, uint64_t order) {
   Data packet = numbered(hosts, size, issued_.size());
   issued_.push_back({forwarded(packet), from, order});
   return packet;
@@ -44,10 +44,10 @@ void Auditor::judge_cipher_side(const Data& outer) {
       << "an IV came twice";
   const Data inner = part(*text, 0, text->size() - 2 - text->at(text->size() - 2));
   EXPECT_EQ(part(inner, 16, 4), sender.destination) << "a packet took the wrong tunnel";
-  judge(inner, Side::kPlain, spi);
+  judge(inner, kPlainPort, spi);
 }
 
-void Auditor::judge(const Data& inner, Side from, uint32_t spi) {
+void Auditor::judge(const Data& inner, PortId from, uint32_t spi) {
   const size_t number = load_be32(&inner.at(kNumberAt));
   ASSERT_LT(number, issued_.size()) << "a packet passed that should not have";
   Issued& issued = issued_[number];

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "pipeline/net/side.h"
+#include "config/config.h"
 #include "tests/support/frames.h"
 #include "tools/testbed/reference_esp.h"
 
@@ -16,19 +16,19 @@ class Auditor {
   static constexpr uint64_t kAnyOrder = UINT64_MAX;
 
   // An inner packet that may come out once. Those with the same `order` have to keep it.
-  Data issue(Side from, const Ip& hosts, size_t size, uint64_t order);
+  Data issue(PortId from, const Ip& hosts, size_t size, uint64_t order);
   // One that may never.
   static Data contraband(const Ip& hosts);
   void learn(uint32_t spi, ReferenceEsp outbound, const std::string& destination);
 
   void judge_cipher_side(const Data& outer);
-  void judge_plain_side(const Data& inner) { judge(inner, Side::kCipher, 0); }
+  void judge_plain_side(const Data& inner) { judge(inner, kCipherPort, 0); }
   size_t passed() const { return passed_; }
 
  private:
   struct Issued {
     Data expected;
-    Side from;
+    PortId from;
     uint64_t order;
     bool has_come_out = false;
   };
@@ -39,11 +39,11 @@ class Auditor {
     std::set<Data> ivs = {};
   };
 
-  void judge(const Data& inner, Side from, uint32_t spi);
+  void judge(const Data& inner, PortId from, uint32_t spi);
 
   std::vector<Issued> issued_;
   std::map<uint32_t, Sender> senders_;
-  std::map<std::tuple<Side, uint64_t, uint32_t>, size_t> latest_;
+  std::map<std::tuple<PortId, uint64_t, uint32_t>, size_t> latest_;
   size_t passed_ = 0;
 };
 

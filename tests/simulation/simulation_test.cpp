@@ -1,6 +1,8 @@
 // The real lanes, scheduler and supervisor, driven by a seed through all that can go wrong.
 // WARPSEAL_SEED=N runs that seed alone. It repeats exactly, but for every tenth, which has epochs
 // and so key workers on threads of their own.
+#include <rte_malloc.h>
+
 #include "common/refusal.h"
 #include "pipeline/engine/auto_engine.h"
 #include "pipeline/engine/cpu_engine.h"
@@ -28,13 +30,18 @@ class Simulation : public NegotiatedTest {
     gpu_->skips_jobs = below(2) == 0;
     engine_ = make_backed_engine(make_cpu_engine(*config.key_slots), std::move(gpu));
     start_with(*engine_, 1 + below(3));
-    for (const Side side : kSides) let_port_refuse(side);
-    auditor_.learn(fixed_.outbound.spi, reference_for(1, Side::kPlain), "10.2.1.2");
-    fixed_peer_.emplace(reference_for(1, Side::kCipher));
+    for (const PortId port : kPorts) let_port_refuse(port);
+    auditor_.learn(fixed_.outbound.spi, reference_for(1, kPlainPort), "10.2.1.2");
+    fixed_peer_.emplace(reference_for(1, kCipherPort));
     rekey();
   }
   ~Simulation() override {
     gpu_->ends_batches_at_once = true;
+    // DPDK would keep them for the next port with that id.
+    for (const auto& [port, queue, callback] : callbacks_) {
+      rte_eth_remove_tx_callback(port, queue, callback);
+      rte_free(const_cast<rte_eth_rxtx_callback*>(callback));
+    }
     gateway.reset();
   }
 
@@ -49,19 +56,21 @@ class Simulation : public NegotiatedTest {
   std::string any_suite() {
     return std::array{"aes128gcm16", "aes256-sha256", "chacha20poly1305", "seedgcm16"}[below(4)];
   }
-  static Ip hosts(size_t tunnel, Side from) {
+  static Ip hosts(size_t tunnel, PortId from) {
     const std::string far = fmt::format("10.2.{}.2", tunnel);
-    return from == Side::kPlain ? Ip{"10.1.0.2", far} : Ip{far, "10.1.0.2"};
+    return from == kPlainPort ? Ip{"10.1.0.2", far} : Ip{far, "10.1.0.2"};
   }
 
-  void let_port_refuse(Side side) {
-    uint16_t port = 0;
-    ASSERT_EQ(rte_eth_dev_get_port_by_name(ports[side]->device().c_str(), &port), 0);
+  void let_port_refuse(PortId port) {
+    uint16_t id = 0;
+    ASSERT_EQ(rte_eth_dev_get_port_by_name(ports[port]->device().c_str(), &id), 0);
     const auto take = [](uint16_t, uint16_t, rte_mbuf**, uint16_t count, void* most) {
       return std::min(count, *static_cast<uint16_t*>(most));
     };
-    for (size_t queue = 0; queue < ports[side]->queues(); ++queue) {
-      ASSERT_NE(rte_eth_add_tx_callback(port, queue, take, &port_takes_[side]), nullptr);
+    for (size_t queue = 0; queue < ports[port]->queues(); ++queue) {
+      const auto* callback = rte_eth_add_tx_callback(id, queue, take, &port_takes_[port]);
+      ASSERT_NE(callback, nullptr);
+      callbacks_.push_back({id, static_cast<uint16_t>(queue), callback});
     }
   }
 
@@ -74,14 +83,14 @@ class Simulation : public NegotiatedTest {
       gpu_->work(random_);
     } else if (roll < 760) {
       const size_t tunnel = below(2);
-      const Side from = kSides[below(2)];
+      const PortId from = kPorts[below(2)];
       for (size_t i = 1 + below(below(20) == 0 ? 100 : 6); i > 0; --i) send(from, tunnel, queue);
     } else if (roll < 820) {
       attack(queue);
     } else if (roll < 900) {
       gateway->tick(now += 1ms * below(below(10) == 0 ? 120 : 3));
     } else if (roll < 940) {
-      port_takes_[kSides[below(2)]] = std::array<uint16_t, 4>{0, 1, 999, 999}[below(4)];
+      port_takes_[kPorts[below(2)]] = std::array<uint16_t, 4>{0, 1, 999, 999}[below(4)];
     } else if (roll < 965) {
       rekey();
     } else if (roll < 985) {
@@ -102,50 +111,51 @@ class Simulation : public NegotiatedTest {
     return outer_around(peer.seal(peer.with_trailer(inner, 4), sequence, iv));
   }
 
-  void send(Side from, size_t tunnel, size_t queue, size_t size = 0) {
-    const uint64_t spi = from == Side::kCipher && tunnel == 0 ? newest_.spi : 0;
+  void send(PortId from, size_t tunnel, size_t queue, size_t size = 0) {
+    const uint64_t spi = from == kCipherPort && tunnel == 0 ? newest_.spi : 0;
     // A twin on another queue may get there first.
-    const bool is_replayed = from == Side::kCipher && size == 0 && below(8) == 0;
+    const bool is_replayed = from == kCipherPort && size == 0 && below(8) == 0;
     const uint64_t order = is_replayed ? Auditor::kAnyOrder : spi << 16 | tunnel << 8 | queue;
     size = size != 0 ? size : 40 + below(below(8) == 0 ? 1300 : 60);
     const Data inner = auditor_.issue(from, hosts(tunnel, from), size, order);
-    const Data packet = from == Side::kPlain ? inner : seal(tunnel, inner);
+    const Data packet = from == kPlainPort ? inner : seal(tunnel, inner);
     if (is_replayed) recorded_.push_back(packet);
     offer(from, packet, queue);
   }
 
   void attack(size_t queue) {
     const size_t tunnel = below(2);
-    const Data contraband = Auditor::contraband(hosts(tunnel, Side::kCipher));
+    const Data contraband = Auditor::contraband(hosts(tunnel, kCipherPort));
     const size_t kind = below(5);
     if (kind == 0) {
       Data forged = seal(tunnel, contraband, 1 << 24);
       forged[forged.size() - 1 - below(40)] ^= 1;
-      offer(Side::kCipher, forged, queue);
+      offer(kCipherPort, forged, queue);
     } else if (kind == 1) {
-      offer(Side::kCipher, contraband, queue);
+      offer(kCipherPort, contraband, queue);
     } else if (kind == 2) {
-      offer(Side::kCipher, seal(1 - tunnel, contraband), queue);
+      offer(kCipherPort, seal(1 - tunnel, contraband), queue);
     } else if (!recorded_.empty()) {
       const size_t age = below(std::min<size_t>(recorded_.size(), kind == 3 ? 2 : 999));
-      offer(Side::kCipher, recorded_[recorded_.size() - 1 - age], queue);
+      offer(kCipherPort, recorded_[recorded_.size() - 1 - age], queue);
     }
   }
 
   void rekey() {
     while (installed_.size() > 12) delete_an_sa();
     newest_ = {newest_.spi + 1, 0, any_suite()};
-    auditor_.learn(newest_.spi, newest_.peer(Side::kPlain), "10.2.0.2");
-    child_peer_.emplace(newest_.peer(Side::kCipher));
+    auditor_.learn(newest_.spi, newest_.peer(Direction::kOutbound), "10.2.0.2");
+    child_peer_.emplace(newest_.peer(Direction::kInbound));
     peer_sequence_[0] = 0;
     add(newest_);
-    for (const Side from : kSides) installed_.emplace_back(newest_, from);
+    for (const PortId from : kPorts) installed_.emplace_back(newest_, from);
   }
 
   void delete_an_sa() {
     if (installed_.empty()) return;
     const auto chosen = installed_.begin() + static_cast<ptrdiff_t>(below(installed_.size()));
-    remove(chosen->first, chosen->second, 1ms * (chosen->second == Side::kCipher ? below(3) : 0));
+    remove(chosen->first, direction_at(chosen->second),
+           1ms * (chosen->second == kCipherPort ? below(3) : 0));
     installed_.erase(chosen);
   }
 
@@ -162,10 +172,10 @@ class Simulation : public NegotiatedTest {
   }
 
   void audit() {
-    for (const Data& frame : frames_so_far(Side::kCipher)) {
+    for (const Data& frame : frames_so_far(kCipherPort)) {
       auditor_.judge_cipher_side(part(frame, kEthernetBytes));
     }
-    for (const Data& frame : frames_so_far(Side::kPlain)) {
+    for (const Data& frame : frames_so_far(kPlainPort)) {
       auditor_.judge_plain_side(part(frame, kEthernetBytes));
     }
   }
@@ -193,12 +203,12 @@ class Simulation : public NegotiatedTest {
     }
     rekey();
     run_until_idle();
-    send(Side::kPlain, 0, 0);  // which finds a GPU that broke while it was idle
+    send(kPlainPort, 0, 0);  // which finds a GPU that broke while it was idle
     run_until_idle();
     const size_t before = auditor_.passed();
     const size_t rounds = has_epochs_ ? 400 : 2;
     for (size_t i = 0; i < rounds; ++i) {
-      for (const Side from : kSides) send(from, i < 1 ? 0 : 1, 0, 1400);
+      for (const PortId from : kPorts) send(from, i < 1 ? 0 : 1, 0, 1400);
     }
     run_until_idle();
     EXPECT_EQ(auditor_.passed() - before, 2 * rounds)
@@ -226,12 +236,13 @@ class Simulation : public NegotiatedTest {
   Auditor auditor_;
   TunnelConfig fixed_;
   Child newest_{0x100};
-  std::vector<std::pair<Child, Side>> installed_;
+  std::vector<std::pair<Child, PortId>> installed_;
   std::optional<ReferenceEsp> child_peer_;
   std::optional<ReferenceEsp> fixed_peer_;
   std::array<uint64_t, 2> peer_sequence_{};
   std::vector<Data> recorded_;
-  BySide<uint16_t> port_takes_{999, 999};
+  std::array<uint16_t, 2> port_takes_{999, 999};
+  std::vector<std::tuple<uint16_t, uint16_t, const rte_eth_rxtx_callback*>> callbacks_;
 };
 
 class Seeds : public testing::TestWithParam<uint64_t> {};

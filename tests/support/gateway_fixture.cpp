@@ -46,8 +46,8 @@ const testing::Environment* const kDpdk = testing::AddGlobalTestEnvironment(new 
 GatewayTest::GatewayTest() {
   config.state_dir = state.path();
   config.key_slots = kKeySlots;
-  configure(config.plain, "10.1.0.1/24", "10.1.0.2", kHostMac);
-  configure(config.cipher, "192.0.2.1/24", "192.0.2.2", kPeerMac);
+  configure(config.ports[kPlainPort], "10.1.0.1/24", "10.1.0.2", kHostMac);
+  configure(config.ports[kCipherPort], "192.0.2.1/24", "192.0.2.2", kPeerMac);
   add_tunnel("10.2.0.0/24");
 }
 
@@ -59,13 +59,12 @@ void GatewayTest::TearDown() {
   uint64_t came = 0;
   uint64_t went = 0;
   for (const auto& lane : gateway->lanes()) {
-    for (const Side side : kSides) {
-      const Stats::Accounts& accounts = lane->stats().sides[side];
-      came += accounts.received.value() + accounts.generated.value();
-      went += accounts.sent.value() + accounts.delivered_locally.value();
-      for (const Counter& dropped : accounts.dropped) went += dropped.value();
+    for (const Stats::PortCounters& port : lane->stats().ports) {
+      came += port.received.value() + port.generated.value();
+      went += port.sent.value() + port.delivered_locally.value();
     }
   }
+  for (const auto& [reason, count] : drops()) went += count;
   EXPECT_EQ(came, went);
   EXPECT_EQ(gateway->pool().in_use(), buffers_withheld);
 }
@@ -85,8 +84,8 @@ TunnelConfig& GatewayTest::add_tunnel(const std::string& remote_subnet, std::str
 }
 
 void GatewayTest::add_ipv6() {
-  configure(config.plain, "2001:db8:1::1/64", "2001:db8:1::2", kHostMac);
-  configure(config.cipher, "2001:db8::1/64", "2001:db8::2", kPeerMac);
+  configure(config.ports[kPlainPort], "2001:db8:1::1/64", "2001:db8:1::2", kHostMac);
+  configure(config.ports[kCipherPort], "2001:db8::1/64", "2001:db8::2", kPeerMac);
   config.tunnels[0].local_subnets.push_back(*parse_prefix("2001:db8:1::/48"));
   config.tunnels[0].remote_subnets.push_back(*parse_prefix("2001:db8:2::/64"));
 }
@@ -104,8 +103,10 @@ void GatewayTest::use_udp() {
 void GatewayTest::start_with(Engine& chosen, size_t lanes) {
   const std::vector<unsigned> cores = allowed_cores();
   for (size_t i = 0; i < lanes; ++i) config.dpdk.cores.push_back(cores[i % cores.size()]);
-  config.plain.device = ports.plain.emplace(lanes, kRingPackets).device();
-  config.cipher.device = ports.cipher.emplace(lanes, kRingPackets).device();
+  ports.resize(config.ports.size());
+  for (size_t id = 0; id < ports.size(); ++id) {
+    config.ports[id].device = ports[id].emplace(lanes, kRingPackets).device();
+  }
   gateway.emplace(config, chosen, clock, lanes * kRingPackets);
 }
 
@@ -116,16 +117,17 @@ void GatewayTest::resume_after(uint64_t sent, uint64_t received) {
       .save({0, {{name(tunnel.outbound), sent}}, {{name(tunnel.inbound[0]), received}}});
 }
 
-void GatewayTest::offer_frame(Side side, const Data& bytes, size_t queue) {
+void GatewayTest::offer_frame(PortId port, const Data& bytes, size_t queue) {
   rte_mbuf* packet = gateway->pool().allocate(bytes.size());
   ASSERT_NE(packet, nullptr);
+  packet->data_off += frame_shift;
   std::copy(bytes.begin(), bytes.end(), frame_of(packet).begin());
-  ASSERT_EQ(ports[side]->offer(queue, {&packet, 1}), 1U);
+  ASSERT_EQ(ports[port]->offer(queue, {&packet, 1}), 1U);
 }
 
-void GatewayTest::offer(Side side, const Data& packet, size_t queue) {
-  const Mac& sender = side == Side::kPlain ? kHostMac : kPeerMac;
-  offer_frame(side, frame(gateway->port(side).mac(), sender, ether_type_of(packet), packet), queue);
+void GatewayTest::offer(PortId port, const Data& packet, size_t queue) {
+  const Mac& sender = config.ports[port].role == Role::kPlain ? kHostMac : kPeerMac;
+  offer_frame(port, frame(gateway->port(port).mac(), sender, ether_type_of(packet), packet), queue);
 }
 
 void GatewayTest::step() {
@@ -149,54 +151,54 @@ void GatewayTest::pass(Duration time) {
 
 void GatewayTest::collect() {
   std::array<rte_mbuf*, kRingPackets> room;
-  for (const Side side : kSides) {
-    for (size_t queue = 0; queue < ports[side]->queues(); ++queue) {
-      for (rte_mbuf* packet : ports[side]->collect(queue, room)) {
+  for (size_t port = 0; port < ports.size(); ++port) {
+    for (size_t queue = 0; queue < ports[port]->queues(); ++queue) {
+      for (rte_mbuf* packet : ports[port]->collect(queue, room)) {
         Data sent = part(frame_of(packet), 0);
         const bool is_report = sent.size() == 86 && sent[0] == 0x33 && sent[62] == 131;
-        (is_report ? listener_reports : sent_[side]).push_back(std::move(sent));
+        (is_report ? listener_reports : sent_[port]).push_back(std::move(sent));
         rte_pktmbuf_free(packet);
       }
     }
   }
 }
 
-std::vector<Data> GatewayTest::frames_so_far(Side side) {
+std::vector<Data> GatewayTest::frames_so_far(PortId port) {
   collect();
-  return std::exchange(sent_[side], {});
+  return std::exchange(sent_[port], {});
 }
 
-std::vector<Data> GatewayTest::frames_from(Side side) {
+std::vector<Data> GatewayTest::frames_from(PortId port) {
   settle();
-  return frames_so_far(side);
+  return frames_so_far(port);
 }
 
-std::vector<Data> GatewayTest::packets_from(Side side) {
-  const Mac& to = side == Side::kPlain ? kHostMac : kPeerMac;
-  std::vector<Data> packets = frames_from(side);
+std::vector<Data> GatewayTest::packets_from(PortId port) {
+  const Mac& to = config.ports[port].role == Role::kPlain ? kHostMac : kPeerMac;
+  std::vector<Data> packets = frames_from(port);
   for (Data& packet : packets) {
     const Data header = part(packet, 0, kEthernetBytes);
     packet = part(packet, kEthernetBytes);
-    EXPECT_EQ(header, frame(to, gateway->port(side).mac(), ether_type_of(packet), {}));
+    EXPECT_EQ(header, frame(to, gateway->port(port).mac(), ether_type_of(packet), {}));
   }
   return packets;
 }
 
-std::vector<Data> GatewayTest::await_packets(Side side, size_t count) {
+std::vector<Data> GatewayTest::await_packets(PortId port, size_t count) {
   const Instant deadline = Clock::now() + std::chrono::minutes(1);
-  for (collect(); sent_[side].size() < count && Clock::now() < deadline; collect()) {
+  for (collect(); sent_[port].size() < count && Clock::now() < deadline; collect()) {
     gateway->tick(Clock::now());
     std::this_thread::yield();
   }
-  std::vector<Data> packets = std::exchange(sent_[side], {});
+  std::vector<Data> packets = std::exchange(sent_[port], {});
   for (Data& packet : packets) packet = part(packet, kEthernetBytes);
   return packets;
 }
 
-Data GatewayTest::through(Side from, const Data& packet) {
+Data GatewayTest::through(PortId from, const Data& packet) {
   offer(from, packet);
-  const std::vector<Data> sent = packets_from(opposite(from));
-  for (const Data& one : sent) EXPECT_LE(one.size(), gateway->port(opposite(from)).mtu());
+  const std::vector<Data> sent = packets_from(across(from));
+  for (const Data& one : sent) EXPECT_LE(one.size(), gateway->port(across(from)).mtu());
   return sent.empty() ? Data() : joined(sent);
 }
 
@@ -204,9 +206,9 @@ Drops GatewayTest::drops() {
   settle();
   Drops counts;
   for (const auto& lane : gateway->lanes()) {
-    for (const Side side : kSides) {
+    for (const Direction direction : kDirections) {
       for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-        const uint64_t count = lane->stats().sides[side].dropped[reason].value();
+        const uint64_t count = lane->stats().dropped[direction][reason].value();
         if (count != 0) counts[std::string(kDropNames[reason])] += count;
       }
     }
@@ -214,14 +216,14 @@ Drops GatewayTest::drops() {
   return counts;
 }
 
-ReferenceEsp GatewayTest::reference_for(size_t tunnel, Side side) const {
+ReferenceEsp GatewayTest::reference_for(size_t tunnel, PortId port) const {
   const TunnelConfig& chosen = config.tunnels.at(tunnel);
-  const SaConfig& sa = side == Side::kPlain ? chosen.outbound : chosen.inbound[0];
+  const SaConfig& sa = port == kPlainPort ? chosen.outbound : chosen.inbound[0];
   return {chosen.suite->name, sa.key, sa.auth_key, sa.spi, chosen.esn};
 }
 
 Data GatewayTest::esp_from_peer(const Data& text, uint64_t sequence, size_t tunnel) const {
-  return reference_for(tunnel, Side::kCipher).seal(text, sequence, {7, sequence});
+  return reference_for(tunnel, kCipherPort).seal(text, sequence, {7, sequence});
 }
 
 Data GatewayTest::outer_around(const Data& esp) const {
@@ -231,12 +233,12 @@ Data GatewayTest::outer_around(const Data& esp) const {
 }
 
 Data GatewayTest::from_peer(const Data& inner, uint64_t sequence, size_t tunnel) const {
-  const Data text = reference_for(tunnel, Side::kCipher).with_trailer(inner, next_header_of(inner));
+  const Data text = reference_for(tunnel, kCipherPort).with_trailer(inner, next_header_of(inner));
   return outer_around(esp_from_peer(text, sequence, tunnel));
 }
 
 Data GatewayTest::opened_by_peer(const Data& outer, uint32_t sequence_high, size_t tunnel) const {
-  ReferenceEsp peer = reference_for(tunnel, Side::kPlain);
+  ReferenceEsp peer = reference_for(tunnel, kPlainPort);
   const bool is_ipv6 = ether_type_of(outer) == 0x86dd;
   const bool in_udp = outer.at(is_ipv6 ? 6 : 9) == 17;
   const auto text = peer.open(part(outer, (is_ipv6 ? 40 : 20) + (in_udp ? 8 : 0)), sequence_high);

@@ -19,6 +19,15 @@ using Drops = std::map<std::string, uint64_t>;
 inline constexpr Mac kHostMac{2, 0, 0, 0, 1, 2};
 inline constexpr Mac kPeerMac{2, 0, 0, 0, 2, 2};
 
+inline constexpr std::array kPorts{kPlainPort, kCipherPort};
+// For the tests with just these two.
+constexpr PortId across(PortId port) {
+  return port == kPlainPort ? kCipherPort : kPlainPort;
+}
+constexpr Direction direction_at(PortId arrival) {
+  return arrival == kPlainPort ? Direction::kOutbound : Direction::kInbound;
+}
+
 // The real gateway between two ring ports, stepped by the test on a clock of its own:
 //
 //   host 10.1.0.2 -- 10.1.0.1 [gateway] 192.0.2.1 -- peer 192.0.2.2 -- 10.2.0.0/24
@@ -43,22 +52,22 @@ class GatewayTest : public EngineTest {
   // As if an earlier run of the first tunnel had got this far.
   void resume_after(uint64_t sent, uint64_t received);
 
-  void offer_frame(Side side, const Data& bytes, size_t queue = 0);
-  void offer(Side side, const Data& packet, size_t queue = 0);
+  void offer_frame(PortId port, const Data& bytes, size_t queue = 0);
+  void offer(PortId port, const Data& packet, size_t queue = 0);
   void step();
   // Steps until nothing moves. Time stands still.
   void settle();
   void pass(Duration time);
-  std::vector<Data> frames_so_far(Side side);
+  std::vector<Data> frames_so_far(PortId port);
   // These settle first, and leave out IPv6's listener reports.
-  std::vector<Data> frames_from(Side side);
-  std::vector<Data> packets_from(Side side);
+  std::vector<Data> frames_from(PortId port);
+  std::vector<Data> packets_from(PortId port);
   Drops drops();
   // For lanes on their own threads: waits until that many have left, and is the supervisor
   // meanwhile.
-  std::vector<Data> await_packets(Side side, size_t count);
+  std::vector<Data> await_packets(PortId port, size_t count);
   // The one packet that this one becomes, joined if it leaves in fragments.
-  Data through(Side from, const Data& packet);
+  Data through(PortId from, const Data& packet);
   TunnelReport tunnel_report(size_t tunnel = 0) {
     return gateway->supervisor().report_tunnels().at(tunnel);
   }
@@ -67,9 +76,9 @@ class GatewayTest : public EngineTest {
   }
 
   // The peer's end of the SA for packets that arrive on that side.
-  ReferenceEsp reference_for(size_t tunnel, Side side) const;
+  ReferenceEsp reference_for(size_t tunnel, PortId port) const;
   Data padded(const Data& payload, uint8_t next_header, size_t extra_padding = 0) const {
-    return reference_for(0, Side::kCipher).with_trailer(payload, next_header, extra_padding);
+    return reference_for(0, kCipherPort).with_trailer(payload, next_header, extra_padding);
   }
   // What the peer would send, and what it would make of our packet.
   Data esp_from_peer(const Data& text, uint64_t sequence, size_t tunnel = 0) const;
@@ -86,16 +95,17 @@ class GatewayTest : public EngineTest {
   std::vector<Data> listener_reports;
   Config config;
   Instant now = Clock::now();
+  uint16_t frame_shift = 0;  // from where drivers mostly put a frame in its buffer
   size_t buffers_withheld = 0;
   ScratchFolder state;
   SetClock clock;
-  BySide<std::optional<RingPort>> ports;
+  std::deque<std::optional<RingPort>> ports;
   std::optional<Gateway> gateway;
 
  private:
   void collect();
 
-  BySide<std::vector<Data>> sent_;
+  std::map<PortId, std::vector<Data>> sent_;
 };
 
 inline uint32_t sequence_of(const Data& outer) {

@@ -2,13 +2,13 @@
 
 namespace warpseal::test {
 
-SaRequest NegotiatedTest::Child::request(Side from) const {
+SaRequest NegotiatedTest::Child::request(Direction direction) const {
   const Suite& chosen = *find_suite(suite);
-  const uint64_t seed = uint64_t{spi} << 1 | static_cast<uint64_t>(from);
+  const uint64_t seed = uint64_t{spi} << 1 | static_cast<uint64_t>(direction);
   const Data key = noise(chosen.key_bytes(), seed);
   const Data auth_key = noise(chosen.auth_key_bytes(), ~seed);
   return {.tunnel = "tunnel-" + std::to_string(tunnel),
-          .from = from,
+          .direction = direction,
           .spi = Spi{spi},
           .ends = ends,
           .suite = &chosen,
@@ -18,8 +18,8 @@ SaRequest NegotiatedTest::Child::request(Side from) const {
           .lifetime = lifetime};
 }
 
-ReferenceEsp NegotiatedTest::Child::peer(Side from) const {
-  const SaRequest sa = request(from);
+ReferenceEsp NegotiatedTest::Child::peer(Direction direction) const {
+  const SaRequest sa = request(direction);
   return {suite, sa.key, sa.auth_key, spi, false};
 }
 
@@ -29,17 +29,17 @@ TunnelConfig& NegotiatedTest::negotiate(TunnelConfig& tunnel) {
   return tunnel;
 }
 
-void NegotiatedTest::add(const Child& child, Side from) {
-  manage([&](NegotiatedSas& sas) { sas.add(child.request(from), child.owner, now); });
+void NegotiatedTest::add(const Child& child, Direction direction) {
+  manage([&](NegotiatedSas& sas) { sas.add(child.request(direction), child.owner, now); });
 }
 
 void NegotiatedTest::add(const Child& child) {
-  add(child, Side::kCipher);
-  add(child, Side::kPlain);
+  add(child, Direction::kInbound);
+  add(child, Direction::kOutbound);
 }
 
-void NegotiatedTest::remove(const Child& child, Side from, Duration linger) {
-  manage([&](NegotiatedSas& sas) { sas.remove(child.id(from), linger, now); });
+void NegotiatedTest::remove(const Child& child, Direction direction, Duration linger) {
+  manage([&](NegotiatedSas& sas) { sas.remove(child.id(direction), linger, now); });
 }
 
 void NegotiatedTest::add_policy(uint32_t group, const Selector& local, const Selector& remote) {
@@ -49,17 +49,17 @@ void NegotiatedTest::add_policy(uint32_t group, const Selector& local, const Sel
 }
 
 Data NegotiatedTest::sealed(const Child& child, const Data& inner, uint64_t sequence) const {
-  ReferenceEsp peer = child.peer(Side::kCipher);
+  ReferenceEsp peer = child.peer(Direction::kInbound);
   return outer_around(peer.seal(peer.with_trailer(inner, 4), sequence, {7, sequence}));
 }
 
 Data NegotiatedTest::opened(const Child& child, const Data& outer) {
-  const auto text = child.peer(Side::kPlain).open(part(outer, outer.at(9) == 17 ? 28 : 20));
+  const auto text = child.peer(Direction::kOutbound).open(part(outer, outer.at(9) == 17 ? 28 : 20));
   return text ? part(*text, 0, text->size() - 2 - text->at(text->size() - 2)) : Data();
 }
 
 uint32_t NegotiatedTest::spi_for(const Data& inner) {
-  const Data outer = through(Side::kPlain, inner);
+  const Data outer = through(kPlainPort, inner);
   return outer.empty() ? 0 : load_be32(&outer.at(20));
 }
 

@@ -17,11 +17,11 @@ class NegotiatedTest : public GatewayTest {
     Lifetime lifetime = {};
     Owner owner = Owner::kNone;
 
-    SaRequest request(Side from) const;
-    SaId id(Side from) const {
-      return {from, Spi{spi}, from == Side::kPlain ? ends.remote : Address()};
+    SaRequest request(Direction direction) const;
+    SaId id(Direction direction) const {
+      return {direction, Spi{spi}, direction == Direction::kOutbound ? ends.remote : Address()};
     }
-    ReferenceEsp peer(Side from) const;
+    ReferenceEsp peer(Direction direction) const;
   };
 
   NegotiatedTest() { negotiate(config.tunnels[0]); }
@@ -31,9 +31,9 @@ class NegotiatedTest : public GatewayTest {
   auto manage(const Use& use) {
     return gateway->supervisor().negotiate(use);
   }
-  void add(const Child& child, Side from);
+  void add(const Child& child, Direction direction);
   void add(const Child& child);
-  void remove(const Child& child, Side from, Duration linger = {});
+  void remove(const Child& child, Direction direction, Duration linger = {});
   void add_policy(uint32_t group, const Selector& local, const Selector& remote);
   static Selector subnet(std::string_view text) { return Selector::of(*parse_prefix(text)); }
 

@@ -8,20 +8,20 @@ from testbed import ROOT, run
 BUGS = {
     "a slot wiped early": (
         "pipeline/lane/lane.cpp",
-        "if (context_.scheduler.batches_retired() < batches_before_release_) return;",
+        "if (scheduler_.batches_retired() < batches_before_release_) return;",
         "",
         "a key changed under a job",
     ),
     "a window moved before authentication": (
-        "pipeline/lane/inbound.cpp",
-        "  if (!passes(arrival, packet, sa)) return;\n",
-        "  if (!passes(arrival, packet, sa)) return;\n  sa.window.accept(arrival.sequence - 1);\n",
+        "pipeline/lane/decryptor.h",
+        "    submit(packet.mbuf, sa,",
+        "    sa.window.accept(job.sequence - 1);\n    submit(packet.mbuf, sa,",
         "a tunnel does not work again",
     ),
     "a job taken as done": (
-        "pipeline/lane/outbound.cpp",
-        "results[i].status != JobStatus::kDone",
-        "results[i].status == JobStatus::kAuthFailed",
+        "pipeline/ipsec/esp_output.h",
+        "result.status == JobStatus::kDone",
+        "result.status != JobStatus::kAuthFailed",
         "not properly encrypted",
     ),
 }

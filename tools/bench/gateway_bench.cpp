@@ -123,11 +123,15 @@ GatewayReport GatewayBench::run(const GatewayOptions& options) {
   report.cores = options.lanes + (engine->kind() == EngineKind::kCpu ? options.cipher_workers : 0);
   measure_link(options, report);
 
-  const BySide<RingPort> ports{{options.lanes, kRingPackets}, {options.lanes, kRingPackets}};
-  config.plain.device = ports.plain.device();
-  config.cipher.device = ports.cipher.device();
+  const std::array<RingPort, 2> ports{RingPort(options.lanes, kRingPackets),
+                                      RingPort(options.lanes, kRingPackets)};
+  config.ports[kPlainPort].device = ports[kPlainPort].device();
+  config.ports[kCipherPort].device = ports[kCipherPort].device();
   const size_t prepared =
-      options.encrypt ? 0 : kPreparedBytes / (std::max(config.plain.mtu, config.cipher.mtu) + 548);
+      options.encrypt
+          ? 0
+          : kPreparedBytes /
+                (std::max(config.ports[kPlainPort].mtu, config.ports[kCipherPort].mtu) + 548);
   HurriedClock clock;
   Gateway gateway(config, *engine, clock,
                   prepared + plan.traffic_cores.size() * 2 * PacketPool::kCachePerThread);

@@ -19,9 +19,11 @@ void Measurement::add(const Measurement& other) {
 }
 
 Rig::Rig(Gateway& gateway, const Workload& workload, const CorePlan& plan,
-         const BySide<RingPort>& ports, size_t prepared_packets)
+         const std::array<RingPort, 2>& ports, size_t prepared_packets)
     : gateway_(gateway), workload_(workload), plan_(plan), prepared_packets_(prepared_packets) {
-  const Side in = workload.encrypts() ? Side::kPlain : Side::kCipher;
+  const Direction direction = workload.encrypts() ? Direction::kOutbound : Direction::kInbound;
+  const PortId in = workload.encrypts() ? kPlainPort : kCipherPort;
+  const PortId out = workload.encrypts() ? kCipherPort : kPlainPort;
   std::vector<std::vector<const Source*>> by_group(plan.groups);
   for (size_t stream = 0; stream < plan.streams.size(); ++stream) {
     by_group[plan.streams[stream].group].push_back(&sources_.emplace_back(
@@ -29,7 +31,7 @@ Rig::Rig(Gateway& gateway, const Workload& workload, const CorePlan& plan,
   }
   const std::vector<TunnelReport> tunnels = gateway.supervisor().report_tunnels();
   for (size_t group = 0; group < plan.groups; ++group) {
-    sinks_.emplace_back(workload, ports[opposite(in)], tunnels[group].lanes[in], by_group[group]);
+    sinks_.emplace_back(workload, ports[out], tunnels[group].lanes[direction], by_group[group]);
   }
 }
 
@@ -37,7 +39,7 @@ Measurement Rig::totals() const {
   Measurement sum;
   for (const Source& source : sources_) sum.offered += source.offered();
   for (const TunnelReport& tunnel : gateway_.supervisor().report_tunnels()) {
-    sum.key_stalls += tunnel.traffic.plain.stalls + tunnel.traffic.cipher.stalls;
+    sum.key_stalls += tunnel.traffic.outbound.stalls + tunnel.traffic.inbound.stalls;
   }
   sum.through_gpu = gateway_.packets_through(EngineKind::kGpu);
   sum.key_seconds = 1e-9 * static_cast<double>(gateway_.supervisor().key_counters().nanoseconds);

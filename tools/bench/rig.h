@@ -23,7 +23,7 @@ struct Measurement {
 class Rig {
  public:
   Rig(Gateway& gateway, const Workload& workload, const CorePlan& plan,
-      const BySide<RingPort>& ports, size_t prepared_packets);
+      const std::array<RingPort, 2>& ports, size_t prepared_packets);
 
   // Times stretches until they add up to `seconds`.
   Measurement measure(double seconds, std::optional<double> packets_per_second);

@@ -9,6 +9,7 @@ namespace warpseal::bench {
 namespace {
 
 constexpr std::chrono::milliseconds kGiveUpAfter{500};
+constexpr size_t kPrefetchAhead = 24;  // packets
 
 std::vector<uint8_t> copy_of(const rte_mbuf* packet) {
   return {frame_of(packet).begin(), frame_of(packet).end()};
@@ -56,23 +57,24 @@ bool Sink::is_done() {
 }
 
 bool Sink::step() {
-  std::array<rte_mbuf*, limits::kBurst> room;
+  std::array<rte_mbuf*, limits::kMaxRxBurst> room;
   const Burst packets = port_.collect(port_queue_, room);
   if (packets.empty()) return false;
   const Instant now = Clock::now();
-  for (rte_mbuf* packet : packets) {
-    prefetch_to_read(packet);
-    prefetch_to_read(&workload_.stamp_of(packet));
-    if (workload_.encrypts()) prefetch_to_read(PacketPool::usual_frame_of(packet));
-  }
+  const auto prefetch = [&](size_t i) {
+    prefetch_to_l2(packets[i]);
+    prefetch_to_l2(&workload_.stamp_of(packets[i]));
+    if (workload_.encrypts()) prefetch_to_l2(PacketPool::usual_frame_of(packets[i]));
+  };
   size_t arrived = 0;
-  for (rte_mbuf* packet : packets) {
+  for_each_prefetched(packets.size(), kPrefetchAhead, prefetch, [&](size_t i) {
+    rte_mbuf* packet = packets[i];
     // The gateway's own, such as MLD reports. The flag saves reading each decrypted frame.
     if (!workload_.is_stamped(packet) && !is_unicast(ethernet::destination(frame_of(packet))))
-      continue;
+      return;
     check(packet, now);
     ++arrived;
-  }
+  });
   frames_ += arrived;
   // Each is one segment with one user, and a source renews all that the gateway changed.
   rte_mempool_put_bulk(packets[0]->pool, reinterpret_cast<void**>(packets.data()), packets.size());

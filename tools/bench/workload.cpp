@@ -96,8 +96,8 @@ Config Workload::make_config(const GatewayOptions& options) {
   config.scheduler = options.scheduler;
   const AddressPlan plan{options.inner_ipv6};
   config.policies = make_policies(options.policies, plan);
-  configure_plain_port(config.plain, options);
-  configure_cipher_port(config.cipher, options);
+  configure_plain_port(config.ports[kPlainPort], options);
+  configure_cipher_port(config.ports[kCipherPort], options);
   const unsigned host_bits = options.flows ? host_bits_per_tunnel(options.tunnels) : 0;
   for (uint32_t i = 0; i < options.tunnels; ++i) {
     TunnelConfig& tunnel = config.tunnels.emplace_back();
@@ -124,11 +124,12 @@ Workload::Workload(const GatewayOptions& options, const Config& config, const Co
       options_(options),
       mean_size_(std::accumulate(options.sizes.begin(), options.sizes.end(), size_t{0}) /
                  options.sizes.size()),
-      fragments_(fragments_for(longest_outer(options), config.cipher.mtu, options.outer_ipv6)),
+      fragments_(
+          fragments_for(longest_outer(options), config.ports[kCipherPort].mtu, options.outer_ipv6)),
       streams_(plan.streams),
       flows_by_group_(make_flows(options.flows, options.tunnels, plan.groups)),
       tunnels_in_group_(plan.groups),
-      noise_(kNoiseOffsets + config.plain.mtu),
+      noise_(kNoiseOffsets + config.ports[kPlainPort].mtu),
       packets_per_epoch_(std::min<uint64_t>(uint64_t{1} << kEpochIndexBits,
                                             1 + (options.epoch_bytes - 1) / mean_size_)),
       stamp_offset_(register_stamp()),

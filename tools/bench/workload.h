@@ -109,7 +109,7 @@ class Workload {
 
   const GatewayOptions& options() const { return options_; }
   bool is_layer2() const { return options_.layer2; }
-  size_t cipher_mtu() const { return config_.cipher.mtu; }
+  size_t cipher_mtu() const { return config_.ports[kCipherPort].mtu; }
   // Into how many each outer packet is cut.
   size_t fragments() const { return fragments_; }
 

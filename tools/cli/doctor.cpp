@@ -26,12 +26,12 @@ struct DoctorOptions {
   bool json = false;
 };
 
-enum class Verdict : uint8_t { kOk, kWarning, kError };
-constexpr std::array kVerdictNames{"ok", "warning", "error"};
+enum class Severity : uint8_t { kOk, kWarning, kError };
+constexpr std::array kSeverityNames{"ok", "warning", "error"};
 
 struct Check {
   std::string name;
-  Verdict verdict;
+  Severity severity;
   std::string finding;
   std::string fix;
 };
@@ -58,12 +58,13 @@ class Doctor {
   Doctor(const Config& config, fs::path root) : config_(config), root_(std::move(root)) {}
 
   std::vector<Check> examine() {
-    const bool has_nic = config_.plain.is_pci || config_.cipher.is_pci;
+    const bool has_nic = std::ranges::any_of(config_.ports, &PortConfig::is_pci);
     config_.dpdk.hugepages.value_or(has_nic) ? check_hugepages() : check_transparent_pages();
-    if (needs_vfio(config_.plain) || needs_vfio(config_.cipher)) check_vfio();
+    if (std::ranges::any_of(config_.ports, [this](const auto& port) { return needs_vfio(port); }))
+      check_vfio();
     check_cores();
-    for (const PortConfig* port : {&config_.plain, &config_.cipher}) {
-      port->is_pci ? check_nic(*port) : check_interface(*port);
+    for (const PortConfig& port : config_.ports) {
+      port.is_pci ? check_nic(port) : check_interface(port);
     }
     if (config_.engine != EngineChoice::kCpu) check_gpus();
     return checks_;
@@ -92,9 +93,9 @@ class Doctor {
     return "sys/bus/pci/devices/" + address;
   }
 
-  bool expect(std::string name, bool holds, Verdict otherwise, const std::string& finding,
+  bool expect(std::string name, bool holds, Severity otherwise, const std::string& finding,
               std::string fix) {
-    checks_.push_back({std::move(name), holds ? Verdict::kOk : otherwise, printable(finding),
+    checks_.push_back({std::move(name), holds ? Severity::kOk : otherwise, printable(finding),
                        holds ? "" : std::move(fix)});
     return holds;
   }
@@ -106,7 +107,7 @@ class Doctor {
           .value_or(0);
     };
     const uint64_t mib = 2 * reserved("2048kB") + 1024 * reserved("1048576kB");
-    expect("hugepages", mib >= kWantedMib, mib == 0 ? Verdict::kError : Verdict::kWarning,
+    expect("hugepages", mib >= kWantedMib, mib == 0 ? Severity::kError : Severity::kWarning,
            fmt::format("{} MiB reserved", mib),
            "echo 'w /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages - - - - 1024' "
            ">/etc/tmpfiles.d/warpseal.conf && systemd-tmpfiles --create warpseal.conf");
@@ -116,7 +117,7 @@ class Doctor {
     const std::string path = "sys/kernel/mm/transparent_hugepage/enabled";
     const std::string modes = line_in(path);
     const bool is_on = !modes.empty() && modes.find("[never]") == std::string::npos;
-    expect("hugepages", is_on, Verdict::kWarning,
+    expect("hugepages", is_on, Severity::kWarning,
            is_on ? "transparent huge pages are on"
                  : "transparent huge pages are off; the GPU is slower",
            "echo madvise >/" + path);
@@ -128,7 +129,7 @@ class Doctor {
     const std::string flags = line_in("sys/class/net/" + *name + "/flags");
     const bool is_up =
         flags.size() > 2 && (parse_unsigned(flags.substr(2), 16).value_or(0) & 1) != 0;
-    expect("port", is_up, Verdict::kError,
+    expect("port", is_up, Severity::kError,
            *name + (is_up           ? " is up"
                     : flags.empty() ? " does not exist"
                                     : " is down"),
@@ -136,7 +137,7 @@ class Doctor {
                          : "ip link set " + for_shell(*name) + " up");
     if (flags.empty()) return;
     const bool merges = merges_packets(*name);
-    expect("offloads", !merges, Verdict::kWarning,
+    expect("offloads", !merges, Severity::kWarning,
            *name + (merges ? " has GRO or LRO on, which merges packets" : " has GRO and LRO off"),
            "ethtool -K " + for_shell(*name) + " gro off lro off");
   }
@@ -153,7 +154,7 @@ class Doctor {
   void check_cores() {
     for (const unsigned core : config_.dpdk.cores) {
       if (fs::exists(root_ / fmt::format("sys/devices/system/cpu/cpu{}", core))) continue;
-      expect("cores", false, Verdict::kError, fmt::format("there is no core {}", core),
+      expect("cores", false, Severity::kError, fmt::format("there is no core {}", core),
              "set dpdk.cores to some of " + line_in("sys/devices/system/cpu/online"));
     }
   }
@@ -161,12 +162,12 @@ class Doctor {
   void check_nic(const PortConfig& nic) {
     const std::string address = nic.device_name();
     if (!fs::exists(root_ / pci_folder(address))) {
-      expect("binding", false, Verdict::kError, "there is no PCI device " + address,
+      expect("binding", false, Severity::kError, "there is no PCI device " + address,
              "dpdk-devbind.py --status");
       return;
     }
     const std::string driver = driver_of(nic);
-    expect("binding", !needs_vfio(nic) || driver == "vfio-pci", Verdict::kError,
+    expect("binding", !needs_vfio(nic) || driver == "vfio-pci", Severity::kError,
            fmt::format("{} has {}", address, driver.empty() ? "no driver" : "the driver " + driver),
            "driverctl set-override " + address + " vfio-pci");
     check_placement(address);
@@ -174,23 +175,24 @@ class Doctor {
 
   void check_vfio() {
     const bool has_iommu = !names_in("sys/kernel/iommu_groups").empty();
-    expect("iommu", has_iommu, Verdict::kError, has_iommu ? "IOMMU is on" : "IOMMU is off",
+    expect("iommu", has_iommu, Severity::kError, has_iommu ? "IOMMU is on" : "IOMMU is off",
            "sed -i '/^GRUB_CMDLINE_LINUX=/s/\"$/ intel_iommu=on iommu=pt\"/' /etc/default/grub && "
            "update-grub  # then turn it on in the firmware, and reboot");
     const bool is_loaded = fs::exists(root_ / "sys/bus/pci/drivers/vfio-pci");
-    expect("vfio", is_loaded, Verdict::kError,
+    expect("vfio", is_loaded, Severity::kError,
            is_loaded ? "vfio-pci is loaded" : "vfio-pci is not loaded", "modprobe vfio-pci");
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     const bool is_free = limit.rlim_cur == RLIM_INFINITY || geteuid() == 0;
-    expect("memlock", is_free, Verdict::kWarning,
+    expect("memlock", is_free, Severity::kWarning,
            is_free ? "no limit applies"
                    : fmt::format("{} KiB here; the service has no limit", limit.rlim_cur >> 10),
            "sudo prlimit --memlock=unlimited --pid $$");
   }
 
   void check_gpus() {
-    const Verdict lack = config_.engine == EngineChoice::kGpu ? Verdict::kError : Verdict::kWarning;
+    const Severity lack =
+        config_.engine == EngineChoice::kGpu ? Severity::kError : Severity::kWarning;
     if (WARPSEAL_MIN_DRIVER == 0) {
       expect("driver", false, lack, "this build has no GPU engine",
              "tools/install-cuda.sh  # and build again");
@@ -212,7 +214,7 @@ class Doctor {
     const auto width = number_in(pci_folder(address) / "current_link_width");
     const auto most = number_in(pci_folder(address) / "max_link_width");
     if (width && most && *width != 0) {  // a virtual function has no link of its own
-      expect("pcie", *width >= *most, Verdict::kWarning,
+      expect("pcie", *width >= *most, Severity::kWarning,
              fmt::format("{} runs at x{} of x{}", address, *width, *most),
              "lspci -vvs " + address + "  # and move it to a wider slot");
     }
@@ -224,7 +226,7 @@ class Doctor {
     const std::vector<unsigned>& cores = config_.dpdk.cores;
     const auto near = std::ranges::count_if(cores, is_near);
     expect(
-        "numa", !cores.empty() && near == std::ssize(cores), Verdict::kWarning,
+        "numa", !cores.empty() && near == std::ssize(cores), Severity::kWarning,
         fmt::format("{} is on node {}, with {} of {} lanes", address, *node, near, config_.lanes()),
         "set dpdk.cores to some of " +
             line_in(fmt::format("sys/devices/system/node/node{}/cpulist", *node)));
@@ -245,19 +247,19 @@ bool run_doctor(const DoctorOptions& options) {
   }
   std::vector<Check> checks;
   for (const std::string& error : loaded.errors)
-    checks.push_back({"config", Verdict::kError, error, ""});
+    checks.push_back({"config", Severity::kError, error, ""});
   if (loaded.config) checks = Doctor(*loaded.config, options.root).examine();
 
   control::Json list = control::Json::array();
-  for (const auto& [name, verdict, finding, fix] : checks) {
-    const char* word = kVerdictNames[static_cast<size_t>(verdict)];
+  for (const auto& [name, severity, finding, fix] : checks) {
+    const char* word = kSeverityNames[static_cast<size_t>(severity)];
     list.push_back({{"check", name}, {"verdict", word}, {"finding", finding}, {"fix", fix}});
     if (options.json) continue;
     fmt::print("{:8} {:10} {}\n", word, name, finding);
     if (!fix.empty()) fmt::print("{:20}{}\n", "", fix);
   }
   if (options.json) fmt::print("{}\n", control::as_text(list));
-  return std::ranges::count(checks, Verdict::kError, &Check::verdict) == 0;
+  return std::ranges::count(checks, Severity::kError, &Check::severity) == 0;
 }
 
 }  // namespace

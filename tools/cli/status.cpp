@@ -12,7 +12,7 @@ namespace {
 
 using control::Json;
 
-constexpr std::array kDirections{"encrypt", "decrypt"};
+constexpr std::array kDirectionWords{"encrypt", "decrypt"};
 
 struct StatusOptions {
   DaemonFlags daemon;
@@ -46,7 +46,7 @@ Json with_rates(const Json& before, const Json& after) {
   std::map<std::string, const Json*> earlier;
   for (const Json& tunnel : before["tunnels"]) earlier[tunnel["name"]] = &tunnel;
   Json status = after;
-  for (const std::string direction : kDirections) {
+  for (const std::string direction : kDirectionWords) {
     const auto bytes = at("/" + direction + "/bytes");
     const auto packets = at("/" + direction + "/packets");
     double total = 0;
@@ -147,7 +147,7 @@ std::string as_page(const Json& status, std::optional<size_t> max_lines) {
   for (const double load : status["lane_load"]) head += fmt::format(" {:.0f}%", 100 * load);
 
   std::string drops;
-  for (const char* direction : kDirections) {
+  for (const char* direction : kDirectionWords) {
     for (const auto& reason : status["drops"][direction].items()) {
       drops +=
           fmt::format("{:22}{:9}{:>14}  {:>9}/s\n", reason.key(), direction, reason.value().dump(),

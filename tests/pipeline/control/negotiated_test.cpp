@@ -18,8 +18,8 @@ using Negotiated = NegotiatedTest;
 TEST_P(Negotiated, WithoutAnSaPacketsAreDroppedAndOneIsAskedForEachSecond) {
   start();
   EXPECT_FALSE(tunnel_report().is_up);
-  for (int i = 0; i < 100; ++i) offer(Side::kPlain, outward.around_checked(udp(7, 9, {})));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
+  for (int i = 0; i < 100; ++i) offer(kPlainPort, outward.around_checked(udp(7, 9, {})));
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"no_sa", 100}}));
   const std::vector<Acquire> asked = events<Acquire>();
   ASSERT_THAT(asked, SizeIs(1));
@@ -27,7 +27,7 @@ TEST_P(Negotiated, WithoutAnSaPacketsAreDroppedAndOneIsAskedForEachSecond) {
   EXPECT_EQ(to_string(asked[0].flow.value().remote), "10.2.0.2");
   EXPECT_EQ(asked[0].flow->remote_port, 9);
   pass(1s);
-  offer(Side::kPlain, outward.sized(60));
+  offer(kPlainPort, outward.sized(60));
   EXPECT_THAT(events<Acquire>(), SizeIs(1));
 }
 
@@ -36,7 +36,7 @@ TEST_P(Negotiated, EspWithAnUnknownSpiAsksOnlyForThatPeersTunnelsThatAreDown) {
   negotiate(add_tunnel("10.4.0.0/24")).remote = parse_address("192.0.2.3");
   start();
   add({0x100});
-  offer(Side::kCipher, sealed({0x999}, inward.sized(60), 1));
+  offer(kCipherPort, sealed({0x999}, inward.sized(60), 1));
   const std::vector<Acquire> asked = events<Acquire>();
   ASSERT_THAT(asked, SizeIs(1));
   EXPECT_EQ(asked[0].tunnel, "tunnel-1");
@@ -52,10 +52,10 @@ TEST_P(Negotiated, EverySuiteWorksAsSoonAsItIsAddedAndItsSlotsReturn) {
     child.suite = suite.name;
     add(child);
     const Data out = outward.sized(300, child.spi);
-    EXPECT_EQ(opened(child, through(Side::kPlain, out)), forwarded(out)) << suite.name;
+    EXPECT_EQ(opened(child, through(kPlainPort, out)), forwarded(out)) << suite.name;
     const Data in = inward.sized(300, child.spi);
-    EXPECT_EQ(through(Side::kCipher, sealed(child, in, 1)), forwarded(in)) << suite.name;
-    for (const Side from : kSides) remove(child, from);
+    EXPECT_EQ(through(kCipherPort, sealed(child, in, 1)), forwarded(in)) << suite.name;
+    for (const Direction from : kDirections) remove(child, from);
   }
   const Instant deadline = Clock::now() + 60s;
   while (gateway->supervisor().free_key_slots() != kKeySlots && Clock::now() < deadline)
@@ -73,31 +73,31 @@ TEST_P(Negotiated, AHundredRekeysWithLatePacketsLoseAndDoubleNothing) {
     const Child next{0x101 + n};
     // Packets are with the engine at each step.
     for (uint64_t i = 0; i < 3; ++i) {
-      offer(Side::kPlain, outward.sized(100, 3 * n + i));
+      offer(kPlainPort, outward.sized(100, 3 * n + i));
       step();
       if (i == 0) add(next);
-      if (i == 1) remove(old, Side::kPlain);
+      if (i == 1) remove(old, Direction::kOutbound);
     }
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    const std::vector<Data> sent = packets_from(kCipherPort);
     ASSERT_THAT(sent, SizeIs(3));
     for (uint64_t i = 0; i < 3; ++i) {
       ASSERT_EQ(opened(i == 0 ? old : next, sent[i]), forwarded(outward.sized(100, 3 * n + i)));
     }
     late.push_back(sealed(old, inward.sized(100, n), 1));
     expected.push_back(forwarded(inward.sized(100, n)));
-    remove(old, Side::kCipher, 2s);
+    remove(old, Direction::kInbound, 2s);
     pass(100ms);
     events<Expiry>();
     if (late.size() <= 10) continue;
-    for (int twice = 0; twice < 2; ++twice) offer(Side::kCipher, late.front());
+    for (int twice = 0; twice < 2; ++twice) offer(kCipherPort, late.front());
     late.pop_front();
   }
-  for (const Data& packet : late) offer(Side::kCipher, packet);
-  const std::vector<Data> delivered = packets_from(Side::kPlain);
+  for (const Data& packet : late) offer(kCipherPort, packet);
+  const std::vector<Data> delivered = packets_from(kPlainPort);
   EXPECT_EQ(delivered, expected);
   EXPECT_EQ(drops(), (Drops{{"replay", 90}}));
-  EXPECT_EQ(tunnel_report().traffic.plain.packets, 300U);
-  EXPECT_EQ(tunnel_report().traffic.cipher.bytes, 100U * 100);
+  EXPECT_EQ(tunnel_report().traffic.outbound.packets, 300U);
+  EXPECT_EQ(tunnel_report().traffic.inbound.bytes, 100U * 100);
 
   pass(3s);
   EXPECT_THAT(events<Expiry>(), IsEmpty());
@@ -107,10 +107,10 @@ TEST_P(Negotiated, AHundredRekeysWithLatePacketsLoseAndDoubleNothing) {
 TEST_P(Negotiated, AKeyIsWipedOnlyAfterItsLastBatch) {
   ManualEngine manual;
   start_with(manual);
-  add({0x100}, Side::kPlain);
-  offer(Side::kPlain, outward.sized(60));
+  add({0x100}, Direction::kOutbound);
+  offer(kPlainPort, outward.sized(60));
   for (int i = 0; i < 2; ++i) step();
-  remove({0x100}, Side::kPlain);
+  remove({0x100}, Direction::kOutbound);
   for (int i = 0; i < 3; ++i) {
     step();
     gateway->tick(now);
@@ -131,14 +131,14 @@ TEST_P(Negotiated, LimitsByVolumeAreExactAndEachIsReportedOnce) {
     child.lifetime = {{soft},
                       {soft.packets == 9 ? Volume{soft.bytes, 10} : Volume{10999, soft.packets}}};
     add(child);
-    for (const Side from : kSides) {
+    for (const PortId from : kPorts) {
       uint64_t sequence = 0;
       const auto crossing = [&](size_t count) {
         for (size_t i = 0; i < count; ++i) {
-          offer(from, from == Side::kPlain ? outward.sized(1000)
-                                           : sealed(child, inward.sized(1000), ++sequence));
+          offer(from, from == kPlainPort ? outward.sized(1000)
+                                         : sealed(child, inward.sized(1000), ++sequence));
         }
-        return packets_from(opposite(from)).size();
+        return packets_from(across(from)).size();
       };
       EXPECT_EQ(crossing(1) + crossing(7), 8U);
       EXPECT_THAT(events<Expiry>(), IsEmpty());
@@ -148,7 +148,7 @@ TEST_P(Negotiated, LimitsByVolumeAreExactAndEachIsReportedOnce) {
       EXPECT_EQ(crossing(5), 1U);
       const std::vector<Expiry> last = events<Expiry>();
       ASSERT_THAT(last, ElementsAre(testing::Field(&Expiry::state, LifetimeState::kHardExpired)));
-      EXPECT_EQ(last[0].sa.from, from);
+      EXPECT_EQ(last[0].sa.direction, direction_at(from));
       EXPECT_EQ(last[0].sa.used.bytes, 10000U);
     }
     EXPECT_FALSE(tunnel_report().is_up);
@@ -161,9 +161,10 @@ TEST_P(Negotiated, LimitsByTimeAndLastUse) {
   Child child{0x100};
   child.lifetime.soft.time = 2s;
   child.lifetime.hard.time = 3s;
-  add(child, Side::kPlain);
+  add(child, Direction::kOutbound);
   const auto query = [&] {
-    return manage([&](NegotiatedSas& sas) { return sas.query(child.id(Side::kPlain), now); });
+    return manage(
+        [&](NegotiatedSas& sas) { return sas.query(child.id(Direction::kOutbound), now); });
   };
   EXPECT_FALSE(query().idle);
   EXPECT_EQ(spi_for(outward.sized(60)), 0x100U);
@@ -182,7 +183,7 @@ TEST_P(Negotiated, LimitsByTimeAndLastUse) {
 
 TEST_P(Negotiated, WithoutEsnItAsksForARekeyWellBeforeItsNumbersEnd) {
   start();
-  add({0x100}, Side::kPlain);
+  add({0x100}, Direction::kOutbound);
   const Lifetime lifetime =
       manage([&](NegotiatedSas& sas) { return sas.list("tunnel-0", now); }).at(0).spec.lifetime;
   EXPECT_EQ(lifetime.state_at({0, 0xbfff'ffff}), LifetimeState::kValid);
@@ -213,8 +214,7 @@ TEST_P(Negotiated, EachChildCarriesOnlyItsOwnFlows) {
   EXPECT_THAT(events<Acquire>(), SizeIs(1));
 
   auto arrive = [&, sequence = 0](const Child& child, const char* host) mutable {
-    return !through(Side::kCipher, sealed(child, Ip{host, "10.1.0.2"}.sized(60), ++sequence))
-                .empty();
+    return !through(kCipherPort, sealed(child, Ip{host, "10.1.0.2"}.sized(60), ++sequence)).empty();
   };
   EXPECT_TRUE(arrive(high, "10.2.0.99"));
   EXPECT_FALSE(arrive(high, "10.2.0.100"));
@@ -234,8 +234,8 @@ TEST_P(Negotiated, APeerThatProposesEverythingGetsOnlyItsTunnelsSubnets) {
   add_policy(1, subnet("0.0.0.0/0"), subnet("0.0.0.0/0"));
   EXPECT_EQ(spi_for(outward.sized(60)), 0x100U);
   EXPECT_EQ(spi_for(Ip{"10.1.0.2", "10.3.0.2"}.sized(60)), 0U);
-  EXPECT_THAT(through(Side::kCipher, sealed(child, inward.sized(60), 1)), SizeIs(60));
-  EXPECT_THAT(through(Side::kCipher, sealed(child, Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 2)),
+  EXPECT_THAT(through(kCipherPort, sealed(child, inward.sized(60), 1)), SizeIs(60));
+  EXPECT_THAT(through(kCipherPort, sealed(child, Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 2)),
               IsEmpty());
 }
 
@@ -253,30 +253,30 @@ TEST_P(Negotiated, OfOverlappingTunnelsTheFirstThatIsUpWins) {
   EXPECT_EQ(spi_for(outward.sized(60)), 0x102U);
   add({0x100, 0});
   EXPECT_EQ(spi_for(outward.sized(60)), 0x100U);
-  EXPECT_THAT(through(Side::kCipher, sealed({0x103, 3}, inward.sized(60), 1)), SizeIs(60));
-  remove({0x100, 0}, Side::kPlain);
+  EXPECT_THAT(through(kCipherPort, sealed({0x103, 3}, inward.sized(60), 1)), SizeIs(60));
+  remove({0x100, 0}, Direction::kOutbound);
   EXPECT_EQ(spi_for(outward.sized(60)), 0x102U);
 }
 
 TEST_P(Negotiated, APeerThatMovesIsReportedAndFollowedWithItsNumbers) {
   config.tunnels[0].remote.reset();
-  config.cipher.neighbours.push_back({*parse_address("192.0.2.7"), kPeerMac});
+  config.ports[kCipherPort].neighbours.push_back({*parse_address("192.0.2.7"), kPeerMac});
   start();
   Child child{0x100};
   add(child);
-  EXPECT_EQ(sequence_of(through(Side::kPlain, outward.sized(60))), 1U);
+  EXPECT_EQ(sequence_of(through(kPlainPort, outward.sized(60))), 1U);
   const auto move_to = [&](const OuterEnds& ends) {
-    for (const Side from : kSides)
+    for (const Direction from : kDirections)
       manage([&](NegotiatedSas& sas) { sas.update(child.id(from), ends); });
     child.ends = ends;
   };
   // In and out of UDP, with a packet of the old form under way each time.
   for (const bool in_udp : {true, false, true}) {
-    offer(Side::kPlain, outward.sized(60, 1));
+    offer(kPlainPort, outward.sized(60, 1));
     step();
     move_to({child.ends.local, child.ends.remote, in_udp});
-    offer(Side::kPlain, outward.sized(60, 2));
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    offer(kPlainPort, outward.sized(60, 2));
+    const std::vector<Data> sent = packets_from(kCipherPort);
     ASSERT_THAT(sent, SizeIs(2));
     for (size_t i = 0; i < 2; ++i) {
       EXPECT_EQ(sent[i][9], (i == 1) == in_udp ? 17 : 50);
@@ -287,13 +287,13 @@ TEST_P(Negotiated, APeerThatMovesIsReportedAndFollowedWithItsNumbers) {
   peer_port = 999;
   Data forged = sealed(child, inward.sized(60), 1);
   forged.back() ^= 1;
-  offer(Side::kCipher, forged);
+  offer(kCipherPort, forged);
   EXPECT_THAT(events<Mapping>(), IsEmpty());
-  for (uint64_t i = 1; i < 9; ++i) offer(Side::kCipher, sealed(child, inward.sized(60), i));
+  for (uint64_t i = 1; i < 9; ++i) offer(kCipherPort, sealed(child, inward.sized(60), i));
   const std::vector<Mapping> moves = events<Mapping>();
   ASSERT_THAT(moves, SizeIs(1));
   move_to({child.ends.local, moves[0].address, true, 4500, moves[0].port});
-  const Data outer = through(Side::kPlain, outward.sized(60));
+  const Data outer = through(kPlainPort, outward.sized(60));
   EXPECT_EQ(part(outer, 16, 8), address("192.0.2.7") + be16(4500) + be16(999));
   EXPECT_EQ(load_be32(&outer[32]), 8U);
 }
@@ -301,12 +301,12 @@ TEST_P(Negotiated, APeerThatMovesIsReportedAndFollowedWithItsNumbers) {
 TEST_P(Negotiated, ARekeyKeepsThePathMtu) {
   start();
   add({0x100});
-  const Data quote = part(through(Side::kPlain, outward.sized(1400)), 0, 28);
-  offer(Side::kCipher,
+  const Data quote = part(through(kPlainPort, outward.sized(1400)), 0, 28);
+  offer(kCipherPort,
         Ip{"192.0.2.9", "192.0.2.1", 1}.around_checked(icmp_message(3, 4, 1300, quote)));
   settle();
   add({0x101});
-  remove({0x100}, Side::kPlain);
+  remove({0x100}, Direction::kOutbound);
   pass(2s);
   EXPECT_EQ(tunnel_report().path_mtu, 1300);
 }
@@ -317,10 +317,10 @@ TEST_P(Negotiated, AnOwnersSasEndWithItAndNoOthers) {
   add({.spi = 0x100, .owner = Owner{5}});
   add({0x101, 1});
   EXPECT_EQ(spi_for(outward.sized(60)), 0x100U);
-  EXPECT_THAT(through(Side::kCipher, sealed({0x100}, inward.sized(60), 1)), SizeIs(60));
+  EXPECT_THAT(through(kCipherPort, sealed({0x100}, inward.sized(60), 1)), SizeIs(60));
   manage([](NegotiatedSas& sas) { sas.remove_owned(Owner{5}); });
   EXPECT_EQ(spi_for(outward.sized(60)), 0U);
-  EXPECT_THAT(through(Side::kCipher, sealed({0x100}, inward.sized(60), 2)), IsEmpty());
+  EXPECT_THAT(through(kCipherPort, sealed({0x100}, inward.sized(60), 2)), IsEmpty());
   EXPECT_TRUE(tunnel_report(1).is_up);
 }
 
@@ -329,7 +329,7 @@ TEST_P(Negotiated, WhatATunnelCannotTakeIsRefusedWithItsCause) {
   add_tunnel("10.4.0.0/24");
   config.key_slots = 4;
   start();
-  add({0x100}, Side::kCipher);
+  add({0x100}, Direction::kInbound);
   const OuterEnds usual = Child{0}.ends;
   const std::vector<std::pair<Child, std::string>> cases{
       {{0x100}, "there already is an inbound SA 0x100"},
@@ -342,10 +342,10 @@ TEST_P(Negotiated, WhatATunnelCannotTakeIsRefusedWithItsCause) {
        "not from 192.0.2.1 to 192.0.2.3"},
       {{.spi = 0x101, .ends = {usual.local, usual.remote, true, 4501}}, "local_port 4500"}};
   for (const auto& refused : cases) {
-    EXPECT_THAT([&] { add(refused.first, Side::kCipher); },
+    EXPECT_THAT([&] { add(refused.first, Direction::kInbound); },
                 ThrowsMessage<Refusal>(HasSubstr(refused.second)));
   }
-  add({0x101}, Side::kCipher);
+  add({0x101}, Direction::kInbound);
   EXPECT_THAT([&] { add({0x102}); }, ThrowsMessage<Refusal>(HasSubstr("raise key_slots")));
 }
 

@@ -37,8 +37,8 @@ class ReservationsTest : public testing::Test {
   void join() {
     const SaSpec outbound{Spi{0x1001}, find_suite("aes128gcm16"), true};
     const SaSpec inbound{Spi{0x2001}, outbound.suite, true, 64};
-    const std::array orders{SaOrder{Side::kPlain, outbound, {}, {outbound_key, {}}},
-                            SaOrder{Side::kCipher, inbound, {}, {inbound_key, {}}}};
+    const std::array orders{SaOrder{Direction::kOutbound, outbound, {}, {outbound_key, {}}},
+                            SaOrder{Direction::kInbound, inbound, {}, {inbound_key, {}}}};
     std::vector<Reservations::Newcomer> newcomers;
     for (std::unique_ptr<KeyedSa>& sa : keyring.make(orders)) {
       const SaOrder& order = orders[newcomers.size()];

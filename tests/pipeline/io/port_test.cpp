@@ -34,13 +34,13 @@ TEST(ReceiveInSteps, AsksFor32AtATimeUntilTheQueueOrTheRoomEnds) {
 
 TEST_P(Ports, OneThatIsRemovedOrNeedsAResetIsLost) {
   start();
-  for (const Side side : kSides) {
-    rte_eth_dev* device = rte_eth_dev_allocated(ports[side]->device().c_str());
+  for (const PortId port : kPorts) {
+    rte_eth_dev* device = rte_eth_dev_allocated(ports[port]->device().c_str());
     rte_eth_dev_callback_process(device, RTE_ETH_EVENT_INTR_LSC, nullptr);
-    EXPECT_FALSE(gateway->port(side).is_lost());
+    EXPECT_FALSE(gateway->port(port).is_lost());
     rte_eth_dev_callback_process(
-        device, side == Side::kPlain ? RTE_ETH_EVENT_INTR_RMV : RTE_ETH_EVENT_INTR_RESET, nullptr);
-    EXPECT_TRUE(gateway->port(side).is_lost());
+        device, port == kPlainPort ? RTE_ETH_EVENT_INTR_RMV : RTE_ETH_EVENT_INTR_RESET, nullptr);
+    EXPECT_TRUE(gateway->port(port).is_lost());
   }
 }
 
@@ -50,28 +50,28 @@ TEST_P(Ports, OneThatKeepsWhatItHasSentHoldsNoLargeBuffer) {
   for (uint16_t id = 1; id <= kDatagrams; ++id) {
     outer_from_peer.id = id;
     const Data esp = part(from_peer(inward.sized(2800), id), 20);
-    for (const Data& one : in_fragments(outer_from_peer, esp, {0, 1448})) offer(Side::kCipher, one);
+    for (const Data& one : in_fragments(outer_from_peer, esp, {0, 1448})) offer(kCipherPort, one);
     for (int i = 0; i < 4; ++i) step();
   }
   EXPECT_EQ(drops(), Drops{});
-  EXPECT_THAT(frames_from(Side::kPlain), testing::SizeIs(2 * kDatagrams));
+  EXPECT_THAT(frames_from(kPlainPort), testing::SizeIs(2 * kDatagrams));
 }
 
 TEST_P(Ports, AStalledQueueCostsOnlyWhatWaitedAndRecovers) {
   start();
-  const Stats::Accounts& plain = gateway->lanes()[0]->stats().sides.plain;
+  const Stats::PortCounters& plain = gateway->lanes()[0]->stats().ports[kPlainPort];
   constexpr uint64_t kOffered = 9000;
   // Nobody empties the cipher port, while the other direction goes on.
   for (uint64_t round = 1; round <= kOffered / 30; ++round, now += std::chrono::milliseconds(2)) {
-    for (int i = 0; i < 30; ++i) offer(Side::kPlain, outward.sized(60));
-    offer(Side::kCipher, from_peer(inward.sized(60), round));
+    for (int i = 0; i < 30; ++i) offer(kPlainPort, outward.sized(60));
+    offer(kCipherPort, from_peer(inward.sized(60), round));
     for (int i = 0; i < 10; ++i) step();
     ASSERT_EQ(plain.sent.value(), round);
   }
-  const size_t sent = frames_from(Side::kCipher).size();
+  const size_t sent = frames_from(kCipherPort).size();
   EXPECT_LT(sent, kOffered);
   EXPECT_EQ(drops(), (Drops{{"transmit_full", kOffered - sent}}));
-  EXPECT_EQ(opened_by_peer(through(Side::kPlain, outward.sized(70))), forwarded(outward.sized(70)));
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(70))), forwarded(outward.sized(70)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Engines, Ports, testing::Values("cpu"), EngineTest::name);

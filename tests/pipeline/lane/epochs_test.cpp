@@ -49,27 +49,27 @@ class Epochs : public GatewayTest {
   static Iv iv_of(const Data& outer) { return {load_be64(&outer[28]), load_be64(&outer[36])}; }
 
   Data in_epoch(Epoch epoch, uint64_t sequence) const {
-    ReferenceEsp peer = reference_for(0, Side::kCipher);
+    ReferenceEsp peer = reference_for(0, kCipherPort);
     return outer_from_peer.around(peer.seal(peer.with_trailer(inward.sized(kSize, sequence), 4),
                                             sequence, epoch.iv(sequence % kPacketsEach)));
   }
   void receive(uint64_t first, uint64_t count) {
     for (uint64_t n = first; n < first + count; ++n)
-      offer(Side::kCipher, in_epoch({7, n / kPacketsEach}, n + 1));
+      offer(kCipherPort, in_epoch({7, n / kPacketsEach}, n + 1));
   }
   void send(uint64_t first, uint64_t count) {
-    for (uint64_t n = first; n < first + count; ++n) offer(Side::kPlain, outward.sized(kSize, n));
+    for (uint64_t n = first; n < first + count; ++n) offer(kPlainPort, outward.sized(kSize, n));
   }
 
   void expect_received(uint64_t first, uint64_t count) {
-    const std::vector<Data> delivered = packets_from(Side::kPlain);
+    const std::vector<Data> delivered = packets_from(kPlainPort);
     ASSERT_EQ(delivered.size(), count);
     for (uint64_t i = 0; i < count; ++i) {
       ASSERT_EQ(delivered[i], forwarded(inward.sized(kSize, first + i + 1)));
     }
   }
   void expect_sent(uint64_t first, uint64_t count) {
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    const std::vector<Data> sent = packets_from(kCipherPort);
     ASSERT_EQ(sent.size(), count);
     for (uint64_t n = first; n < first + count; ++n) {
       const Data& outer = sent[n - first];
@@ -96,9 +96,7 @@ class Epochs : public GatewayTest {
     const Instant deadline = Clock::now() + std::chrono::minutes(1);
     for (; !holds(); step()) ASSERT_LT(Clock::now(), deadline);
   }
-  const Stats::Accounts& accounts(Side side) const {
-    return gateway->lanes()[0]->stats().sides[side];
-  }
+  const Stats& stats() const { return gateway->lanes()[0]->stats(); }
 
   std::optional<GatedEngine> gated;
 };
@@ -130,20 +128,19 @@ TEST_P(Epochs, WhileTheWorkersAreBehindPacketsWaitInOrderAndOtherTunnelsGoOn) {
   {
     const std::lock_guard closed(gated->gate);
     send(0, kBuilt + 100);
-    step_until([&] { return accounts(Side::kCipher).sent.value() == kBuilt; });
-    offer(Side::kCipher, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 1, 1));
-    step_until([&] { return accounts(Side::kPlain).sent.value() == 1; });
-    EXPECT_EQ(accounts(Side::kPlain).waiting_for_keys.value(), 100U);
+    step_until([&] { return stats().ports[kCipherPort].sent.value() == kBuilt; });
+    offer(kCipherPort, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 1, 1));
+    step_until([&] { return stats().ports[kPlainPort].sent.value() == 1; });
+    EXPECT_EQ(stats().pending.outbound.value(), 100U);
 
     send(kBuilt + 100, 2900);
     for (int i = 0; i < 200; ++i) step();
-    EXPECT_GT(accounts(Side::kPlain).waiting_for_keys.value(),
-              limits::kPendingPackets - limits::kBurst);
-    EXPECT_LT(accounts(Side::kPlain).received.value(), kBuilt + 3000);
+    EXPECT_GT(stats().pending.outbound.value(), limits::kPendingPackets - limits::kBurst);
+    EXPECT_LT(stats().ports[kPlainPort].received.value(), kBuilt + 3000);
   }
   expect_sent(0, kBuilt + 3000);
-  EXPECT_EQ(accounts(Side::kPlain).waiting_for_keys.value(), 0U);
-  EXPECT_GE(tunnel_report().traffic.plain.stalls, limits::kPendingPackets - limits::kBurst);
+  EXPECT_EQ(stats().pending.outbound.value(), 0U);
+  EXPECT_GE(tunnel_report().traffic.outbound.stalls, limits::kPendingPackets - limits::kBurst);
 }
 
 TEST_P(Epochs, LatePacketsAndARestartedPeerAllDecryptInOrder) {
@@ -153,12 +150,12 @@ TEST_P(Epochs, LatePacketsAndARestartedPeerAllDecryptInOrder) {
       {{9, 0}, 3000},   {{7, 501}, 2005}, {{9, 0}, 3001},   {{9, 1}, 3004}};
   std::vector<Data> expected;
   for (const auto& [epoch, sequence] : arrivals) {
-    offer(Side::kCipher, in_epoch(epoch, sequence));
+    offer(kCipherPort, in_epoch(epoch, sequence));
     if (sequence == 2004) settle();
     expected.push_back(forwarded(inward.sized(kSize, sequence)));
   }
-  offer(Side::kCipher, in_epoch({9, 0}, 3000));
-  EXPECT_EQ(packets_from(Side::kPlain), expected);
+  offer(kCipherPort, in_epoch({9, 0}, 3000));
+  EXPECT_EQ(packets_from(kPlainPort), expected);
   EXPECT_EQ(drops(), (Drops{{"replay", 1}}));
 }
 
@@ -168,7 +165,7 @@ TEST_P(Epochs, AForgedEpochCostsOneHmacAndNoKey) {
   for (uint64_t i = 0; i < 3000; ++i) {
     Data forged = in_epoch({7, 0}, 1 + i);
     forged[28 + i % 13] ^= 1 + i % 255;
-    offer(Side::kCipher, forged);
+    offer(kCipherPort, forged);
   }
   EXPECT_EQ(drops(), (Drops{{"auth_failed", 3000}}));
   EXPECT_EQ(engine_packets(), 3000U);
@@ -183,7 +180,7 @@ TEST_P(Epochs, EachStartDrawsANewRun) {
     gateway.reset();
     start();
     send(0, 1);
-    const Iv iv = iv_of(packets_from(Side::kCipher).at(0));
+    const Iv iv = iv_of(packets_from(kCipherPort).at(0));
     EXPECT_EQ(iv.low, 0U);
     runs.push_back(iv.high);
   }

@@ -37,13 +37,13 @@ TEST_P(Failover, TrafficGoesOnWithin100MillisecondsOfAHang) {
   EXPECT_EQ(gpu_in_use(), 1);
   gpu->break_down(UnrulyEngine::Health::kHangs);
   for (uint64_t millisecond = 1; millisecond <= 100; ++millisecond) {
-    offer(Side::kPlain, outward.sized(100, millisecond));
-    offer(Side::kCipher, from_peer(inward.sized(100, millisecond), millisecond), 1);
+    offer(kPlainPort, outward.sized(100, millisecond));
+    offer(kCipherPort, from_peer(inward.sized(100, millisecond), millisecond), 1);
     now += std::chrono::milliseconds(1);
     for (int i = 0; i < 4; ++i) step();
   }
-  const std::vector<Data> sealed = packets_from(Side::kCipher);
-  const std::vector<Data> opened = packets_from(Side::kPlain);
+  const std::vector<Data> sealed = packets_from(kCipherPort);
+  const std::vector<Data> opened = packets_from(kPlainPort);
   ASSERT_GE(std::min(sealed.size(), opened.size()), 10);
   EXPECT_EQ(opened_by_peer(sealed.back()), forwarded(outward.sized(100, 100)));
   EXPECT_EQ(opened.back(), forwarded(inward.sized(100, 100)));
@@ -55,10 +55,10 @@ TEST_P(Failover, TrafficGoesOnWithin100MillisecondsOfAHang) {
 
 TEST_P(Failover, ALaneThatWasPausedDoesNotBlameTheGpu) {
   start_with(*backed);
-  offer(Side::kPlain, outward.sized(100));
+  offer(kPlainPort, outward.sized(100));
   for (int i = 0; i < 5; ++i, now += std::chrono::seconds(9)) step();
   gpu->ends_batches_at_once = true;
-  EXPECT_THAT(packets_from(Side::kCipher), testing::SizeIs(1));
+  EXPECT_THAT(packets_from(kCipherPort), testing::SizeIs(1));
   EXPECT_EQ(gpu_in_use(), 1);
 }
 

@@ -12,24 +12,24 @@ using testing::SizeIs;
 class HostPorts : public NegotiatedTest {
  protected:
   HostPorts() {
-    config.plain.host_interface = "plain";
-    config.cipher.host_interface = "cipher";
+    config.ports[kPlainPort].host_interface = "plain";
+    config.ports[kCipherPort].host_interface = "cipher";
   }
 
-  std::vector<Data> to_linux(Side side) {
+  std::vector<Data> to_linux(PortId port) {
     settle();
     std::vector<Data> packets;
-    while (rte_mbuf* packet = gateway->host_queues(side)->to_host.take()) {
+    while (rte_mbuf* packet = gateway->host_queues(port)->to_host.take()) {
       packets.push_back(part(frame_of(packet), kEthernetBytes));
       rte_pktmbuf_free(packet);
     }
     return packets;
   }
-  void from_linux(Side side, const Data& packet) {
+  void from_linux(PortId port, const Data& packet) {
     const Data bytes = frame({}, {}, ether_type_of(packet), packet);
     rte_mbuf* buffer = gateway->pool().allocate(bytes.size());
     std::ranges::copy(bytes, frame_of(buffer).begin());
-    ASSERT_TRUE(gateway->host_queues(side)->from_host.put(buffer));
+    ASSERT_TRUE(gateway->host_queues(port)->from_host.put(buffer));
     pass(10ms);
   }
 
@@ -47,22 +47,22 @@ TEST_P(HostPorts, IkeReachesLinuxWithAndWithoutAnSaAndEspDoesNot) {
     if (has_sa) add(child);
     const std::vector<Data> sent{to_us.around_checked(udp(500, 500, noise(100, 1))),
                                  to_us.around_checked(ike)};
-    for (const Data& packet : sent) offer(Side::kCipher, packet);
-    offer(Side::kCipher, sealed(child, inward.sized(60), 1));
-    offer(Side::kCipher, to_us.around_checked(udp(4500, 4500, {0xff})));
-    EXPECT_EQ(to_linux(Side::kCipher), sent);
-    EXPECT_THAT(packets_from(Side::kPlain), SizeIs(has_sa ? 1 : 0));
+    for (const Data& packet : sent) offer(kCipherPort, packet);
+    offer(kCipherPort, sealed(child, inward.sized(60), 1));
+    offer(kCipherPort, to_us.around_checked(udp(4500, 4500, {0xff})));
+    EXPECT_EQ(to_linux(kCipherPort), sent);
+    EXPECT_THAT(packets_from(kPlainPort), SizeIs(has_sa ? 1 : 0));
   }
 }
 
 TEST_P(HostPorts, IkeInFragmentsCrossesBothWays) {
   start(2);
   const Data message = udp(4500, 4500, Data(4) + noise(3000, 1));
-  for (const Data& one : in_fragments(to_us, message, {0, 1480, 2960})) offer(Side::kCipher, one);
-  EXPECT_EQ(part(to_linux(Side::kCipher).at(0), 20), message);
+  for (const Data& one : in_fragments(to_us, message, {0, 1480, 2960})) offer(kCipherPort, one);
+  EXPECT_EQ(part(to_linux(kCipherPort).at(0), 20), message);
   const std::vector<Data> fragments = in_fragments(from_us, message, {0, 1480, 2960});
-  for (const Data& one : fragments) from_linux(Side::kCipher, one);
-  EXPECT_EQ(packets_from(Side::kCipher), fragments);
+  for (const Data& one : fragments) from_linux(kCipherPort, one);
+  EXPECT_EQ(packets_from(kCipherPort), fragments);
 }
 
 TEST_P(HostPorts, RoutingProtocolsPassUntouchedAndNothingElseDoes) {
@@ -72,70 +72,70 @@ TEST_P(HostPorts, RoutingProtocolsPassUntouchedAndNothingElseDoes) {
                        Ip{from, to, 17, 255}.around_checked(udp(49152, 3784, Data(24))),
                        Ip{from, to, 112, 255}.sized(40)};
   };
-  for (const Data& packet : between("10.1.0.2", "10.1.0.1")) offer(Side::kPlain, packet);
-  EXPECT_EQ(to_linux(Side::kPlain), between("10.1.0.2", "10.1.0.1"));
-  for (const Data& packet : between("10.1.0.1", "10.1.0.2")) from_linux(Side::kPlain, packet);
-  EXPECT_EQ(packets_from(Side::kPlain), between("10.1.0.1", "10.1.0.2"));
+  for (const Data& packet : between("10.1.0.2", "10.1.0.1")) offer(kPlainPort, packet);
+  EXPECT_EQ(to_linux(kPlainPort), between("10.1.0.2", "10.1.0.1"));
+  for (const Data& packet : between("10.1.0.1", "10.1.0.2")) from_linux(kPlainPort, packet);
+  EXPECT_EQ(packets_from(kPlainPort), between("10.1.0.1", "10.1.0.2"));
 
   constexpr Mac kGroup{1, 0, 0x5e, 0, 0, 18};
   const Data heard = Ip{"10.1.0.2", "224.0.0.18", 112, 255}.sized(40);
-  offer_frame(Side::kPlain, frame(kGroup, kHostMac, 0x0800, heard));
-  EXPECT_THAT(to_linux(Side::kPlain), ElementsAre(heard));
+  offer_frame(kPlainPort, frame(kGroup, kHostMac, 0x0800, heard));
+  EXPECT_THAT(to_linux(kPlainPort), ElementsAre(heard));
   const Data said = Ip{"10.1.0.1", "224.0.0.18", 112, 255}.sized(40);
-  from_linux(Side::kPlain, said);
-  EXPECT_THAT(frames_from(Side::kPlain),
-              ElementsAre(frame(kGroup, gateway->port(Side::kPlain).mac(), 0x0800, said)));
+  from_linux(kPlainPort, said);
+  EXPECT_THAT(frames_from(kPlainPort),
+              ElementsAre(frame(kGroup, gateway->port(kPlainPort).mac(), 0x0800, said)));
 
-  offer(Side::kPlain, Ip{"10.1.0.2", "10.1.0.1", 6}.around_checked(tcp(40000, 22, 2)));
-  offer(Side::kPlain, between("10.1.0.2", "10.9.0.1")[0]);
-  EXPECT_THAT(to_linux(Side::kPlain), IsEmpty());
+  offer(kPlainPort, Ip{"10.1.0.2", "10.1.0.1", 6}.around_checked(tcp(40000, 22, 2)));
+  offer(kPlainPort, between("10.1.0.2", "10.9.0.1")[0]);
+  EXPECT_THAT(to_linux(kPlainPort), IsEmpty());
 }
 
 TEST_P(HostPorts, LinuxCannotSendProtectedPacketsInTheClear) {
   start();
   const Data bgp = Ip{"10.1.0.1", "10.2.0.1", 6}.around_checked(tcp(40000, 179, 0x10));
-  from_linux(Side::kCipher, bgp);
-  from_linux(Side::kCipher, outward.around_checked(ike));
-  from_linux(Side::kCipher, from_us.around_checked(udp(53, 53, {})));
-  from_linux(Side::kCipher, Ip{"192.0.2.1", "192.0.2.2", 1}.around_checked(
-                                icmp_message(3, 3, 0, outward.sized(60))));
-  from_linux(Side::kPlain, bgp);
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
+  from_linux(kCipherPort, bgp);
+  from_linux(kCipherPort, outward.around_checked(ike));
+  from_linux(kCipherPort, from_us.around_checked(udp(53, 53, {})));
+  from_linux(kCipherPort, Ip{"192.0.2.1", "192.0.2.2", 1}.around_checked(
+                              icmp_message(3, 3, 0, outward.sized(60))));
+  from_linux(kPlainPort, bgp);
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"host_refused", 4}, {"no_sa", 1}}));
 
   add({0x100});
-  from_linux(Side::kPlain, bgp);
-  EXPECT_EQ(opened({0x100}, packets_from(Side::kCipher).at(0)), forwarded(bgp));
+  from_linux(kPlainPort, bgp);
+  EXPECT_EQ(opened({0x100}, packets_from(kCipherPort).at(0)), forwarded(bgp));
   const Data answer = Ip{"10.2.0.1", "10.1.0.1", 6}.around_checked(tcp(179, 40000, 0x10));
-  offer(Side::kCipher, sealed({0x100}, answer, 1));
-  EXPECT_THAT(to_linux(Side::kPlain), ElementsAre(answer));
+  offer(kCipherPort, sealed({0x100}, answer, 1));
+  EXPECT_THAT(to_linux(kPlainPort), ElementsAre(answer));
 }
 
 TEST_P(HostPorts, WhereATunnelCoversTheCipherAddressOnlyIkeLeavesBesideIt) {
   config.tunnels[0].local_subnets = config.tunnels[0].remote_subnets = {kAllIpv4};
-  config.cipher.routes.push_back({kAllIpv4, parse_address("192.0.2.2")});
+  config.ports[kCipherPort].routes.push_back({kAllIpv4, parse_address("192.0.2.2")});
   start();
   const Ip far{"192.0.2.1", "10.2.0.2"};
-  from_linux(Side::kCipher, Ip{far.source, far.destination, 1}.around_checked(echo(8, Data(8))));
+  from_linux(kCipherPort, Ip{far.source, far.destination, 1}.around_checked(echo(8, Data(8))));
   for (const Data& one : in_fragments(from_us, udp(53, 53, Data(2000)), {0, 1480}))
-    from_linux(Side::kCipher, one);
+    from_linux(kCipherPort, one);
   for (const Data& one : in_fragments(far, udp(49152, 3784, Data(2000)), {0, 1480}))
-    from_linux(Side::kCipher, one);
+    from_linux(kCipherPort, one);
   const std::vector passing{far.around_checked(ike),
                             from_us.around_checked(udp(49152, 3784, Data(24)))};
-  for (const Data& packet : passing) from_linux(Side::kCipher, packet);
-  EXPECT_EQ(packets_from(Side::kCipher), passing);
+  for (const Data& packet : passing) from_linux(kCipherPort, packet);
+  EXPECT_EQ(packets_from(kCipherPort), passing);
 }
 
 TEST_P(HostPorts, AFloodOfIkeIsCutAndStarvesNothingElse) {
-  config.cipher.host_rate = 100;
+  config.ports[kCipherPort].host_rate = 100;
   start();
-  for (int i = 0; i < 1000; ++i) offer(Side::kCipher, to_us.around_checked(ike));
-  offer(Side::kCipher, to_us.around_checked(udp(49152, 3784, Data(24))));
-  EXPECT_THAT(to_linux(Side::kCipher), SizeIs(101));
+  for (int i = 0; i < 1000; ++i) offer(kCipherPort, to_us.around_checked(ike));
+  offer(kCipherPort, to_us.around_checked(udp(49152, 3784, Data(24))));
+  EXPECT_THAT(to_linux(kCipherPort), SizeIs(101));
   pass(100ms);
-  for (int i = 0; i < 100; ++i) offer(Side::kCipher, to_us.around_checked(ike));
-  EXPECT_THAT(to_linux(Side::kCipher), SizeIs(10));
+  for (int i = 0; i < 100; ++i) offer(kCipherPort, to_us.around_checked(ike));
+  EXPECT_THAT(to_linux(kCipherPort), SizeIs(10));
   EXPECT_EQ(drops(), (Drops{{"host_rate", 990}}));
 }
 

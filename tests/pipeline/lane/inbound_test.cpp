@@ -12,30 +12,30 @@ class Decrypting : public GatewayTest {
   Data numbered(uint64_t sequence) const { return inward.sized(100, sequence); }
 
   void send(std::initializer_list<uint64_t> sequences) {
-    for (const uint64_t n : sequences) offer(Side::kCipher, from_peer(numbered(n), n));
+    for (const uint64_t n : sequences) offer(kCipherPort, from_peer(numbered(n), n));
   }
   void send_padded(const Data& text, uint64_t sequence) {
-    offer(Side::kCipher, outer_from_peer.around(esp_from_peer(text, sequence)));
+    offer(kCipherPort, outer_from_peer.around(esp_from_peer(text, sequence)));
   }
   void send_fragment(const Data& esp, size_t from, size_t to) {
     Ip header = outer_from_peer;
     header.fragment = from / 8 + (to < esp.size() ? 0x2000 : 0);
-    offer(Side::kCipher, header.around(part(esp, from, to - from)));
+    offer(kCipherPort, header.around(part(esp, from, to - from)));
   }
 
   void expect_delivered(std::initializer_list<uint64_t> sequences) {
     std::vector<Data> expected;
     for (const uint64_t sequence : sequences) expected.push_back(forwarded(numbered(sequence)));
-    EXPECT_THAT(packets_from(Side::kPlain), ElementsAreArray(expected));
+    EXPECT_THAT(packets_from(kPlainPort), ElementsAreArray(expected));
   }
 };
 
 TEST_P(Decrypting, EveryLengthArrivesInOrder) {
   start();
   for (size_t size = 20; size <= 1500; ++size) {
-    offer(Side::kCipher, from_peer(inward.sized(size), size));
+    offer(kCipherPort, from_peer(inward.sized(size), size));
   }
-  const std::vector<Data> delivered = packets_from(Side::kPlain);
+  const std::vector<Data> delivered = packets_from(kPlainPort);
   ASSERT_EQ(delivered.size(), 1481U);
   for (size_t i = 0; i < delivered.size(); ++i) {
     ASSERT_EQ(delivered[i], forwarded(inward.sized(20 + i)));
@@ -78,7 +78,7 @@ TEST_P(Decrypting, AForgeryNeitherPassesNorMovesTheWindow) {
   for (const uint64_t sequence : {1, 1000000}) {
     Data forged = from_peer(numbered(sequence), sequence);
     forged.back() ^= 1;
-    offer(Side::kCipher, forged);
+    offer(kCipherPort, forged);
   }
   EXPECT_EQ(drops(), (Drops{{"auth_failed", 2}}));
   send({1});
@@ -88,9 +88,9 @@ TEST_P(Decrypting, AForgeryNeitherPassesNorMovesTheWindow) {
 TEST_P(Decrypting, TakesAllThatRfc4303LetsAPeerSend) {
   start();
   send_padded(padded(numbered(1), 4, 252), 1);
-  send_padded(padded(numbered(2) + Data(700, 0xaa), 4), 2);         // section 2.7
-  send_padded(padded(noise(50, 3), 59), 3);                         // section 2.6
-  offer(Side::kCipher, from_peer(numbered(4), 4) + Data(4, 0xfc));  // a link's own trailer
+  send_padded(padded(numbered(2) + Data(700, 0xaa), 4), 2);       // section 2.7
+  send_padded(padded(noise(50, 3), 59), 3);                       // section 2.6
+  offer(kCipherPort, from_peer(numbered(4), 4) + Data(4, 0xfc));  // a link's own trailer
   outer_from_peer.options = Data(40, 1);
   send({5});
   expect_delivered({1, 2, 4, 5});
@@ -103,7 +103,7 @@ TEST_P(Decrypting, JoinsOuterFragmentsInAnyOrder) {
   send_fragment(esp, 1480, esp.size());
   send_fragment(esp, 0, 552);
   send_fragment(esp, 552, 1480);
-  EXPECT_THAT(packets_from(Side::kPlain), ElementsAre(forwarded(inward.sized(1500))));
+  EXPECT_THAT(packets_from(kPlainPort), ElementsAre(forwarded(inward.sized(1500))));
 
   send_fragment(esp, 0, 552);
   pass(std::chrono::seconds(3));
@@ -126,18 +126,18 @@ TEST_P(Decrypting, NothingElseReachesThePlainPort) {
   start();
   Data unknown_spi = from_peer(numbered(1), 1);
   unknown_spi[20] ^= 0x80;
-  offer(Side::kCipher, unknown_spi);
-  offer(Side::kCipher, numbered(1));
-  offer(Side::kCipher, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 1));
-  offer(Side::kCipher, from_peer(Ip{"10.2.0.2", "10.9.0.2"}.sized(60), 2));
+  offer(kCipherPort, unknown_spi);
+  offer(kCipherPort, numbered(1));
+  offer(kCipherPort, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), 1));
+  offer(kCipherPort, from_peer(Ip{"10.2.0.2", "10.9.0.2"}.sized(60), 2));
   send_padded(padded(part(numbered(3), 0, 99), 4), 3);
   send_padded(padded(numbered(4), 97), 4);
   send_padded(numbered(5) + hex("02020204"), 5);
   const Data esp = part(from_peer(numbered(6), 6), 20);
   for (size_t size = 0; size < esp.size(); ++size) {
-    offer(Side::kCipher, outer_from_peer.around(part(esp, 0, size)));
+    offer(kCipherPort, outer_from_peer.around(part(esp, 0, size)));
   }
-  EXPECT_THAT(frames_from(Side::kPlain), IsEmpty());
+  EXPECT_THAT(frames_from(kPlainPort), IsEmpty());
   constexpr size_t kShortest = 34;
   EXPECT_EQ(drops(), (Drops{{"unknown_spi", 1},
                             {"no_tunnel", 1},
@@ -153,21 +153,21 @@ TEST_P(Decrypting, CbcTextThatIsNotWholeBlocksIsMalformed) {
   start();
   const Data esp = part(from_peer(numbered(1), 1, 1), 20);
   for (size_t extra = 1; extra < 16; ++extra)
-    offer(Side::kCipher, outer_from_peer.around(esp + Data(extra)));
+    offer(kCipherPort, outer_from_peer.around(esp + Data(extra)));
   EXPECT_EQ(drops(), (Drops{{"malformed", 15}}));
 }
 
 TEST_P(Decrypting, OurAnswersGoBackThroughTheTunnel) {
   start();
-  offer(Side::kCipher, from_peer(Ip{"10.2.0.2", "10.1.0.1", 1}.around(echo(8, noise(30, 0))), 1));
+  offer(kCipherPort, from_peer(Ip{"10.2.0.2", "10.1.0.1", 1}.around(echo(8, noise(30, 0))), 1));
   inward.ttl = 1;
   send({2});
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 2U);
   EXPECT_EQ(part(opened_by_peer(sent[0]), 12),
             address("10.1.0.1") + address("10.2.0.2") + echo(0, noise(30, 0)));
   EXPECT_EQ(part(opened_by_peer(sent[1]), 20, 2), (Data{11, 0}));
-  EXPECT_THAT(frames_from(Side::kPlain), IsEmpty());
+  EXPECT_THAT(frames_from(kPlainPort), IsEmpty());
 }
 
 WARPSEAL_ON_EACH_ENGINE(Decrypting);

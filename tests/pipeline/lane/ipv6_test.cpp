@@ -10,7 +10,7 @@ class Ipv6 : public GatewayTest {
  protected:
   Ipv6() { add_ipv6(); }
 
-  const Mac& own() const { return gateway->port(Side::kCipher).mac(); }
+  const Mac& own() const { return gateway->port(kCipherPort).mac(); }
   static Data discovery(const char* from, const char* to, uint8_t type, uint8_t flags,
                         const char* target, const Data& options, uint8_t hops = 255) {
     return Ip{from, to, 58, hops}.around_checked(
@@ -22,8 +22,7 @@ class Ipv6 : public GatewayTest {
                  discovery("2001:db8::1", to, 135, 0, "2001:db8::2", mac_option(1, own())));
   }
   void advertise(uint8_t flags, const Data& options) {
-    offer(Side::kCipher,
-          discovery("2001:db8::2", "2001:db8::1", 136, flags, "2001:db8::2", options));
+    offer(kCipherPort, discovery("2001:db8::2", "2001:db8::1", 136, flags, "2001:db8::2", options));
     settle();
   }
 
@@ -32,13 +31,13 @@ class Ipv6 : public GatewayTest {
     uint64_t sequence = 0;
     for (const auto& [out, in] : {std::pair(outward, inward), std::pair(outward6, inward6)}) {
       for (const size_t size : {40, 41, 100, 1400}) {
-        const Data outer = through(Side::kPlain, out.sized(size));
+        const Data outer = through(kPlainPort, out.sized(size));
         Ip expected{outer_from_peer.destination, outer_from_peer.source, 50};
         expected.id = load_be16(&outer.at(4));
         expected.fragment = out.is_ipv6() && size > 1280 ? 0x4000 : 0;
         EXPECT_EQ(outer, expected.around(part(outer, outer_header)));
         EXPECT_EQ(opened_by_peer(outer), forwarded(out.sized(size)));
-        EXPECT_EQ(through(Side::kCipher, from_peer(in.sized(size), ++sequence)),
+        EXPECT_EQ(through(kCipherPort, from_peer(in.sized(size), ++sequence)),
                   forwarded(in.sized(size)));
       }
     }
@@ -59,8 +58,8 @@ TEST_P(Ipv6, BothVersionsCrossInIpv6) {
 TEST_P(Ipv6, TheTwoVersionsKeepTheirOrderInOneTunnel) {
   start();
   const auto packet = [&](size_t i) { return (i % 3 == 0 ? outward6 : outward).sized(100, i); };
-  for (size_t i = 0; i < 300; ++i) offer(Side::kPlain, packet(i));
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  for (size_t i = 0; i < 300; ++i) offer(kPlainPort, packet(i));
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 300U);
   for (size_t i = 0; i < sent.size(); ++i) ASSERT_EQ(opened_by_peer(sent[i]), forwarded(packet(i)));
 }
@@ -68,25 +67,25 @@ TEST_P(Ipv6, TheTwoVersionsKeepTheirOrderInOneTunnel) {
 TEST_P(Ipv6, NeitherVersionPassesForTheOther) {
   config.tunnels[0].local_subnets = config.tunnels[0].remote_subnets = {kAllIpv4};
   start();
-  through(Side::kPlain, outward.sized(60));
-  through(Side::kCipher, from_peer(inward.sized(60), 1));
-  offer(Side::kPlain, outward6.sized(60));
-  offer(Side::kCipher, from_peer(inward6.sized(60), 2));
-  offer(Side::kCipher, outer_around(esp_from_peer(padded(inward.sized(60), 41), 3)));
-  offer(Side::kCipher, outer_around(esp_from_peer(padded(inward6.sized(60), 4), 4)));
+  through(kPlainPort, outward.sized(60));
+  through(kCipherPort, from_peer(inward.sized(60), 1));
+  offer(kPlainPort, outward6.sized(60));
+  offer(kCipherPort, from_peer(inward6.sized(60), 2));
+  offer(kCipherPort, outer_around(esp_from_peer(padded(inward.sized(60), 41), 3)));
+  offer(kCipherPort, outer_around(esp_from_peer(padded(inward6.sized(60), 4), 4)));
   EXPECT_EQ(drops(), (Drops{{"no_tunnel", 1}, {"selector_mismatch", 1}, {"malformed", 2}}));
 }
 
 TEST_P(Ipv6, WhatBelongsToOneLinkStaysThere) {
   config.tunnels[0].local_subnets = config.tunnels[0].remote_subnets = {kAllIpv6};
-  config.plain.routes.push_back({kAllIpv6, parse_address("2001:db8:1::2")});
+  config.ports[kPlainPort].routes.push_back({kAllIpv6, parse_address("2001:db8:1::2")});
   start();
   uint64_t sequence = 0;
   for (const Ip& ip :
        {Ip{"fe80::2", "2001:db8:2::2"}, Ip{"2001:db8:1::2", "fe80::9"}, Ip{"::", "2001:db8:2::2"},
         Ip{"2001:db8:1::2", "ff05::1"}, Ip{"::1", "2001:db8:2::2"}}) {
-    offer(Side::kPlain, ip.sized(60));
-    offer(Side::kCipher, from_peer(ip.sized(60), ++sequence));
+    offer(kPlainPort, ip.sized(60));
+    offer(kCipherPort, from_peer(ip.sized(60), ++sequence));
   }
   EXPECT_EQ(drops(), (Drops{{"no_route", 10}}));
 }
@@ -98,14 +97,14 @@ TEST_P(Ipv6, TheLastHopGetsTimeExceededFromEitherSide) {
     return Ip{"2001:db8:1::1", offender.source, 58, 64, 0xc0}.around_checked(
         icmp_message(3, 0, 0, part(offender.sized(1400), 0, 1232)));
   };
-  offer(Side::kPlain, outward6.sized(1400));
-  EXPECT_THAT(packets_from(Side::kPlain), ElementsAre(error_about(outward6)));
-  offer(Side::kCipher, from_peer(inward6.sized(1400), 1));
-  EXPECT_EQ(opened_by_peer(packets_from(Side::kCipher).at(0)), forwarded(error_about(inward6)));
+  offer(kPlainPort, outward6.sized(1400));
+  EXPECT_THAT(packets_from(kPlainPort), ElementsAre(error_about(outward6)));
+  offer(kCipherPort, from_peer(inward6.sized(1400), 1));
+  EXPECT_EQ(opened_by_peer(packets_from(kCipherPort).at(0)), forwarded(error_about(inward6)));
 
-  offer(Side::kPlain, Ip{outward6.source, outward6.destination, 58, 1}.around_checked(
-                          icmp_message(1, 0, 0, noise(60, 0))));
-  EXPECT_THAT(frames_from(Side::kPlain), IsEmpty());
+  offer(kPlainPort, Ip{outward6.source, outward6.destination, 58, 1}.around_checked(
+                        icmp_message(1, 0, 0, noise(60, 0))));
+  EXPECT_THAT(frames_from(kPlainPort), IsEmpty());
 }
 
 TEST_P(Ipv6, ExtensionHeadersAreSkippedOutsideAndKeptInside) {
@@ -119,8 +118,7 @@ TEST_P(Ipv6, ExtensionHeadersAreSkippedOutsideAndKeptInside) {
   inward6.protocol = outer_from_peer.protocol = 0;
   inward6.options = chain + hex("1100010400000000");
   outer_from_peer.options = chain + hex("3200010400000000");
-  EXPECT_EQ(through(Side::kCipher, from_peer(inward6.sized(200), 1)),
-            forwarded(inward6.sized(200)));
+  EXPECT_EQ(through(kCipherPort, from_peer(inward6.sized(200), 1)), forwarded(inward6.sized(200)));
 }
 
 TEST_P(Ipv6, AnswersPingUnlessAHeaderForbidsIt) {
@@ -130,8 +128,8 @@ TEST_P(Ipv6, AnswersPingUnlessAHeaderForbidsIt) {
     const Data packet =
         Ip{"2001:db8::2", "2001:db8::1", first, 64, 0, 0, 0, hex(extension)}.around_checked(
             request);
-    offer(Side::kCipher, packet);
-    const std::vector<Data> answers = packets_from(Side::kCipher);
+    offer(kCipherPort, packet);
+    const std::vector<Data> answers = packets_from(kCipherPort);
     return answers.empty() ? Data() : answers[0];
   };
   const Data reply =
@@ -148,10 +146,10 @@ TEST_P(Ipv6, AnswersSolicitationsThatAreSoundAndForItsAddress) {
   start(2);
   const auto solicit = [&](const char* from, const char* target, const Data& options,
                            uint8_t hops) {
-    offer_frame(Side::kCipher,
+    offer_frame(kCipherPort,
                 frame(solicited_, kPeerMac, 0x86dd,
                       discovery(from, "ff02::1:ff00:1", 135, 0, target, options, hops)));
-    return frames_from(Side::kCipher);
+    return frames_from(kCipherPort);
   };
   const auto answer = [&](const Mac& mac, const char* to, uint8_t flags) {
     return frame(mac, own(), 0x86dd,
@@ -171,21 +169,21 @@ TEST_P(Ipv6, AnswersSolicitationsThatAreSoundAndForItsAddress) {
 
 TEST_P(Ipv6, FindsChecksAndFollowsANeighbour) {
   use_outer_ipv6();
-  config.cipher.neighbours.clear();
+  config.ports[kCipherPort].neighbours.clear();
   start(2);
   const auto next_hop = [&] {
-    offer(Side::kPlain, outward.sized(100));
-    return load_native<Mac>(frames_from(Side::kCipher).at(0).data());
+    offer(kPlainPort, outward.sized(100));
+    return load_native<Mac>(frames_from(kCipherPort).at(0).data());
   };
-  offer(Side::kPlain, outward.sized(100));
-  EXPECT_THAT(frames_from(Side::kCipher),
+  offer(kPlainPort, outward.sized(100));
+  EXPECT_THAT(frames_from(kCipherPort),
               ElementsAre(solicitation_for_peer({0x33, 0x33, 0xff, 0, 0, 2}, "ff02::1:ff00:2")));
   advertise(0x60, mac_option(2, kPeerMac));
-  EXPECT_EQ(packets_from(Side::kCipher).size(), 1U);
+  EXPECT_EQ(packets_from(kCipherPort).size(), 1U);
   EXPECT_EQ(next_hop(), kPeerMac);
 
   pass(limits::kNeighbourLifetime + std::chrono::milliseconds(500));
-  EXPECT_THAT(frames_from(Side::kCipher),
+  EXPECT_THAT(frames_from(kCipherPort),
               ElementsAre(solicitation_for_peer(kPeerMac, "2001:db8::2")));
   advertise(0x40, {});  // as Linux answers that
   pass(std::chrono::seconds(5));
@@ -198,8 +196,8 @@ TEST_P(Ipv6, FindsChecksAndFollowsANeighbour) {
 TEST_P(Ipv6, RoutesByLongestPrefixAlsoThroughLinkLocalRouters) {
   const auto route = [&](const char* to, uint8_t router) {
     const Address via{uint64_t{0xfe80} << 48, router};
-    config.plain.routes.push_back({*parse_prefix(to), via});
-    config.plain.neighbours.push_back({via, {2, 0, 0, 0, 0, router}});
+    config.ports[kPlainPort].routes.push_back({*parse_prefix(to), via});
+    config.ports[kPlainPort].neighbours.push_back({via, {2, 0, 0, 0, 0, router}});
   };
   route("2001:db8:1:8::80/121", 12);
   route("::/0", 10);
@@ -208,10 +206,10 @@ TEST_P(Ipv6, RoutesByLongestPrefixAlsoThroughLinkLocalRouters) {
   uint64_t sequence = 0;
   for (const char* to :
        {"2001:db8:1:9::1", "2001:db8:1:8::7f", "2001:db8:1:8::80", "2001:db8:1::2"}) {
-    offer(Side::kCipher, from_peer(Ip{inward6.source, to}.sized(60), ++sequence));
+    offer(kCipherPort, from_peer(Ip{inward6.source, to}.sized(60), ++sequence));
   }
   Data routers;
-  for (const Data& sent : frames_from(Side::kPlain)) routers.push_back(sent[5]);
+  for (const Data& sent : frames_from(kPlainPort)) routers.push_back(sent[5]);
   EXPECT_THAT(routers, ElementsAre(10, 11, 12, 2));
 }
 
@@ -237,7 +235,7 @@ TEST_P(Ipv6, CongestionMarksFollowTheTableAndTheInnerDscpStays) {
     for (uint8_t both = 0; both < 16; ++both) {
       ip.tos = 0xb8 + both / 4;
       outer_from_peer.tos = 0x20 + both % 4;
-      const Data delivered = through(Side::kCipher, from_peer(ip.sized(80), ++sequence));
+      const Data delivered = through(kCipherPort, from_peer(ip.sized(80), ++sequence));
       const int result = kResult[both / 4][both % 4];
       ip.tos = 0xb8 + result;
       EXPECT_EQ(delivered, result < 0 ? Data() : forwarded(ip.sized(80))) << int{both};
@@ -251,12 +249,12 @@ TEST_P(Ipv6, TheOuterMarksAreCopiedUnlessSet) {
   add_tunnel("10.4.0.0/24").encapsulation.copies_ecn = false;
   start();
   outward6.tos = outward.tos = 0xbb;
-  EXPECT_EQ(part(through(Side::kPlain, outward6.sized(80)), 0, 4), hex("6bb00000"));
-  EXPECT_EQ(part(through(Side::kPlain, outward.sized(80)), 0, 4), hex("6bb00000"));
+  EXPECT_EQ(part(through(kPlainPort, outward6.sized(80)), 0, 4), hex("6bb00000"));
+  EXPECT_EQ(part(through(kPlainPort, outward.sized(80)), 0, 4), hex("6bb00000"));
   outward.destination = "10.3.0.2";
-  EXPECT_EQ(through(Side::kPlain, outward.sized(80)).at(1), 0x2b);
+  EXPECT_EQ(through(kPlainPort, outward.sized(80)).at(1), 0x2b);
   outward.destination = "10.4.0.2";
-  EXPECT_EQ(through(Side::kPlain, outward.sized(80)).at(1), 0xb8);
+  EXPECT_EQ(through(kPlainPort, outward.sized(80)).at(1), 0xb8);
 }
 
 TEST_P(Ipv6, DamagedPacketsAreAllAccountedForAndNoneCrossesInTheClear) {
@@ -283,9 +281,9 @@ TEST_P(Ipv6, DamagedPacketsAreAllAccountedForAndNoneCrossesInTheClear) {
       packet.resize(dice[5]);
       store_be16(&packet[4], packet.size() - 40);
     }
-    offer(seed % sound.size() < 2 ? Side::kPlain : Side::kCipher, packet, dice[6] % 2);
+    offer(seed % sound.size() < 2 ? kPlainPort : kCipherPort, packet, dice[6] % 2);
     if (seed % 1000 != 999) continue;
-    for (const Data& outer : packets_from(Side::kCipher)) {
+    for (const Data& outer : packets_from(kCipherPort)) {
       if (outer[6] == 58) continue;  // an error for the peer
       ASSERT_FALSE(opened_by_peer(outer).empty());
       ++encrypted;

@@ -25,19 +25,19 @@ TEST_P(Lanes, TunnelsOfEverySuiteKeepTheirOrderBothWaysWhicheverQueueTheyArriveO
   for (size_t round = 1; round <= kRounds; ++round) {
     for (size_t tunnel = 0; tunnel < kTunnels; ++tunnel) {
       const size_t queue = tunnel / kLanes % kLanes;
-      offer(Side::kPlain, leaving(tunnel, round), queue);
-      offer(Side::kCipher, from_peer(arriving(tunnel, round), round, tunnel), queue);
+      offer(kPlainPort, leaving(tunnel, round), queue);
+      offer(kCipherPort, from_peer(arriving(tunnel, round), round, tunnel), queue);
     }
   }
 
   std::vector<size_t> encrypted(kTunnels);
-  for (const Data& outer : packets_from(Side::kCipher)) {
+  for (const Data& outer : packets_from(kCipherPort)) {
     const size_t tunnel = load_be32(&outer[20]) - 0x1000;
     ASSERT_EQ(sequence_of(outer), ++encrypted.at(tunnel));
     ASSERT_EQ(opened_by_peer(outer, 0, tunnel), forwarded(leaving(tunnel, encrypted[tunnel])));
   }
   std::vector<size_t> decrypted(kTunnels);
-  for (const Data& inner : packets_from(Side::kPlain)) {
+  for (const Data& inner : packets_from(kPlainPort)) {
     const size_t tunnel = inner.size() - 60;
     ASSERT_EQ(inner, forwarded(arriving(tunnel, ++decrypted.at(tunnel))));
   }
@@ -47,30 +47,31 @@ TEST_P(Lanes, TunnelsOfEverySuiteKeepTheirOrderBothWaysWhicheverQueueTheyArriveO
 
 TEST_P(Lanes, AReplayOnAnotherQueueIsStillAReplay) {
   start(2);
-  for (const size_t queue : {0, 1}) offer(Side::kCipher, from_peer(inward.sized(60), 1), queue);
-  EXPECT_EQ(packets_from(Side::kPlain).size(), 1U);
+  for (const size_t queue : {0, 1}) offer(kCipherPort, from_peer(inward.sized(60), 1), queue);
+  EXPECT_EQ(packets_from(kPlainPort).size(), 1U);
   EXPECT_EQ(drops(), (Drops{{"replay", 1}}));
 }
 
 TEST_P(Lanes, AFullPortDelaysPacketsAndLosesNone) {
   start();
   for (int round = 0; round < 2; ++round) {
-    for (int i = 0; i < 3000; ++i) offer(Side::kPlain, outward.sized(60));
+    for (int i = 0; i < 3000; ++i) offer(kPlainPort, outward.sized(60));
     // Nobody empties the cipher port meanwhile.
-    while (gateway->lanes()[0]->stats().sides.cipher.sent.value() < (round == 0 ? 3000 : 4095))
+    while (gateway->lanes()[0]->stats().ports[kCipherPort].sent.value() <
+           (round == 0 ? 3000 : 4095))
       step();
     for (int i = 0; i < 1000; ++i) step();
   }
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 6000U);
   for (size_t i = 0; i < sent.size(); ++i) ASSERT_EQ(sequence_of(sent[i]), i + 1);
 }
 
 TEST_P(Lanes, ALaneThatIsBehindDelaysPacketsFromAnotherQueueAndLosesNone) {
   start(2);
-  for (int i = 0; i < 4000; ++i) offer(Side::kPlain, outward.sized(60, i), 1);
+  for (int i = 0; i < 4000; ++i) offer(kPlainPort, outward.sized(60, i), 1);
   for (int i = 0; i < 100; ++i) gateway->lanes()[1]->step(now);
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 4000U);
   for (size_t i = 0; i < sent.size(); ++i) {
     ASSERT_EQ(opened_by_peer(sent[i]), forwarded(outward.sized(60, i)));
@@ -80,11 +81,11 @@ TEST_P(Lanes, ALaneThatIsBehindDelaysPacketsFromAnotherQueueAndLosesNone) {
 TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   add_tunnel(host_behind(1));
   start(2);
-  for (int i = 0; i < 4000; ++i) offer(Side::kPlain, outward.sized(60), 1);
-  offer(Side::kPlain, Ip{"10.1.0.2", host_behind(1)}.sized(60), 1);
+  for (int i = 0; i < 4000; ++i) offer(kPlainPort, outward.sized(60), 1);
+  offer(kPlainPort, Ip{"10.1.0.2", host_behind(1)}.sized(60), 1);
   Lane& lane = *gateway->lanes()[1];
   for (int i = 0; i < 100; ++i) lane.step(now += std::chrono::milliseconds(1));
-  EXPECT_EQ(lane.stats().sides.plain.received.value(), 4001U);
+  EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 4001U);
   EXPECT_EQ(drops(), (Drops{{"lane_full", 4000 - (limits::kHandoffRingPackets - 1)}}));
 }
 
@@ -94,14 +95,14 @@ TEST_P(Lanes, EachOfManyHostsGetsItsOwnFrames) {
   const auto mac = [](size_t i) {
     return Mac{2, 9, 0, 0, static_cast<uint8_t>(i >> 8), static_cast<uint8_t>(i)};
   };
-  config.plain.routes = {{*parse_prefix("10.1.0.0/16"), std::nullopt}};
+  config.ports[kPlainPort].routes = {{*parse_prefix("10.1.0.0/16"), std::nullopt}};
   for (size_t i = 0; i < kHosts; ++i)
-    config.plain.neighbours.push_back({*parse_address(host(i)), mac(i)});
+    config.ports[kPlainPort].neighbours.push_back({*parse_address(host(i)), mac(i)});
   start();
   for (size_t i = 0; i < 2 * kHosts; ++i) {
-    offer(Side::kCipher, from_peer(Ip{"10.2.0.2", host(i % kHosts)}.sized(60), i + 1));
+    offer(kCipherPort, from_peer(Ip{"10.2.0.2", host(i % kHosts)}.sized(60), i + 1));
   }
-  const std::vector<Data> frames = frames_from(Side::kPlain);
+  const std::vector<Data> frames = frames_from(kPlainPort);
   ASSERT_EQ(frames.size(), 2 * kHosts);
   for (size_t i = 0; i < frames.size(); ++i)
     ASSERT_EQ(load_native<Mac>(frames[i].data()), mac(i % kHosts));
@@ -110,11 +111,11 @@ TEST_P(Lanes, EachOfManyHostsGetsItsOwnFrames) {
 TEST_P(Lanes, StoppingSendsWhatWasTakenIn) {
   add_tunnel(host_behind(1));
   start(2);
-  for (size_t i = 0; i < 40; ++i) offer(Side::kPlain, Ip{"10.1.0.2", host_behind(i % 2)}.sized(60));
+  for (size_t i = 0; i < 40; ++i) offer(kPlainPort, Ip{"10.1.0.2", host_behind(i % 2)}.sized(60));
   gateway->lanes()[0]->step(now);
   gateway->stop();
   for (const auto& lane : gateway->lanes()) {
-    EXPECT_EQ(lane->stats().sides.cipher.sent.value(), 20U);
+    EXPECT_EQ(lane->stats().ports[kCipherPort].sent.value(), 20U);
   }
 }
 
@@ -129,9 +130,9 @@ TEST_P(Lanes, DamagedFramesAreAllAccountedForAndNoneCrossesInTheClear) {
     store_be16(&packet[10], 0);
     store_be16(&packet[10], internet_checksum(part(packet, 0, size_t{4} * (packet[0] & 15))));
     if (dice[2] < 40) packet.resize(dice[2]);
-    offer(kSides[dice[3] % 2], packet, dice[3] / 2 % 2);
+    offer(kPorts[dice[3] % 2], packet, dice[3] / 2 % 2);
   }
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  const std::vector<Data> sent = packets_from(kCipherPort);
   EXPECT_GT(sent.size(), 100U);
   for (const Data& outer : sent) ASSERT_FALSE(opened_by_peer(outer).empty());
 }

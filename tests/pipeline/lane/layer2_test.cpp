@@ -10,7 +10,7 @@ class Layer2 : public GatewayTest {
  protected:
   Layer2() {
     add_ipv6();
-    config.plain = {};
+    config.ports[kPlainPort] = {};
     TunnelConfig& tunnel = config.tunnels[0];
     tunnel.encapsulation.is_layer2 = true;
     tunnel.local_subnets = tunnel.remote_subnets = {};
@@ -21,7 +21,7 @@ class Layer2 : public GatewayTest {
     return {Data(14, 0xff),
             frame(kBroadcastMac, kHostMac, 0x0806, arp(1, kHostMac, "10.1.0.2", {}, "192.0.2.1")),
             frame({1, 0x80, 0xc2, 0, 0, 0}, kHostMac, 38, noise(46, 1)),  // spanning tree
-            frame(gateway->port(Side::kPlain).mac(), kHostMac, 0x0800,
+            frame(gateway->port(kPlainPort).mac(), kHostMac, 0x0800,
                   syn.around_checked(tcp(1, 2, 2, hex("020405b4"))) + Data(2, 0xee)),
             frame(kPeerMac, kHostMac, 0x86dd, outward6.sized(1430)),
             frame(kPeerMac, kHostMac, 0x88a8, hex("e00a8100006488b5") + noise(1500, 2))};
@@ -31,16 +31,15 @@ class Layer2 : public GatewayTest {
     start(2);
     uint64_t sequence = 0;
     for (const Data& whole : frames_of_every_kind()) {
-      offer_frame(Side::kPlain, whole, ++sequence % 2);
-      const std::vector<Data> sent = packets_from(Side::kCipher);
+      offer_frame(kPlainPort, whole, ++sequence % 2);
+      const std::vector<Data> sent = packets_from(kCipherPort);
       for (const Data& one : sent) EXPECT_LE(one.size(), 1500U);
       EXPECT_EQ(opened_by_peer(joined(sent)), hex("3000") + whole);
 
       const Data outer = from_peer(hex("3000") + whole, sequence);
       const Data rest = part(outer, outer_from_peer.is_ipv6() ? 40 : 20);
-      for (const Data& one : in_fragments(outer_from_peer, rest, {0, 32}))
-        offer(Side::kCipher, one);
-      EXPECT_THAT(frames_from(Side::kPlain), ElementsAre(whole));
+      for (const Data& one : in_fragments(outer_from_peer, rest, {0, 32})) offer(kCipherPort, one);
+      EXPECT_THAT(frames_from(kPlainPort), ElementsAre(whole));
     }
   }
 };
@@ -68,8 +67,8 @@ TEST_P(Layer2, ATagThatTheDriverTookOffIsPutBack) {
   std::ranges::copy(bare, frame_of(packet).begin());
   packet->ol_flags = RTE_MBUF_F_RX_VLAN | RTE_MBUF_F_RX_VLAN_STRIPPED;
   packet->vlan_tci = 0xb064;
-  ASSERT_EQ(ports.plain->offer(1, {&packet, 1}), 1U);
-  EXPECT_EQ(opened_by_peer(packets_from(Side::kCipher).at(0)),
+  ASSERT_EQ(ports[kPlainPort]->offer(1, {&packet, 1}), 1U);
+  EXPECT_EQ(opened_by_peer(packets_from(kCipherPort).at(0)),
             hex("3000") + part(bare, 0, 12) + hex("8100b064") + part(bare, 12));
 }
 
@@ -81,12 +80,12 @@ TEST_P(Layer2, NothingButEtherIpReachesThePlainPort) {
   uint64_t sequence = 0;
   for (const Data& payload : {hex("0003") + whole, hex("3001") + whole, hex("3000") + Data(13),
                               hex("3000") + whole + Data(1441), hex("3000") + three_tags}) {
-    offer(Side::kCipher, outer_around(esp_from_peer(padded(payload, 97), ++sequence)));
+    offer(kCipherPort, outer_around(esp_from_peer(padded(payload, 97), ++sequence)));
   }
-  offer(Side::kCipher, from_peer(inward.sized(60), ++sequence));
-  offer(Side::kCipher, inward.sized(60));
-  offer(Side::kCipher, Ip{"192.0.2.2", "192.0.2.1", 97}.around(hex("3000") + whole));
-  EXPECT_THAT(frames_from(Side::kPlain), IsEmpty());
+  offer(kCipherPort, from_peer(inward.sized(60), ++sequence));
+  offer(kCipherPort, inward.sized(60));
+  offer(kCipherPort, Ip{"192.0.2.2", "192.0.2.1", 97}.around(hex("3000") + whole));
+  EXPECT_THAT(frames_from(kPlainPort), IsEmpty());
   EXPECT_EQ(
       drops(),
       (Drops{{"malformed", 3}, {"too_big", 2}, {"unsupported_protocol", 2}, {"no_tunnel", 1}}));
@@ -94,8 +93,8 @@ TEST_P(Layer2, NothingButEtherIpReachesThePlainPort) {
 
 TEST_P(Layer2, AFrameThatLeavesNoRoomForTheTrailerIsRefused) {
   start();
-  for (size_t size = 2010; size <= 2048; ++size) offer_frame(Side::kPlain, noise(size, 0));
-  EXPECT_EQ(packets_from(Side::kCipher).size(), 2 * 6U);
+  for (size_t size = 2010; size <= 2048; ++size) offer_frame(kPlainPort, noise(size, 0));
+  EXPECT_EQ(packets_from(kCipherPort).size(), 2 * 6U);
   EXPECT_EQ(drops(), (Drops{{"too_big", 33}}));
 }
 

@@ -12,23 +12,23 @@ constexpr uint16_t kArp = 0x0806;
 
 class Link : public GatewayTest {
  protected:
-  const Mac& own(Side side) const { return gateway->port(side).mac(); }
+  const Mac& own(PortId port) const { return gateway->port(port).mac(); }
 
   void start_without_the_peers_address(size_t lanes = 1) {
-    config.cipher.neighbours.clear();
+    config.ports[kCipherPort].neighbours.clear();
     start(lanes);
   }
   void answer_as_peer(const Mac& mac) {
-    offer_frame(Side::kCipher, frame(own(Side::kCipher), mac, kArp,
-                                     arp(2, mac, "192.0.2.2", own(Side::kCipher), "192.0.2.1")));
+    offer_frame(kCipherPort, frame(own(kCipherPort), mac, kArp,
+                                   arp(2, mac, "192.0.2.2", own(kCipherPort), "192.0.2.1")));
   }
   Data request_for_peer(const Mac& to) const {
-    return frame(to, own(Side::kCipher), kArp,
-                 arp(1, own(Side::kCipher), "192.0.2.1", {}, "192.0.2.2"));
+    return frame(to, own(kCipherPort), kArp,
+                 arp(1, own(kCipherPort), "192.0.2.1", {}, "192.0.2.2"));
   }
   // Less the padding to Ethernet's least size.
-  std::vector<Data> arp_from(Side side) {
-    std::vector<Data> frames = frames_from(side);
+  std::vector<Data> arp_from(PortId port) {
+    std::vector<Data> frames = frames_from(port);
     for (Data& sent : frames) sent.resize(42);
     return frames;
   }
@@ -37,21 +37,21 @@ class Link : public GatewayTest {
 TEST_P(Link, AnswersArpForThatPortsAddressAlone) {
   start();
   for (const char* target : {"10.1.0.1", "10.1.0.7", "192.0.2.1"}) {
-    offer_frame(Side::kPlain,
+    offer_frame(kPlainPort,
                 frame(kBroadcastMac, kHostMac, kArp, arp(1, kHostMac, "10.1.0.2", {}, target)));
   }
-  const Data reply = arp(2, own(Side::kPlain), "10.1.0.1", kHostMac, "10.1.0.2");
-  EXPECT_THAT(arp_from(Side::kPlain), ElementsAre(frame(kHostMac, own(Side::kPlain), kArp, reply)));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
+  const Data reply = arp(2, own(kPlainPort), "10.1.0.1", kHostMac, "10.1.0.2");
+  EXPECT_THAT(arp_from(kPlainPort), ElementsAre(frame(kHostMac, own(kPlainPort), kArp, reply)));
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
 }
 
 TEST_P(Link, AnswersPingOnBothPorts) {
   start();
-  for (const Side side : kSides) {
+  for (const PortId port : kPorts) {
     const Ip request =
-        side == Side::kPlain ? Ip{"10.1.0.2", "10.1.0.1", 1} : Ip{"192.0.2.2", "192.0.2.1", 1};
-    offer(side, request.around(echo(8, noise(57, 0))));
-    const Data reply = packets_from(side).at(0);
+        port == kPlainPort ? Ip{"10.1.0.2", "10.1.0.1", 1} : Ip{"192.0.2.2", "192.0.2.1", 1};
+    offer(port, request.around(echo(8, noise(57, 0))));
+    const Data reply = packets_from(port).at(0);
     EXPECT_EQ(internet_checksum(part(reply, 0, 20)), 0);
     EXPECT_EQ(part(reply, 12),
               address(request.destination) + address(request.source) + echo(0, noise(57, 0)));
@@ -60,20 +60,20 @@ TEST_P(Link, AnswersPingOnBothPorts) {
 
 TEST_P(Link, HoldsPacketsInOrderUntilTheNeighbourAnswersOnAnyLane) {
   start_without_the_peers_address(2);
-  for (int i = 0; i < 100; ++i) offer(Side::kPlain, outward.sized(100));
-  EXPECT_THAT(arp_from(Side::kCipher), ElementsAre(request_for_peer(kBroadcastMac)));
+  for (int i = 0; i < 100; ++i) offer(kPlainPort, outward.sized(100));
+  EXPECT_THAT(arp_from(kCipherPort), ElementsAre(request_for_peer(kBroadcastMac)));
   answer_as_peer(kPeerMac);
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 100U);
   for (size_t i = 0; i < sent.size(); ++i) EXPECT_EQ(sequence_of(sent[i]), i + 1);
 }
 
 TEST_P(Link, GivesUpOnASilentNeighbour) {
   start_without_the_peers_address();
-  for (int i = 0; i < 600; ++i) offer(Side::kPlain, outward.sized(100));
+  for (int i = 0; i < 600; ++i) offer(kPlainPort, outward.sized(100));
   EXPECT_EQ(drops(), (Drops{{"no_neighbour", 600 - limits::kHeldPerNeighbour}}));
   pass(seconds(4));
-  EXPECT_EQ(arp_from(Side::kCipher), std::vector(3, request_for_peer(kBroadcastMac)));
+  EXPECT_EQ(arp_from(kCipherPort), std::vector(3, request_for_peer(kBroadcastMac)));
   EXPECT_EQ(drops(), (Drops{{"no_neighbour", 600}}));
 }
 
@@ -81,22 +81,22 @@ TEST_P(Link, ChecksAnOldNeighbourAndFollowsItToANewAddress) {
   start_without_the_peers_address();
   answer_as_peer(kPeerMac);
   settle();
-  offer(Side::kPlain, outward.sized(100));
-  EXPECT_EQ(packets_from(Side::kCipher).size(), 1U);
+  offer(kPlainPort, outward.sized(100));
+  EXPECT_EQ(packets_from(kCipherPort).size(), 1U);
   pass(limits::kNeighbourLifetime + std::chrono::milliseconds(1500));
-  EXPECT_THAT(arp_from(Side::kCipher),
+  EXPECT_THAT(arp_from(kCipherPort),
               ElementsAre(request_for_peer(kPeerMac), request_for_peer(kBroadcastMac)));
   answer_as_peer(kHostMac);
   settle();
-  offer(Side::kPlain, outward.sized(100));
-  EXPECT_EQ(part(frames_from(Side::kCipher).at(0), 0, 6), part(kHostMac, 0));
+  offer(kPlainPort, outward.sized(100));
+  EXPECT_EQ(part(frames_from(kCipherPort).at(0), 0, 6), part(kHostMac, 0));
 }
 
 TEST_P(Link, RoutesByLongestPrefix) {
   const auto route = [&](const char* to, uint8_t router) {
     const Ipv4 via{0x0a010000U + router};
-    config.plain.routes.push_back({*parse_prefix(to), via});
-    config.plain.neighbours.push_back({via, {2, 0, 0, 0, 0, router}});
+    config.ports[kPlainPort].routes.push_back({*parse_prefix(to), via});
+    config.ports[kPlainPort].neighbours.push_back({via, {2, 0, 0, 0, 0, router}});
   };
   route("10.1.8.128/25", 12);
   route("10.1.0.0/17", 10);
@@ -107,10 +107,10 @@ TEST_P(Link, RoutesByLongestPrefix) {
     for (int i = 0; has_many && i < 20; ++i) route(fmt::format("10.3.{}.0/24", i).c_str(), 20 + i);
     gateway->reload(config, Gateway::Compiled(config), now);
     for (const char* to : {"10.1.9.1", "10.1.8.127", "10.1.8.128", "10.1.0.2", "10.1.200.1"}) {
-      offer(Side::kCipher, from_peer(Ip{"10.2.0.2", to}.sized(60), ++sequence));
+      offer(kCipherPort, from_peer(Ip{"10.2.0.2", to}.sized(60), ++sequence));
     }
     Data routers;
-    for (const Data& sent : frames_from(Side::kPlain)) routers.push_back(sent[5]);
+    for (const Data& sent : frames_from(kPlainPort)) routers.push_back(sent[5]);
     EXPECT_THAT(routers, ElementsAre(10, 11, 12, 2));
   }
   EXPECT_EQ(drops(), (Drops{{"no_route", 2}}));
@@ -119,8 +119,8 @@ TEST_P(Link, RoutesByLongestPrefix) {
 TEST_P(Link, LimitsItsIcmpErrors) {
   start();
   outward.ttl = 1;
-  for (int i = 0; i < 500; ++i) offer(Side::kPlain, outward.sized(60));
-  EXPECT_EQ(packets_from(Side::kPlain).size(), limits::kIcmpErrorBurst);
+  for (int i = 0; i < 500; ++i) offer(kPlainPort, outward.sized(60));
+  EXPECT_EQ(packets_from(kPlainPort).size(), limits::kIcmpErrorBurst);
 }
 
 WARPSEAL_ON_EACH_ENGINE(Link);

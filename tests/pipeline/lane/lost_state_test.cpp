@@ -9,9 +9,9 @@ class LostState : public GatewayTest {
   // Says whether it arrived.
   bool send_from_peer(uint64_t sequence, size_t tunnel = 0) {
     const Data inner = Ip{fmt::format("10.2.{}.2", tunnel), "10.1.0.2"}.sized(100, sequence);
-    offer(Side::kCipher, from_peer(inner, sequence, tunnel));
+    offer(kCipherPort, from_peer(inner, sequence, tunnel));
     wait(50);
-    return packets_from(Side::kPlain) == std::vector<Data>{forwarded(inner)};
+    return packets_from(kPlainPort) == std::vector<Data>{forwarded(inner)};
   }
   Trouble trouble_after_refusals(uint64_t first, size_t tunnel) {
     for (uint64_t sequence = first; sequence < first + 10; ++sequence) {
@@ -48,7 +48,7 @@ TEST_P(LostState, ForgeriesCostBoundedWorkAndNoRealPacket) {
     for (uint64_t i = 0; i < 200; ++i) {
       Data forged = from_peer(inward.sized(100), 1000 + i);
       forged.back() ^= 1;
-      offer(Side::kCipher, forged);
+      offer(kCipherPort, forged);
       wait(1);
     }
     EXPECT_TRUE(send_from_peer(real));

@@ -17,10 +17,10 @@ class Mtu : public GatewayTest {
     Ip ipv4 = outward;
     ipv4.fragment = 0x4000;
     for (const Ip& ip : {ipv4, outward6}) {
-      offer(Side::kPlain, ip.sized(mtu));
-      EXPECT_EQ(opened_by_peer(packets_from(Side::kCipher).at(0)), forwarded(ip.sized(mtu)));
-      EXPECT_THAT(through(Side::kPlain, ip.sized(mtu + 1)), IsEmpty());
-      const Data error = packets_from(Side::kPlain).at(0);
+      offer(kPlainPort, ip.sized(mtu));
+      EXPECT_EQ(opened_by_peer(packets_from(kCipherPort).at(0)), forwarded(ip.sized(mtu)));
+      EXPECT_THAT(through(kPlainPort, ip.sized(mtu + 1)), IsEmpty());
+      const Data error = packets_from(kPlainPort).at(0);
       const Data quote = part(ip.sized(mtu + 1), 0, ip.is_ipv6() ? 1232 : 548);
       EXPECT_EQ(error, ip.is_ipv6() ? Ip({"2001:db8:1::1", ip.source, 58, 64, 0xc0})
                                           .around_checked(icmp_message(2, 0, mtu, quote))
@@ -34,13 +34,11 @@ class Mtu : public GatewayTest {
     const bool is_ipv6 = ether_type_of(quote) == 0x86dd;
     const Ip header =
         is_ipv6 ? Ip{"2001:db8:9::9", "2001:db8::1", 58} : Ip{"192.0.2.9", "192.0.2.1", 1};
-    offer(Side::kCipher,
+    offer(kCipherPort,
           header.around_checked(icmp_message(is_ipv6 ? 2 : 3, is_ipv6 ? 0 : 4, mtu, quote)));
     settle();
   }
-  Data sent_start(size_t bytes) {
-    return part(through(Side::kPlain, outward.sized(1400)), 0, bytes);
-  }
+  Data sent_start(size_t bytes) { return part(through(kPlainPort, outward.sized(1400)), 0, bytes); }
 
   static Data syn(Ip ip, const Data& options, uint8_t flags = 2) {
     ip.protocol = 6;
@@ -74,8 +72,8 @@ TEST_P(Mtu, FollowsAConfiguredPath) {
 
 TEST_P(Mtu, TheMssIsClampedBothWaysWhereverTheOptionLies) {
   start();
-  through(Side::kPlain, outward.sized(60));  // so that the quick steps are in use
-  through(Side::kCipher, from_peer(inward.sized(60), 1));
+  through(kPlainPort, outward.sized(60));  // so that the quick steps are in use
+  through(kCipherPort, from_peer(inward.sized(60), 1));
   uint64_t sequence = 1;
   Ip with_options = outward;
   with_options.options = hex("01010101");
@@ -86,9 +84,9 @@ TEST_P(Mtu, TheMssIsClampedBothWaysWhereverTheOptionLies) {
          {std::pair("", ""), std::pair("01", "010100"), std::pair("030307", "00")}) {
       const Data offered = hex(before) + mss(1460) + hex(after);
       const Data clamped = hex(before) + mss(most) + hex(after);
-      EXPECT_EQ(opened_by_peer(through(Side::kPlain, syn(out, offered))),
+      EXPECT_EQ(opened_by_peer(through(kPlainPort, syn(out, offered))),
                 forwarded(syn(out, clamped)));
-      EXPECT_EQ(through(Side::kCipher, from_peer(syn(in, offered, 0x12), ++sequence)),
+      EXPECT_EQ(through(kCipherPort, from_peer(syn(in, offered, 0x12), ++sequence)),
                 forwarded(syn(in, clamped, 0x12)));
     }
   }
@@ -100,10 +98,10 @@ TEST_P(Mtu, OtherSegmentsAreLeftAlone) {
   for (const Data& packet :
        {syn(outward, mss(536)), syn(outward, mss(1460), 0x10), syn(outward, {}),
         syn(outward, hex("00000000") + mss(1460)), syn(outward, hex("01010204"))}) {
-    EXPECT_EQ(opened_by_peer(through(Side::kPlain, packet)), forwarded(packet));
+    EXPECT_EQ(opened_by_peer(through(kPlainPort, packet)), forwarded(packet));
   }
   const Data packet = syn({"10.1.0.2", "10.3.0.2"}, mss(1460));
-  EXPECT_EQ(opened_by_peer(through(Side::kPlain, packet), 0, 1), forwarded(packet));
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, packet), 0, 1), forwarded(packet));
 }
 
 TEST_P(Mtu, WhatMayBeFragmentedArrivesWhole) {
@@ -111,7 +109,7 @@ TEST_P(Mtu, WhatMayBeFragmentedArrivesWhole) {
   std::vector<Data> packets = in_fragments(outward, noise(2980, 0), {0, 1480, 2960});
   packets.push_back(outward.sized(1500));
   for (const Data& packet : packets) {
-    EXPECT_EQ(opened_by_peer(through(Side::kPlain, packet)), forwarded(packet));
+    EXPECT_EQ(opened_by_peer(through(kPlainPort, packet)), forwarded(packet));
   }
 }
 
@@ -119,21 +117,21 @@ TEST_P(Mtu, DfCanBeSetOrCleared) {
   config.tunnels[0].encapsulation.dont_fragment = DontFragment::kClear;
   add_tunnel("10.3.0.0/24").encapsulation.dont_fragment = DontFragment::kSet;
   start();
-  EXPECT_EQ(through(Side::kPlain, Ip{"10.1.0.2", "10.3.0.2"}.sized(100)).at(6), 0x40);
+  EXPECT_EQ(through(kPlainPort, Ip{"10.1.0.2", "10.3.0.2"}.sized(100)).at(6), 0x40);
   outward.fragment = 0x4000;
-  EXPECT_EQ(through(Side::kPlain, outward.sized(100)).at(6), 0);
+  EXPECT_EQ(through(kPlainPort, outward.sized(100)).at(6), 0);
   for (const Ip& ip : {outward, outward6}) {
-    EXPECT_EQ(opened_by_peer(through(Side::kPlain, ip.sized(1500))), forwarded(ip.sized(1500)));
+    EXPECT_EQ(opened_by_peer(through(kPlainPort, ip.sized(1500))), forwarded(ip.sized(1500)));
   }
 }
 
 TEST_P(Mtu, JumboPacketsCrossANarrowPathByteForByte) {
-  config.plain.mtu = 9216;
+  config.ports[kPlainPort].mtu = 9216;
   use_outer_ipv6();
   use_udp();
   start(2);
   for (const size_t size : {1419, 2033, 2034, 2035, 2048, 2049, 2176, 9000, 9216}) {
-    const Data outer = through(Side::kPlain, outward.sized(size));
+    const Data outer = through(kPlainPort, outward.sized(size));
     const Ip header{"2001:db8::1", "2001:db8::2", 17};
     EXPECT_EQ(outer, header.around_checked(udp(4500, 4500, part(outer, 48))));
     EXPECT_EQ(opened_by_peer(outer), forwarded(outward.sized(size)));
@@ -143,21 +141,20 @@ TEST_P(Mtu, JumboPacketsCrossANarrowPathByteForByte) {
     for (size_t at = 0; at < datagram.size(); at += 1232) offsets.push_back(at);
     size_t queue = 0;
     for (const Data& one : in_fragments(outer_from_peer, datagram, offsets)) {
-      offer(Side::kCipher, one, ++queue % 2);
+      offer(kCipherPort, one, ++queue % 2);
     }
-    EXPECT_THAT(packets_from(Side::kPlain), ElementsAre(forwarded(inward6.sized(size))));
+    EXPECT_THAT(packets_from(kPlainPort), ElementsAre(forwarded(inward6.sized(size))));
   }
 }
 
 TEST_P(Mtu, JumboFramesCrossAJumboPath) {
-  config.plain.mtu = config.cipher.mtu = 9216;
+  config.ports[kPlainPort].mtu = config.ports[kCipherPort].mtu = 9216;
   start();
   for (const size_t size : {2034, 2048, 2176, 9000, 9162, 9216}) {
-    EXPECT_EQ(opened_by_peer(through(Side::kPlain, outward.sized(size))),
+    EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(size))),
               forwarded(outward.sized(size)));
   }
-  EXPECT_EQ(through(Side::kCipher, from_peer(inward.sized(9162), 1)),
-            forwarded(inward.sized(9162)));
+  EXPECT_EQ(through(kCipherPort, from_peer(inward.sized(9162), 1)), forwarded(inward.sized(9162)));
 }
 
 // Linux encrypts a long datagram whole, and fragments the outer packet.
@@ -167,22 +164,22 @@ TEST_P(Mtu, ADatagramLongerThanABufferIsJoinedOpenedAndCutForThePlainLink) {
     const Data esp = part(from_peer(inward.sized(size), size), 20);
     std::vector<size_t> offsets;
     for (size_t at = 0; at < esp.size(); at += 1480) offsets.push_back(at);
-    for (const Data& one : in_fragments(outer_from_peer, esp, offsets)) offer(Side::kCipher, one);
-    const std::vector<Data> sent = packets_from(Side::kPlain);
+    for (const Data& one : in_fragments(outer_from_peer, esp, offsets)) offer(kCipherPort, one);
+    const std::vector<Data> sent = packets_from(kPlainPort);
     ASSERT_EQ(sent.size(), (size - 20 + 1479) / 1480);
     ASSERT_EQ(joined(sent), forwarded(inward.sized(size)));
   }
 }
 
 TEST_P(Mtu, CuttingAFragmentKeepsItsPlaceAndOnlyTheCopiedOptions) {
-  config.plain.mtu = 1280;
+  config.ports[kPlainPort].mtu = 1280;
   start();
   inward.options =
       hex("94040000"
           "07070400000000"
           "00");
   inward.fragment = 0x2000 + 100;
-  offer(Side::kCipher, from_peer(inward.sized(1400), 1));
+  offer(kCipherPort, from_peer(inward.sized(1400), 1));
   const Data payload = part(inward.sized(1400), 32);
   Ip second = inward;
   second.options =
@@ -190,12 +187,12 @@ TEST_P(Mtu, CuttingAFragmentKeepsItsPlaceAndOnlyTheCopiedOptions) {
           "01010101010101"
           "00");
   second.fragment += 1248 / 8;
-  EXPECT_THAT(packets_from(Side::kPlain),
+  EXPECT_THAT(packets_from(kPlainPort),
               ElementsAre(forwarded(inward.around(part(payload, 0, 1248))),
                           forwarded(second.around(part(payload, 1248)))));
 
-  offer(Side::kCipher, from_peer(inward6.sized(1281), 2));
-  const Data error = opened_by_peer(packets_from(Side::kCipher).at(0));
+  offer(kCipherPort, from_peer(inward6.sized(1281), 2));
+  const Data error = opened_by_peer(packets_from(kCipherPort).at(0));
   EXPECT_EQ(part(error, 40, 2) + part(error, 44, 4), hex("020000000500"));
 }
 
@@ -206,15 +203,15 @@ TEST_P(Mtu, FragmentsKeepTheirPlaceAndTheirCongestionMark) {
     outer_from_peer.id = sequence;
     const Data outer = from_peer(inward.sized(1000, sequence), sequence);
     if (sequence % 2 != 0) {
-      offer(Side::kCipher, outer);
+      offer(kCipherPort, outer);
       continue;
     }
     Ip marked = outer_from_peer;
     marked.tos = 3;
-    offer(Side::kCipher, in_fragments(outer_from_peer, part(outer, 20), {0, 512})[0]);
-    offer(Side::kCipher, in_fragments(marked, part(outer, 20), {0, 512})[1]);
+    offer(kCipherPort, in_fragments(outer_from_peer, part(outer, 20), {0, 512})[0]);
+    offer(kCipherPort, in_fragments(marked, part(outer, 20), {0, 512})[1]);
   }
-  const std::vector<Data> sent = packets_from(Side::kPlain);
+  const std::vector<Data> sent = packets_from(kPlainPort);
   ASSERT_EQ(sent.size(), 40U);
   for (size_t i = 0; i < sent.size(); ++i) {
     inward.tos = i % 2 == 0 ? 2 : 3;
@@ -228,9 +225,9 @@ TEST_P(Mtu, Ipv6FragmentsAreJoinedBehindOtherHeaders) {
   const Data esp = part(from_peer(inward.sized(1000), 1), 40);
   for (const Data& one : in_fragments(outer_from_peer, esp, {0, 512})) {
     const Ip header{"2001:db8::2", "2001:db8::1", 0, 64, 0, 0, 0, hex("2c00010400000000")};
-    offer(Side::kCipher, header.around(part(one, 40)));
+    offer(kCipherPort, header.around(part(one, 40)));
   }
-  EXPECT_THAT(packets_from(Side::kPlain), ElementsAre(forwarded(inward.sized(1000))));
+  EXPECT_THAT(packets_from(kPlainPort), ElementsAre(forwarded(inward.sized(1000))));
 }
 
 TEST_P(Mtu, AFloodOfLoneFragmentsIsBoundedAndShutsNothingOut) {
@@ -240,9 +237,9 @@ TEST_P(Mtu, AFloodOfLoneFragmentsIsBoundedAndShutsNothingOut) {
     outer_from_peer.id = id;
     const auto parts =
         in_fragments(outer_from_peer, part(from_peer(inward.sized(1000), id), 20), halves);
-    offer(Side::kCipher, parts[0]);
+    offer(kCipherPort, parts[0]);
     if (id % 50 != 0) continue;
-    EXPECT_EQ(through(Side::kCipher, parts[1]), forwarded(inward.sized(1000))) << id;
+    EXPECT_EQ(through(kCipherPort, parts[1]), forwarded(inward.sized(1000))) << id;
     EXPECT_LE(gateway->pool().in_use(), limits::kHeldFragments);
     now += std::chrono::microseconds(100);
   }
@@ -256,12 +253,12 @@ TEST_P(Mtu, AFragmentLeftOverIsGoneBeforeItsIdReturns) {
     outer_from_peer.id = sequence % 5000;
     return in_fragments(outer_from_peer, part(from_peer(inward.sized(60), sequence), 20), {0, 48});
   };
-  offer(Side::kCipher, halves(1)[1]);
+  offer(kCipherPort, halves(1)[1]);
   size_t delivered = 0;
   for (uint64_t sequence = 2; sequence <= 5100; ++sequence) {
-    for (const Data& half : halves(sequence)) offer(Side::kCipher, half);
+    for (const Data& half : halves(sequence)) offer(kCipherPort, half);
     if (sequence % 100 != 0) continue;
-    delivered += packets_from(Side::kPlain).size();
+    delivered += packets_from(kPlainPort).size();
     now += std::chrono::microseconds(100);
   }
   EXPECT_EQ(delivered, 5099U);
@@ -271,8 +268,8 @@ TEST_P(Mtu, AFragmentLeftOverIsGoneBeforeItsIdReturns) {
 // As it comes from a driver that joins fragments.
 TEST_P(Mtu, ALongPingIsAnsweredInFragments) {
   start();
-  offer(Side::kPlain, Ip{"10.1.0.2", "10.1.0.1", 1}.around(echo(8, noise(1900, 0))));
-  const std::vector<Data> sent = packets_from(Side::kPlain);
+  offer(kPlainPort, Ip{"10.1.0.2", "10.1.0.1", 1}.around(echo(8, noise(1900, 0))));
+  const std::vector<Data> sent = packets_from(kPlainPort);
   EXPECT_EQ(sent.size(), 2U);
   EXPECT_EQ(part(joined(sent), 20), echo(0, noise(1900, 0)));
 }
@@ -327,7 +324,7 @@ TEST_P(Mtu, BelowTheFloorRoutersAreLeftToFragment) {
   report(68, sent_start(28));
   EXPECT_EQ(tunnel_report().path_mtu, 576);
   outward.fragment = 0x4000;
-  EXPECT_EQ(through(Side::kPlain, outward.sized(500)).at(6), 0);
+  EXPECT_EQ(through(kPlainPort, outward.sized(500)).at(6), 0);
 }
 
 TEST_P(Mtu, A1280BytePacketStillArrivesWhenThePathFallsTo1280) {
@@ -338,16 +335,16 @@ TEST_P(Mtu, A1280BytePacketStillArrivesWhenThePathFallsTo1280) {
   EXPECT_EQ(tunnel_report().path_mtu, 1500);
   report(1280, sent_start(100));
   const Ip in_ipv4{outward6.source, "2001:db8:3::2"};
-  report(1280, part(through(Side::kPlain, in_ipv4.sized(1400)), 0, 28));
+  report(1280, part(through(kPlainPort, in_ipv4.sized(1400)), 0, 28));
   size_t number = 0;
   for (const Ip& ip : {outward6, in_ipv4}) {
-    offer(Side::kPlain, ip.sized(1280));
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    offer(kPlainPort, ip.sized(1280));
+    const std::vector<Data> sent = packets_from(kCipherPort);
     ASSERT_EQ(sent.size(), 2U);
     EXPECT_LE(sent[0].size(), 1280U);
     EXPECT_EQ(opened_by_peer(joined(sent), 0, number++), forwarded(ip.sized(1280)));
-    offer(Side::kPlain, ip.sized(1281));
-    EXPECT_EQ(load_be32(&packets_from(Side::kPlain).at(0)[44]), 1280U);
+    offer(kPlainPort, ip.sized(1281));
+    EXPECT_EQ(load_be32(&packets_from(kPlainPort).at(0)[44]), 1280U);
   }
 }
 

@@ -14,10 +14,10 @@ class Nat : public GatewayTest {
     use_udp();
   }
 
-  uint16_t port_sent_to() { return load_be16(&through(Side::kPlain, outward.sized(60)).at(22)); }
+  uint16_t port_sent_to() { return load_be16(&through(kPlainPort, outward.sized(60)).at(22)); }
   void arrive_from(uint16_t port, uint64_t sequence) {
     peer_port = port;
-    EXPECT_EQ(through(Side::kCipher, from_peer(inward.sized(60), sequence)),
+    EXPECT_EQ(through(kCipherPort, from_peer(inward.sized(60), sequence)),
               forwarded(inward.sized(60)));
   }
 };
@@ -25,7 +25,7 @@ class Nat : public GatewayTest {
 TEST_P(Nat, Ipv4GoesWithoutAUdpChecksum) {
   config.tunnels[0].encapsulation.local_port = 4501;
   start();
-  const Data outer = through(Side::kPlain, outward.sized(101));
+  const Data outer = through(kPlainPort, outward.sized(101));
   const Ip header{"192.0.2.1", "192.0.2.2", 17, 64, 0, load_be16(&outer.at(4))};
   EXPECT_EQ(outer, header.around(udp(4501, 4500, part(outer, 28))));
   EXPECT_EQ(opened_by_peer(outer), forwarded(outward.sized(101)));
@@ -37,13 +37,13 @@ TEST_P(Nat, Ipv6HasOneAlsoOnKeepalives) {
   start();
   const Ip header{"2001:db8::1", "2001:db8::2", 17};
   for (size_t size = 60; size < 76; ++size) {
-    const Data outer = through(Side::kPlain, outward6.sized(size));
+    const Data outer = through(kPlainPort, outward6.sized(size));
     EXPECT_EQ(outer, header.around_checked(udp(4500, 4500, part(outer, 48))));
     EXPECT_EQ(opened_by_peer(outer), forwarded(outward6.sized(size)));
   }
   arrive_from(4500, 1);
   pass(seconds(22));
-  EXPECT_THAT(packets_from(Side::kCipher),
+  EXPECT_THAT(packets_from(kCipherPort),
               ElementsAre(header.around_checked(udp(4500, 4500, {0xff}))));
 }
 
@@ -58,7 +58,7 @@ TEST_P(Nat, KeepalivesGoOnlyInSilenceAndToThePeersPort) {
   }
   pass(seconds(45));
   const Data keepalive = Ip{"192.0.2.1", "192.0.2.2", 17}.around(udp(4500, 1024, {0xff}));
-  EXPECT_THAT(packets_from(Side::kCipher), ElementsAre(keepalive, keepalive));
+  EXPECT_THAT(packets_from(kCipherPort), ElementsAre(keepalive, keepalive));
 }
 
 TEST_P(Nat, OnlyTheNewestAuthenticPacketMovesThePort) {
@@ -68,11 +68,11 @@ TEST_P(Nat, OnlyTheNewestAuthenticPacketMovesThePort) {
   EXPECT_EQ(port_sent_to(), 2000);
 
   arrive_from(3000, 4);  // late
-  offer(Side::kCipher, from_peer(inward.sized(60), 5));
+  offer(kCipherPort, from_peer(inward.sized(60), 5));
   Data forged = from_peer(inward.sized(60), 6);
   forged.back() ^= 1;
-  offer(Side::kCipher, forged);
-  offer(Side::kCipher, outer_around({0xff}));
+  offer(kCipherPort, forged);
+  offer(kCipherPort, outer_around({0xff}));
   outer_from_peer.source = "192.0.2.3";
   arrive_from(3000, 7);
   EXPECT_EQ(port_sent_to(), 2000);
@@ -86,13 +86,13 @@ TEST_P(Nat, OnlyTheNewestAuthenticPacketMovesThePort) {
 TEST_P(Nat, WhatIsNotEspGoesNoFurther) {
   start();
   const Data esp = esp_from_peer(padded(inward.sized(60), 4), 1);
-  offer(Side::kCipher, outer_around(Data(4) + noise(100, 0)));  // IKE
-  offer(Side::kCipher, outer_from_peer.around(udp(4500, 500, esp)));
-  offer(Side::kCipher, outer_around({0xfe}));
-  offer(Side::kCipher, outer_around({}));
-  offer(Side::kCipher, outer_from_peer.around(part(udp(4500, 4500, esp), 0, esp.size())));
-  offer(Side::kCipher, outer_from_peer.around(hex("1194119400070000") + esp));
-  EXPECT_THAT(frames_from(Side::kPlain), IsEmpty());
+  offer(kCipherPort, outer_around(Data(4) + noise(100, 0)));  // IKE
+  offer(kCipherPort, outer_from_peer.around(udp(4500, 500, esp)));
+  offer(kCipherPort, outer_around({0xfe}));
+  offer(kCipherPort, outer_around({}));
+  offer(kCipherPort, outer_from_peer.around(part(udp(4500, 4500, esp), 0, esp.size())));
+  offer(kCipherPort, outer_from_peer.around(hex("1194119400070000") + esp));
+  EXPECT_THAT(frames_from(kPlainPort), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"unsupported_protocol", 2}, {"malformed", 4}}));
 }
 

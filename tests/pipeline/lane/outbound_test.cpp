@@ -11,8 +11,8 @@ using testing::IsEmpty;
 class Encrypting : public GatewayTest {
  protected:
   Data encrypt(const Data& inner) {
-    offer(Side::kPlain, inner);
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    offer(kPlainPort, inner);
+    const std::vector<Data> sent = packets_from(kCipherPort);
     EXPECT_EQ(sent.size(), 1U);
     return sent.at(0);
   }
@@ -47,8 +47,8 @@ TEST_P(Encrypting, BurstsFollowedBySilenceLeaveWholeAndInOrder) {
   const size_t batch = engine().preferred_shape().jobs_per_batch;
   uint32_t sequence = 0;
   for (const size_t count : {size_t{1}, batch - 1, batch, batch + 1, 3 * batch + 1}) {
-    for (size_t i = 0; i < count; ++i) offer(Side::kPlain, outward.sized(100 + i % 900, i));
-    const std::vector<Data> sent = packets_from(Side::kCipher);  // with no time passing at all
+    for (size_t i = 0; i < count; ++i) offer(kPlainPort, outward.sized(100 + i % 900, i));
+    const std::vector<Data> sent = packets_from(kCipherPort);  // with no time passing at all
     ASSERT_EQ(sent.size(), count);
     for (size_t i = 0; i < count; ++i) {
       ASSERT_EQ(sequence_of(sent[i]), ++sequence);
@@ -69,9 +69,9 @@ TEST_P(Encrypting, The1446BytePacketFillsTheMtuAndTheNextIsRefused) {
   outward.fragment = 0x4000;
   EXPECT_EQ(encrypt(outward.sized(1446)).size(), 1500U);
 
-  offer(Side::kPlain, outward.sized(1447));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
-  const Data icmp = part(packets_from(Side::kPlain).at(0), 20);
+  offer(kPlainPort, outward.sized(1447));
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
+  const Data icmp = part(packets_from(kPlainPort).at(0), 20);
   EXPECT_EQ(part(icmp, 0, 2) + part(icmp, 6, 2), (Data{3, 4} + be16(1446)));
   EXPECT_EQ(part(icmp, 8, 28), part(outward.sized(1447), 0, 28));
   EXPECT_EQ(internet_checksum(icmp), 0);
@@ -93,7 +93,7 @@ TEST_P(Encrypting, EachSuiteTakesTheLongestPacketThatFits) {
     outward.destination = fmt::format("10.3.{}.2", ++tunnel);
     outward.fragment = 0x4000;
     EXPECT_EQ(encrypt(outward.sized(inner)).size(), outer) << suite;
-    offer(Side::kPlain, outward.sized(inner + 1));
+    offer(kPlainPort, outward.sized(inner + 1));
     EXPECT_EQ(drops(), (Drops{{"too_big", tunnel}})) << suite;
   }
 }
@@ -104,11 +104,11 @@ TEST_P(Encrypting, CbcIvsLookRandomAndDifferBetweenLanes) {
   start(2);
   constexpr int kPackets = 2000;
   for (int i = 0; i < kPackets; ++i) {
-    offer(Side::kPlain, Ip{"10.1.0.2", i % 2 == 0 ? "10.3.0.2" : "10.4.0.2"}.sized(60));
+    offer(kPlainPort, Ip{"10.1.0.2", i % 2 == 0 ? "10.3.0.2" : "10.4.0.2"}.sized(60));
   }
   std::set<Data> ivs;
   std::array<int, 128> ones{};
-  for (const Data& outer : packets_from(Side::kCipher)) {
+  for (const Data& outer : packets_from(kCipherPort)) {
     ivs.insert(part(outer, 28, 16));
     for (size_t bit = 0; bit < ones.size(); ++bit) ones[bit] += outer[28 + bit / 8] >> bit % 8 & 1;
   }
@@ -117,7 +117,7 @@ TEST_P(Encrypting, CbcIvsLookRandomAndDifferBetweenLanes) {
 }
 
 TEST_P(Encrypting, JumboFramesOptionsAndFragments) {
-  config.plain.mtu = config.cipher.mtu = 9000;
+  config.ports[kPlainPort].mtu = config.ports[kCipherPort].mtu = 9000;
   start();
   outward.options = hex("94040000");
   outward.fragment = 0x2001;
@@ -140,13 +140,13 @@ TEST_P(Encrypting, WithoutEsnTheLastNumberIsAllOnes) {
   config.tunnels[0].esn = false;
   resume_after(0xffff'fffd, 0);
   start();
-  for (int i = 0; i < 5; ++i) offer(Side::kPlain, outward.sized(100));
-  const std::vector<Data> sent = packets_from(Side::kCipher);
+  for (int i = 0; i < 5; ++i) offer(kPlainPort, outward.sized(100));
+  const std::vector<Data> sent = packets_from(kCipherPort);
   ASSERT_EQ(sent.size(), 2U);
   EXPECT_EQ(sequence_of(sent[1]), 0xffff'ffffU);
   EXPECT_EQ(opened_by_peer(sent[1]), forwarded(outward.sized(100)));
   gateway->tick(now);
-  offer(Side::kPlain, outward.sized(100));
+  offer(kPlainPort, outward.sized(100));
   EXPECT_EQ(drops(), (Drops{{"sequence_exhausted", 4}}));
 }
 
@@ -172,19 +172,19 @@ TEST_P(Encrypting, TheFirstMatchingTunnelWinsWhateverCameBefore) {
 TEST_P(Encrypting, NothingElseReachesTheCipherPort) {
   start();
   encrypt(outward.sized(60));
-  const Mac& own = gateway->port(Side::kPlain).mac();
+  const Mac& own = gateway->port(kPlainPort).mac();
   Data wrong_checksum = outward.sized(60);
   wrong_checksum[10] ^= 1;
-  offer(Side::kPlain, Ip{"10.1.0.2", "192.0.2.2"}.sized(60));
-  offer(Side::kPlain, Ip{"10.9.0.2", "10.2.0.2"}.sized(60));
-  offer(Side::kPlain, Ip{"10.1.0.2", "10.2.0.2", 17, 1}.sized(60));
-  offer(Side::kPlain, wrong_checksum);
-  offer(Side::kPlain, part(outward.sized(60), 0, 59));
-  offer_frame(Side::kPlain, Data(13));
-  offer_frame(Side::kPlain, frame(own, kHostMac, 0x86dd, noise(60, 0)));
-  offer_frame(Side::kPlain, frame(own, kHostMac, 0x8100, hex("00070800") + outward.sized(60)));
-  offer_frame(Side::kPlain, frame(kPeerMac, kHostMac, 0x0800, outward.sized(60)));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
+  offer(kPlainPort, Ip{"10.1.0.2", "192.0.2.2"}.sized(60));
+  offer(kPlainPort, Ip{"10.9.0.2", "10.2.0.2"}.sized(60));
+  offer(kPlainPort, Ip{"10.1.0.2", "10.2.0.2", 17, 1}.sized(60));
+  offer(kPlainPort, wrong_checksum);
+  offer(kPlainPort, part(outward.sized(60), 0, 59));
+  offer_frame(kPlainPort, Data(13));
+  offer_frame(kPlainPort, frame(own, kHostMac, 0x86dd, noise(60, 0)));
+  offer_frame(kPlainPort, frame(own, kHostMac, 0x8100, hex("00070800") + outward.sized(60)));
+  offer_frame(kPlainPort, frame(kPeerMac, kHostMac, 0x0800, outward.sized(60)));
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"no_tunnel", 2},
                             {"ttl_expired", 1},
                             {"malformed", 3},
@@ -205,9 +205,9 @@ class BrokenEngine : public GatewayTest {
   void expect_both_directions_closed(BatchState outcome) {
     broken_.first_state = outcome;
     start_with(broken_);
-    offer(Side::kPlain, outward.sized(100));
-    offer(Side::kCipher, from_peer(inward.sized(100), 1));
-    for (const Side side : kSides) EXPECT_THAT(frames_from(side), IsEmpty());
+    offer(kPlainPort, outward.sized(100));
+    offer(kCipherPort, from_peer(inward.sized(100), 1));
+    for (const PortId port : kPorts) EXPECT_THAT(frames_from(port), IsEmpty());
     EXPECT_EQ(drops(), (Drops{{"engine_failure", 2}}));
   }
 

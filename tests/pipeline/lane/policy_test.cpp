@@ -10,8 +10,8 @@ class Policies : public GatewayTest {
  protected:
   Policies() {
     add_ipv6();
-    config.cipher.routes.push_back({kAllIpv4, parse_address("192.0.2.2")});
-    config.cipher.routes.push_back({kAllIpv6, parse_address("2001:db8::2")});
+    config.ports[kCipherPort].routes.push_back({kAllIpv4, parse_address("192.0.2.2")});
+    config.ports[kCipherPort].routes.push_back({kAllIpv6, parse_address("2001:db8::2")});
   }
 
   Policy& add(Action action, std::optional<uint8_t> protocol = {}, PortRange remote_ports = {}) {
@@ -27,28 +27,28 @@ class Policies : public GatewayTest {
   }
 
   // For each policy, and then the default.
-  std::vector<uint64_t> counts(Side from) {
+  std::vector<uint64_t> counts(PortId from) {
     settle();
     std::vector<uint64_t> packets(config.policies.size() + 1);
     for (size_t lane = 0; lane < gateway->lanes().size(); ++lane) {
       for (size_t i = 0; i < packets.size(); ++i)
-        packets[i] += gateway->snapshot()->policies->count(i, lane, from).packets.value();
+        packets[i] += gateway->snapshot()->spd->count(i, lane, direction_at(from)).packets.value();
     }
     return packets;
   }
 
   std::string fate_of(const Data& packet) {
-    offer(Side::kPlain, packet, queue_++ % gateway->lanes().size());
-    const std::vector<Data> sent = packets_from(Side::kCipher);
+    offer(kPlainPort, packet, queue_++ % gateway->lanes().size());
+    const std::vector<Data> sent = packets_from(kCipherPort);
     if (sent.empty()) return "dropped";
     if (sent[0] == forwarded(packet)) return "clear";
     return opened_by_peer(joined(sent)) == forwarded(packet) ? "esp" : "damaged";
   }
   bool comes_in_the_clear(const Data& packet) {
-    return through(Side::kCipher, packet) == forwarded(packet);
+    return through(kCipherPort, packet) == forwarded(packet);
   }
   bool comes_through_the_tunnel(const Data& packet) {
-    return through(Side::kCipher, from_peer(packet, ++sequence_)) == forwarded(packet);
+    return through(kCipherPort, from_peer(packet, ++sequence_)) == forwarded(packet);
   }
 
   static Data to_port(const Ip& ip, uint16_t port) { return ip.around(udp(9, port, Data(20))); }
@@ -74,8 +74,8 @@ TEST_P(Policies, ProtectBypassDiscardAndNoMatch) {
       EXPECT_EQ(comes_in_the_clear(from_port(in, port)), port == 53) << port;
     }
   }
-  EXPECT_THAT(counts(Side::kPlain), ElementsAre(4, 2, 2, 2));
-  EXPECT_THAT(counts(Side::kCipher), ElementsAre(2, 2, 4, 2));
+  EXPECT_THAT(counts(kPlainPort), ElementsAre(4, 2, 2, 2));
+  EXPECT_THAT(counts(kCipherPort), ElementsAre(2, 2, 4, 2));
   EXPECT_EQ(drops(), (Drops{{"policy", 6}, {"no_tunnel", 6}, {"selector_mismatch", 4}}));
 }
 
@@ -97,8 +97,8 @@ TEST_P(Policies, OneTunnelCannotBringAnothersTraffic) {
   start();
   EXPECT_FALSE(comes_through_the_tunnel(from_port(inward, 1)));
   EXPECT_TRUE(comes_through_the_tunnel(from_port(inward, 2)));
-  EXPECT_FALSE(through(Side::kCipher, from_peer(from_port(inward, 1), 1, 1)).empty());
-  EXPECT_THAT(through(Side::kCipher, from_peer(from_port(inward, 2), 2, 1)), IsEmpty());
+  EXPECT_FALSE(through(kCipherPort, from_peer(from_port(inward, 1), 1, 1)).empty());
+  EXPECT_THAT(through(kCipherPort, from_peer(from_port(inward, 2), 2, 1)), IsEmpty());
 }
 
 TEST_P(Policies, DirectionsIcmpTypesAndNotices) {
@@ -108,12 +108,12 @@ TEST_P(Policies, DirectionsIcmpTypesAndNotices) {
   start();
   EXPECT_EQ(fate_of(to_port(outward, 1)), "clear");
   EXPECT_FALSE(comes_in_the_clear(from_port(inward, 1)));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());  // strangers are told nothing
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());  // strangers are told nothing
   outward.protocol = inward.protocol = 1;
   EXPECT_TRUE(comes_in_the_clear(inward.around(echo(8, {}))));
   EXPECT_EQ(fate_of(outward.around(echo(8, {}))), "clear");
   EXPECT_EQ(fate_of(outward.around(echo(0, {}))), "dropped");
-  EXPECT_EQ(part(packets_from(Side::kPlain).at(0), 20, 2), (Data{3, 13}));
+  EXPECT_EQ(part(packets_from(kPlainPort).at(0), 20, 2), (Data{3, 13}));
 }
 
 TEST_P(Policies, LaterFragmentsFollowTheirFirstAndNeverFallThroughToABypass) {
@@ -169,8 +169,8 @@ TEST_P(Policies, NoBypassShowsAProtectedPacketInAnError) {
   add(Action::kBypass, 1);
   start();
   inward.ttl = 1;
-  offer(Side::kCipher, from_peer(to_port(inward, 1), 1));
-  EXPECT_EQ(part(opened_by_peer(packets_from(Side::kCipher).at(0)), 28), to_port(inward, 1));
+  offer(kCipherPort, from_peer(to_port(inward, 1), 1));
+  EXPECT_EQ(part(opened_by_peer(packets_from(kCipherPort).at(0)), 28), to_port(inward, 1));
 }
 
 TEST_P(Policies, NoAnswerToWhatCameThroughATunnelIsBypassed) {
@@ -178,11 +178,11 @@ TEST_P(Policies, NoAnswerToWhatCameThroughATunnelIsBypassed) {
   add(Action::kProtect, 1).local_ports = {{0x0800, 0x08ff}};
   add(Action::kBypass, 1);
   start();
-  offer(Side::kCipher, from_peer(from_port(inward, 23), 1));
-  offer(Side::kCipher, from_peer(Ip{"10.2.0.2", "10.1.0.1", 1}.around(echo(8, Data(9))), 2));
-  offer(Side::kPlain,
+  offer(kCipherPort, from_peer(from_port(inward, 23), 1));
+  offer(kCipherPort, from_peer(Ip{"10.2.0.2", "10.1.0.1", 1}.around(echo(8, Data(9))), 2));
+  offer(kPlainPort,
         Ip{"10.1.0.2", "10.2.0.2", 1}.around_checked(icmp_message(3, 3, 0, from_port(inward, 23))));
-  EXPECT_THAT(frames_from(Side::kCipher), IsEmpty());
+  EXPECT_THAT(frames_from(kCipherPort), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"policy", 2}, {"no_tunnel", 1}}));
 }
 
@@ -206,7 +206,7 @@ TEST_P(Policies, ErrorsFollowWhatTheyQuotePastAFinalDiscardButOpenNothing) {
 TEST_P(Policies, AFragmentWhoseOffsetWouldWrapIsNotCut) {
   start();
   inward.fragment = 8007;
-  EXPECT_THAT(through(Side::kCipher, from_peer(inward.sized(1600), 1)), IsEmpty());
+  EXPECT_THAT(through(kCipherPort, from_peer(inward.sized(1600), 1)), IsEmpty());
   EXPECT_EQ(drops(), (Drops{{"malformed", 1}}));
 }
 
@@ -232,9 +232,9 @@ TEST_P(Policies, TenThousandAgreeWithAPlainSearch) {
              policy.remote_ports[0].first <= dice[3] && dice[3] <= policy.remote_ports[0].last;
     };
     ++expected[std::ranges::find_if(config.policies, matches) - config.policies.begin()];
-    offer(Side::kPlain, to_port(ip, dice[3]));
+    offer(kPlainPort, to_port(ip, dice[3]));
   }
-  EXPECT_EQ(counts(Side::kPlain), expected);
+  EXPECT_EQ(counts(kPlainPort), expected);
   EXPECT_THAT(expected.back(), testing::AllOf(testing::Gt(200U), testing::Lt(1800U)));
 }
 

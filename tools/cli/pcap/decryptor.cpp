@@ -1,6 +1,6 @@
 #include "tools/cli/pcap/decryptor.h"
 
-#include "pipeline/ipsec/tunnel_mode.h"
+#include "pipeline/ipsec/esp_input.h"
 
 namespace warpseal::cli {
 namespace {
@@ -17,11 +17,12 @@ Decryptor::Decryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCou
       jobs_(jobs),
       counts_(counts),
       min_high_half_(esn_high),
+      fragments_(counts),
       reassembler_(jobs.pool(), fragments_) {
-  for (const auto& [receiver, from] : tunnels.receivers()) {
+  for (const auto& [receiver, direction] : tunnels.receivers()) {
     InboundSa& sa = *receiver;
     by_spi_.emplace(sa.spec.spi, &sa);
-    progress_[&sa] = {from, sa.spec.esn ? kSearchesPerSa : uint8_t{0}};
+    progress_[&sa] = {direction, sa.spec.esn ? kSearchesPerSa : uint8_t{0}};
     ends_.insert(sa.header().local);
     const Encapsulation& how = sa.header().encapsulation;
     if (how.in_udp) ports_.insert({how.local_port, how.remote_port});
@@ -65,13 +66,11 @@ void Decryptor::take(const Frame& frame) {
 void Decryptor::finish() {
   jobs_.drain();
   reassembler_.expire(latest_ + 2 * limits::kReassemblyTime);
-  const Stats::Accounts& accounts = fragments_.sides.cipher;
-  counts_.joined = accounts.delivered_locally.value();
-  for (size_t reason = 0; reason < accounts.dropped.size(); ++reason) {
-    const bool is_too_big = reason == static_cast<size_t>(Drop::kTooBig);
-    counts_.skip(is_too_big ? Skip::kTooBig : Skip::kReassemblyFailed,
-                 accounts.dropped[reason].value());
-  }
+}
+
+void Decryptor::FragmentCounts::count_drop(rte_mbuf* /*packet*/, Direction /*direction*/,
+                                           Drop reason) {
+  counts.skip(reason == Drop::kTooBig ? Skip::kTooBig : Skip::kReassemblyFailed);
 }
 
 bool Decryptor::is_for_a_tunnel(const IpPacket& outer, const NextLayer& next) const {
@@ -87,8 +86,8 @@ bool Decryptor::uses_a_port_for_esp(ConstBytes datagram) const {
 }
 
 bool Decryptor::is_bypassed(const IpPacket& ip, Instant now) {
-  return std::ranges::any_of(kSides, [&](Side from) {
-    return tunnels_.classifier().decide(ip, from, now).action == Action::kBypass;
+  return std::ranges::any_of(kDirections, [&](Direction direction) {
+    return tunnels_.spd().look_up(tunnels_.flows_of(ip, direction, now)).action == Action::kBypass;
   });
 }
 
@@ -107,19 +106,23 @@ std::optional<Skip> Decryptor::open(rte_mbuf* packet, JobQueue::Envelope envelop
   if (esp.size() < kEspHeaderBytes) return Skip::kMalformed;
   InboundSa* sa = find(esp::spi_of(esp), outer);
   if (sa == nullptr) return Skip::kUnknownSpi;
-  if (sa->framing.text_in(esp).empty()) return Skip::kMalformed;
-  if (progress_[sa].searches_left != 0) find_high_half(*sa, esp);
-  start(packet, esp, *sa, sa->window.extend(esp::sequence_of(esp)), std::move(envelope));
+  if (progress_[sa].searches_left != 0 && !sa->framing.text_in(esp).empty()) {
+    find_high_half(*sa, esp);
+  }
+  Job job{};
+  if (const Verdict verdict = esp::prepare_input(*sa, esp, job)) return skip_for(*verdict);
+  start(packet, job, *sa, std::move(envelope));
   return std::nullopt;
 }
 
-void Decryptor::start(rte_mbuf* packet, Bytes esp, InboundSa& sa, uint64_t sequence,
-                      JobQueue::Envelope envelope) {
-  const Bytes text = sa.framing.text_in(esp);
-  const Iv iv = esp::iv_before(text);
-  jobs_.add({text.data(), sequence, iv.low, key_for(sa, iv), static_cast<uint16_t>(text.size()),
-             Operation::kOpen, 0},
-            {packet, &sa}, std::move(envelope));
+void Decryptor::start(rte_mbuf* packet, Job job, InboundSa& sa, JobQueue::Envelope envelope) {
+  if (InboundEpochs* epochs = sa.epochs) {
+    jobs_.wait_until([&] {
+      if (epochs->find(esp::epoch_of(job)) == nullptr) epochs->demand(esp::epoch_of(job));
+      return esp::use_epoch_key(*epochs, job);
+    });
+  }
+  jobs_.add(job, {packet, &sa}, std::move(envelope));
 }
 
 // The wire does not show it, so copies of the packet try one after another (RFC 4303 appendix A3).
@@ -129,8 +132,10 @@ void Decryptor::find_high_half(InboundSa& sa, ConstBytes esp) {
   uint8_t& searches = progress_[&sa].searches_left;
   for (uint64_t tried = 0; tried < kHighHalvesTried && searches != 0; ++tried) {
     rte_mbuf* copy = jobs_.load(esp);
-    start(copy, ip_of(copy).bytes(), sa, (min_high_half_ + tried) << 32 | esp::sequence_of(esp),
-          {});
+    Job job{};
+    esp::prepare_input(sa, ip_of(copy).bytes(), job);
+    job.sequence = (min_high_half_ + tried) << 32 | esp::sequence_of(esp);
+    start(copy, job, sa, {});
     if (tried % 64 == 0) jobs_.drain();
   }
   jobs_.drain();
@@ -159,31 +164,15 @@ InboundSa* Decryptor::find(Spi spi, const IpPacket& outer) const {
   return first == end ? nullptr : std::ranges::max_element(first, end, {}, fit)->second;
 }
 
-KeySlot Decryptor::key_for(InboundSa& sa, Iv iv) {
-  InboundEpochs* epochs = sa.epochs;
-  if (epochs == nullptr) return sa.key;
-  EpochSlot* slot = nullptr;
-  jobs_.wait_until([&] {
-    slot = epochs->find(Epoch::of(iv));
-    if (slot == nullptr) epochs->demand(Epoch::of(iv));
-    return slot != nullptr && slot->is_built();
-  });
-  epochs->take(*slot);
-  return slot->key;
-}
-
 void Decryptor::finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job,
                        JobResult result) {
-  const bool is_authentic = result.status != JobStatus::kAuthFailed;
-  if (sa.epochs != nullptr) sa.epochs->release(job.key, is_authentic);
-  if (is_authentic && progress_[&sa].searches_left != 0) {
+  if (esp::is_authentic(result) && progress_[&sa].searches_left != 0) {
     progress_[&sa].searches_left = 0;
     sa.window.resume_after(job.sequence);
   }
+  const Verdict verdict = esp::complete_input(sa, job, result);
   if (is_searching_) return;
-  if (!is_authentic) return counts_.skip(Skip::kAuthFailed);
-  sa.window.accept(job.sequence);
-  if (result.status == JobStatus::kBadPadding) return counts_.skip(Skip::kBadPadding);
+  if (verdict) return counts_.skip(skip_for(*verdict));
   if (const auto reason = write(envelope, sa, {job.payload, result.length}, result.next_header)) {
     return counts_.skip(*reason);
   }
@@ -192,18 +181,17 @@ void Decryptor::finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& j
 
 std::optional<Skip> Decryptor::write(JobQueue::Envelope& envelope, InboundSa& sa, Bytes payload,
                                      uint8_t next_header) {
-  if (next_header == protocol::kNoNextHeader) return Skip::kDummy;
-  if (!sa.header().carries(next_header)) return Skip::kUnsupportedProtocol;
   const bool is_ipv6 = next_header == protocol::kIpv6;
-  const bool is_layer2 = sa.header().encapsulation.is_layer2;
+  const bool is_layer2 = sa.is_layer2;
   const Bytes inner =
       is_layer2 ? etherip::unwrap(payload) : payload.first(captured_ip_length(payload, is_ipv6));
   if (inner.empty()) return Skip::kMalformed;
   if (is_layer2) {
     envelope.link_header.clear();
   } else {
-    const Decision decision = tunnels_.classifier().decide_tunnelled(
-        IpPacket(inner), progress_[&sa].from, sa.tunnel(), Instant(envelope.time));
+    const Flows flows =
+        tunnels_.flows_of(IpPacket(inner), progress_[&sa].direction, Instant(envelope.time));
+    const Decision decision = tunnels_.spd().look_up_decrypted(flows, sa.tunnel());
     if (decision.action != Action::kProtect) return Skip::kSelectorMismatch;
     set_ip_version(framing_, envelope.link_header, is_ipv6);
   }

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "pipeline/lane/reassembler.h"
+#include "pipeline/stack/reassembler.h"
 #include "tools/cli/pcap/job_queue.h"
 
 namespace warpseal::cli {
@@ -19,8 +19,20 @@ class Decryptor {
 
  private:
   struct Progress {
-    Side from;
+    Direction direction;
     uint8_t searches_left;  // none once a packet has been authentic
+  };
+
+  struct FragmentCounts final : Accounting {
+    explicit FragmentCounts(FrameCounts& all) : counts(all) {}
+
+    void count_drop(rte_mbuf* packet, Direction direction, Drop reason) override;
+    void count_delivery(rte_mbuf* /*packet*/, PortId /*from*/, Delivery /*how*/) override {
+      ++counts.joined;
+    }
+    void count_generated(PortId /*port*/, size_t /*packets*/) override {}
+
+    FrameCounts& counts;
   };
 
   bool is_for_a_tunnel(const IpPacket& outer, const NextLayer& next) const;
@@ -33,9 +45,7 @@ class Decryptor {
   InboundSa* find(Spi spi, const IpPacket& outer) const;
   bool is_repeated(const IpPacket& fragment, const NextLayer& next);
   void find_high_half(InboundSa& sa, ConstBytes esp);
-  void start(rte_mbuf* packet, Bytes esp, InboundSa& sa, uint64_t sequence,
-             JobQueue::Envelope envelope);
-  KeySlot key_for(InboundSa& sa, Iv iv);
+  void start(rte_mbuf* packet, Job job, InboundSa& sa, JobQueue::Envelope envelope);
   void finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job, JobResult result);
 
   Framing framing_;
@@ -50,7 +60,7 @@ class Decryptor {
   bool is_searching_ = false;
   std::array<size_t, 64> recent_fragments_{};  // their hashes
   size_t fragments_seen_ = 0;
-  Stats fragments_;
+  FragmentCounts fragments_;
   Reassembler reassembler_;
   Instant latest_;
 };

@@ -1,8 +1,5 @@
 #include "tools/cli/pcap/encryptor.h"
 
-#include "pipeline/ipsec/numbering.h"
-#include "pipeline/ipsec/tunnel_mode.h"
-
 namespace warpseal::cli {
 namespace {
 
@@ -23,7 +20,7 @@ Encryptor::Encryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCou
     sequence.grant_up_to(sequence.most());
   }
   jobs.finish_with([this](JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job,
-                          JobResult) { write(envelope, ticket, job); });
+                          JobResult result) { write(envelope, ticket, job, result); });
 }
 
 void Encryptor::take(const Frame& frame) {
@@ -39,17 +36,17 @@ void Encryptor::take(const Frame& frame) {
   if (frame.bytes.size() > limits::kMaxFrameBytes) return counts_.skip(Skip::kTooBig);
   rte_mbuf* packet = jobs_.load(frame.bytes);
   // The gateways' own MAC addresses are not known here.
-  seal(packet, etherip::wrap(ip_of(packet).bytes()), *tunnels_.senders()[0],
+  seal(packet, esp::Payload::of_frame(ip_of(packet).bytes()), *tunnels_.senders()[0],
        {frame.time, std::vector<uint8_t>(ethernet::kHeaderBytes)});
 }
 
 void Encryptor::take_ip(const Frame& frame, const IpInFrame& found) {
   if (found.ip.size() > limits::kMaxMtu) return counts_.skip(Skip::kTooBig);
   rte_mbuf* packet = jobs_.load(found.ip);
-  const Decision decision =
-      tunnels_.classifier().decide(ip_of(packet), Side::kPlain, Instant(frame.time));
-  if (OutboundSa* sa = sender_for(decision, ip_of(packet), Instant(frame.time))) {
-    return seal(packet, ip_of(packet).bytes(), *sa,
+  const Flows flows = tunnels_.flows_of(ip_of(packet), Direction::kOutbound, Instant(frame.time));
+  const Decision decision = tunnels_.spd().look_up(flows);
+  if (OutboundSa* sa = sender_for(decision, flows)) {
+    return seal(packet, esp::Payload::of(ip_of(packet)), *sa,
                 {frame.time, {found.link_header.begin(), found.link_header.end()}});
   }
   rte_pktmbuf_free(packet);
@@ -64,32 +61,35 @@ void Encryptor::take_ip(const Frame& frame, const IpInFrame& found) {
 }
 
 // As in the daemon while no negotiated tunnel is up.
-OutboundSa* Encryptor::sender_for(const Decision& decision, const IpPacket& ip, Instant now) {
+OutboundSa* Encryptor::sender_for(const Decision& decision, const Flows& flows) {
   if (decision.action != Action::kProtect) return nullptr;
-  return tunnels_.classifier().first_up(decision, ip, now, [&](const Tunnel& tunnel, const Flow&) {
+  return tunnels_.spd().select_sa(decision, flows, [&](const Tunnel& tunnel, const Flow&) {
     return tunnels_.senders()[tunnel.index];
   });
 }
 
-void Encryptor::seal(rte_mbuf* packet, Bytes payload, OutboundSa& sa, JobQueue::Envelope envelope) {
-  if (!sa.sequence.can_take()) {
+void Encryptor::seal(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
+                     JobQueue::Envelope envelope) {
+  if (const Verdict verdict = esp::admit_output(sa, payload)) {
     rte_pktmbuf_free(packet);
-    return counts_.skip(Skip::kSequenceExhausted);
+    return counts_.skip(skip_for(*verdict));
   }
   if (const OutboundEpochs* epochs = sa.epochs) {
     jobs_.wait_until([epochs] { return epochs->is_ready(); });
   }
-  const auto number = Numbering::take(sa, payload.size(), random_ivs_);
-  set_ip(packet, esp::write_front(sa, sa.header(), payload, number.sequence, number.iv).bytes());
-  jobs_.add(number.job_for(payload, esp::next_header_for(sa.header(), payload)), {packet, &sa},
-            std::move(envelope));
+  Job job{};
+  set_ip(packet, esp::prepare_output(sa, payload, random_ivs_, job));
+  jobs_.add(job, {packet, &sa}, std::move(envelope));
 }
 
-void Encryptor::write(JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job) {
+void Encryptor::write(JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job,
+                      JobResult result) {
   const auto& sa = static_cast<const OutboundSa&>(*ticket.sa);
-  if (sa.epochs != nullptr) sa.epochs->release(job.key);
+  if (const Verdict verdict = esp::complete_output(sa, job, result)) {
+    return counts_.skip(skip_for(*verdict));
+  }
   const IpPacket outer = ip_of(ticket.packet);
-  esp::finish_front(outer);
+  if (sa.outer.in_udp) udp::add_checksum_if_needed(outer);
   set_ip_version(framing_, envelope.link_header, outer.is_ipv6());
   jobs_.write(envelope, outer.bytes());
   ++counts_.converted;

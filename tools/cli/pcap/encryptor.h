@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/ipsec/random.h"
+#include "pipeline/ipsec/esp_output.h"
 #include "tools/cli/pcap/job_queue.h"
 
 namespace warpseal::cli {
@@ -15,9 +15,10 @@ class Encryptor {
 
  private:
   void take_ip(const Frame& frame, const IpInFrame& found);
-  OutboundSa* sender_for(const Decision& decision, const IpPacket& ip, Instant now);
-  void seal(rte_mbuf* packet, Bytes payload, OutboundSa& sa, JobQueue::Envelope envelope);
-  void write(JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job);
+  OutboundSa* sender_for(const Decision& decision, const Flows& flows);
+  void seal(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
+            JobQueue::Envelope envelope);
+  void write(JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job, JobResult result);
 
   Framing framing_;
   Tunnels& tunnels_;

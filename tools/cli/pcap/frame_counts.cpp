@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <stdexcept>
 
 namespace warpseal::cli {
 namespace {
@@ -38,6 +39,15 @@ constexpr auto kReasons = std::to_array<Reason>({
 static_assert(kReasons.size() == FrameCounts().skipped.size());
 
 }  // namespace
+
+// They share their names.
+Skip skip_for(Drop reason) {
+  const std::string_view name = kDropNames[static_cast<size_t>(reason)];
+  for (size_t i = 0; i < kReasons.size(); ++i) {
+    if (kReasons[i].name == name) return static_cast<Skip>(i);
+  }
+  throw std::runtime_error(fmt::format("ESP refused a packet: {}", name));
+}
 
 std::string FrameCounts::as_text(std::string_view verb) const {
   std::string text = fmt::format("{} read, {} {}", read, converted, verb);

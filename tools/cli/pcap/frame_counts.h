@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "common/drop_reason.h"
+
 namespace warpseal::cli {
 
 enum class Skip : uint8_t {
@@ -28,6 +30,9 @@ enum class Skip : uint8_t {
   kReassemblyFailed,
   kSequenceExhausted,
 };
+
+// For a verdict of ESP input or output.
+Skip skip_for(Drop reason);
 
 // What became of a capture's frames: read = converted + bypassed + joined + skipped.
 struct FrameCounts {

@@ -6,20 +6,20 @@ namespace warpseal::cli {
 
 Tunnels::Tunnels(const Config& config, Engine& engine, bool encrypts)
     : index_(make_tunnel_specs(config)),
-      policies_(config.policies, 1),
-      classifier_(policies_, index_),
+      spd_(config.policies, index_, 1),
       keyring_(engine, key_slots_filled(config), 1, config.key_workers),
       senders_(index_.size()) {
   std::vector<StaticSa> sas = static_sas_of(config);
-  std::erase_if(sas, [&](const StaticSa& sa) { return encrypts && sa.from == Side::kCipher; });
+  std::erase_if(
+      sas, [&](const StaticSa& sa) { return encrypts && sa.direction == Direction::kInbound; });
   std::vector<SaOrder> orders;
   for (const StaticSa& sa : sas) {
     const TunnelSpec& tunnel = index_[sa.tunnel].spec;
-    SaOrder& order = orders.emplace_back(SaOrder{encrypts ? Side::kPlain : Side::kCipher,
-                                                 tunnel.sa_spec(sa.spi, *tunnel.suite, tunnel.esn),
-                                                 tunnel.header(), sa.secrets});
+    SaOrder& order = orders.emplace_back(
+        SaOrder{encrypts ? Direction::kOutbound : Direction::kInbound,
+                tunnel.sa_spec(sa.spi, *tunnel.suite, tunnel.esn), tunnel.header(), sa.secrets});
     order.spec.replay_window = 0;  // a capture may show a packet twice, or very late
-    if (order.from != sa.from) std::swap(order.header.local, order.header.remote);
+    if (order.direction != sa.direction) std::swap(order.header.local, order.header.remote);
   }
   sas_ = keyring_.make(orders);
   for (size_t i = 0; i < sas.size(); ++i) {
@@ -27,7 +27,7 @@ Tunnels::Tunnels(const Config& config, Engine& engine, bool encrypts)
       senders_[sas[i].tunnel] = &sas_[i]->outbound();
     } else {
       sas_[i]->inbound().current_tunnel = &index_[sas[i].tunnel];
-      receivers_.push_back({&sas_[i]->inbound(), sas[i].from});
+      receivers_.push_back({&sas_[i]->inbound(), sas[i].direction});
     }
   }
 }

@@ -2,7 +2,7 @@
 
 #include "config/config.h"
 #include "pipeline/control/keyring.h"
-#include "pipeline/ipsec/classifier.h"
+#include "pipeline/ipsec/spd.h"
 
 namespace warpseal::cli {
 
@@ -12,14 +12,17 @@ class Tunnels {
  public:
   struct Receiver {
     InboundSa* sa;
-    Side from;  // the plain side, if it opens what its tunnel has sent
+    Direction direction;  // outbound, if it opens what its tunnel has sent
   };
 
   Tunnels(const Config& config, Engine& engine, bool encrypts);
   ~Tunnels() { keyring_.stop(); }
 
   const TunnelTable& index() const { return index_; }
-  Classifier& classifier() { return classifier_; }
+  const Spd& spd() const { return spd_; }
+  Flows flows_of(const IpPacket& ip, Direction direction, Instant now) {
+    return fragments_.flows_of(ip, direction, now);
+  }
   // To encrypt: by tunnel, and null for one that is negotiated.
   const std::vector<OutboundSa*>& senders() const { return senders_; }
   // To decrypt: one for each SA of either direction.
@@ -29,8 +32,8 @@ class Tunnels {
 
  private:
   TunnelTable index_;
-  PolicyTable policies_;
-  Classifier classifier_;
+  Spd spd_;
+  FragmentTracker fragments_;
   Keyring keyring_;
   std::vector<std::unique_ptr<KeyedSa>> sas_;
   std::vector<OutboundSa*> senders_;

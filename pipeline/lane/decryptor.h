@@ -1,0 +1,100 @@
+#pragma once
+
+#include "pipeline/ipsec/esp_input.h"
+#include "pipeline/lane/esn_search.h"
+#include "pipeline/lane/packet.h"
+#include "pipeline/lane/pending_queue.h"
+
+namespace warpseal {
+
+// Takes one lane's ESP packets through ESP input and the engine.
+class Decryptor {
+ public:
+  Decryptor(SharedState& shared, uint32_t lane, Scheduler& scheduler, const PacketPool& pool,
+            Stats& stats)
+      : scheduler_(scheduler),
+        stats_(stats),
+        pending_(Direction::kInbound, stats),
+        esn_search_(shared, lane, scheduler, pool) {}
+
+  // The scheduler and the pending queue have room.
+  WARPSEAL_HOT void prepare(const Packet& packet, InboundSa& sa, const Instant& now) {
+    if (!usually(!esn_search_.wants_sample())) take_sample(packet, sa);
+    Job& job = scheduler_.next_job();
+    const Bytes esp(packet.esp, packet.esp_length);
+    if (const Verdict verdict = esp::prepare_input(sa, esp, job)) {
+      return refuse(packet.mbuf, sa, *verdict, job.sequence, now);
+    }
+    if (!often(sa.epochs == nullptr) &&
+        !usually(!pending_.holds(sa) && esp::use_epoch_key(*sa.epochs, job))) {
+      return hold(packet, sa, job, now);
+    }
+    submit(packet.mbuf, sa, packet.arrival.interface, packet.data, packet.in_udp, packet.outer_tos,
+           now);
+  }
+
+  // Says whether the job's payload is now to be looked up. Its note is the outer TOS.
+  WARPSEAL_HOT bool complete(const Ticket& ticket, const Job& job, const JobResult& result,
+                             const Instant& now) {
+    auto& sa = static_cast<InboundSa&>(*ticket.sa);
+    if (!often(ticket.purpose == Ticket::kTraffic && ticket.udp_offset == 0)) {
+      if (!usually(ticket.purpose == Ticket::kTraffic)) {
+        complete_check(ticket, job, result, false);
+        return false;
+      }
+      esp::update_nat_mapping(sa, job, result, job.payload - ticket.udp_offset, now);
+    }
+    const Verdict verdict = esp::complete_input(sa, job, result);
+    if (usually(!verdict)) return true;
+    verdict == Drop::kAuthFailed ? refuse(ticket.packet, sa, *verdict, job.sequence, now)
+                                 : stats_.drop(ticket.packet, Direction::kInbound, *verdict);
+    return false;
+  }
+  // Of what the job has decrypted.
+  WARPSEAL_HOT static void begin_record(Packet& packet, const Ticket& ticket, const Job& job) {
+    packet.mbuf = ticket.packet;
+    packet.sa = static_cast<InboundSa*>(ticket.sa);
+    packet.outer_tos = job.note;
+    packet.arrival = {static_cast<InterfaceId>(ticket.via), Origin::kTunnel, Role::kPlain};
+  }
+  // For a job of a batch that failed. The buffer is not freed: the engine may still write to it.
+  void abandon(const Ticket& ticket, const Job& job);
+
+  // Submits the packets whose epochs have been built, and says whether there were any.
+  bool resume(Instant now);
+  PendingQueue& pending() { return pending_; }
+  const PendingQueue& pending() const { return pending_; }
+  EsnSearch& esn_search() { return esn_search_; }
+
+ private:
+  // The scheduler's next job has been filled in.
+  WARPSEAL_HOT void submit(rte_mbuf* packet, InboundSa& sa, InterfaceId interface,
+                           const uint8_t* outer, bool in_udp, uint8_t tos, const Instant& now) {
+    Scheduler& scheduler = scheduler_;
+    Job& job = scheduler.next_job();
+    Ticket& ticket = scheduler.next_ticket();
+    ticket.packet = packet;
+    ticket.sa = &sa;
+    ticket.via = interface;
+    ticket.udp_offset = often(!in_udp) ? 0 : job.payload - outer;
+    ticket.purpose = Ticket::kTraffic;
+    job.note = tos;
+    scheduler.commit(job.length, now);
+  }
+  // Drops a packet that has not proved to be the peer's.
+  WARPSEAL_COLD void refuse(rte_mbuf* packet, InboundSa& sa, Drop reason, uint64_t sequence,
+                            Instant now);
+  WARPSEAL_COLD void take_sample(Packet packet, InboundSa& sa);
+  void hold(Packet packet, InboundSa& sa, const Job& job, Instant now);
+  bool resume(InboundSa& sa, uint16_t slot, Instant now);
+  void ask_for_proof(Job job, InboundSa& sa, uint16_t slot, Instant now);
+  WARPSEAL_COLD void complete_check(const Ticket& ticket, const Job& job, JobResult result,
+                                    bool has_failed);
+
+  Scheduler& scheduler_;
+  Stats& stats_;
+  PendingQueue pending_;
+  EsnSearch esn_search_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "pipeline/engine/scheduler.h"
+#include "pipeline/ipsec/esp_output.h"
+#include "pipeline/lane/packet.h"
+#include "pipeline/lane/pending_queue.h"
+#include "pipeline/stack/ip_output.h"
+
+namespace warpseal {
+
+// Takes one lane's outbound packets through ESP output and the engine to a transmit queue. The link
+// header is written before the engine runs, while its line is in the cache, so a packet that comes
+// back is seldom touched again.
+class Encryptor {
+ public:
+  Encryptor(Scheduler& scheduler, IpOutput& output, Stats& stats)
+      : scheduler_(scheduler),
+        output_(output),
+        stats_(stats),
+        pending_(Direction::kOutbound, stats) {}
+
+  // The scheduler and the pending queue have room. Without an adjacency, the packet is routed, and
+  // fragmented if need be, when it comes back.
+  WARPSEAL_HOT void prepare(const Packet& packet, const esp::Payload& payload, OutboundSa& sa,
+                            Adjacency* adjacency, const Instant& now) {
+    if (!often(sa.epochs == nullptr) && !usually(!pending_.holds(sa) && sa.epochs->is_ready())) {
+      hold(packet, sa);
+    } else {
+      submit(packet.mbuf, payload, sa, adjacency, now);
+    }
+  }
+
+  // Completes the run of sealing jobs that begins at `first`, and returns its end.
+  size_t complete(const Scheduler::Finished& batch, size_t first, Instant now);
+  // For a job of a batch that failed. The buffer is not freed: the engine may still write to it.
+  void abandon(const Ticket& ticket, const Job& job);
+
+  // Submits the packets whose epochs have been built, and says whether there were any.
+  bool resume(Instant now);
+  PendingQueue& pending() { return pending_; }
+  const PendingQueue& pending() const { return pending_; }
+
+ private:
+  static constexpr uint32_t kNotRouted = UINT32_MAX;
+
+  WARPSEAL_HOT void submit(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
+                           Adjacency* adjacency, const Instant& now) {
+    if (const Verdict verdict = esp::admit_output(sa, payload)) {
+      return stats_.drop(packet, Direction::kOutbound, *verdict);
+    }
+    Scheduler& scheduler = scheduler_;
+    Ticket& ticket = scheduler.next_ticket();
+    ticket.packet = packet;
+    ticket.sa = &sa;
+    ticket.via = usually(adjacency != nullptr) ? adjacency->port : kNotRouted;
+    const Bytes outer = esp::prepare_output(sa, payload, random_ivs_, scheduler.next_job());
+    if (usually(adjacency != nullptr)) {
+      adjacency->is_used = true;
+      adjacency->write(packet, outer, be16toh(sa.outer.ether_type));
+    } else {
+      set_ip(packet, outer);
+    }
+    scheduler.commit(payload.bytes.size(), now);
+  }
+
+  void hold(Packet packet, OutboundSa& sa);
+
+  Scheduler& scheduler_;
+  IpOutput& output_;
+  Stats& stats_;
+  PendingQueue pending_;
+  RandomIvs random_ivs_;
+};
+
+}  // namespace warpseal

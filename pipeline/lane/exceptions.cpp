@@ -1,0 +1,107 @@
+// What few packets need. Each of these takes the packet, except where it says otherwise.
+#include "pipeline/lane/lane.h"
+
+namespace warpseal {
+
+void Lane::drop(Packet packet, Drop reason) {
+  stats_.drop(packet.to_mbuf(), packet.arrival.direction(), reason);
+}
+
+// Without a port, the frame has a label.
+void Lane::parse_and_process(rte_mbuf* frame, const Topology::PortInfo* port) {
+  Packet packet;
+  packet.mbuf = frame;
+  process(packet, port != nullptr ? parser_.parse_frame(packet, *port, now_)
+                                  : parser_.parse_labelled(packet, now_));
+}
+
+void Lane::parse_and_process(const Ticket& ticket, const Job& job, JobResult result) {
+  Packet packet;
+  Decryptor::begin_record(packet, ticket, job);
+  process(packet,
+          parser_.parse_decrypted(packet, {job.payload, result.length}, result.next_header, now_));
+}
+
+void Lane::process(Packet& packet, Verdict verdict) {
+  verdict ? stats_.drop(packet.mbuf, packet.arrival.direction(), *verdict)
+          : prepare(packet, look_up(packet));
+}
+
+void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
+  if (flow.action == FlowAction::kBridge) {
+    bridge(packet, flow.detail);
+  } else if (flow.action == FlowAction::kTransit) {
+    // By way of this lane's own ring, since the scheduler may have no room now.
+    rte_mbuf* mbuf = packet.to_mbuf();
+    const Arrival arrival{packet.arrival.interface, Origin::kTransit, packet.arrival.role};
+    Packet::Label{arrival, packet.type}.put_on(mbuf);
+    handoff_.outbound.pass(mbuf, index_);
+  } else if (flow.action == FlowAction::kReject) {
+    local_.icmp().refuse(packet.to_mbuf(), packet.arrival, Drop::kPolicy, icmp::kProhibited, now_);
+  } else if (flow.action != FlowAction::kLocal) {
+    drop(packet, static_cast<Drop>(flow.detail));
+  } else if (packet.type == PacketType::kLink) {
+    local_.input_link(packet.to_mbuf(), packet.arrival, now_);
+  } else if (rte_mbuf* whole = local_.input_ip(packet.to_mbuf(), packet.arrival, now_)) {
+    parse_and_process(whole, nullptr);  // at once, so that it keeps its place
+  }
+}
+
+// For one that has no hop left, may be a SYN, or does not fit the path. True leaves it.
+bool Lane::may_encrypt(Packet packet, const OutboundSa& sa) {
+  rte_mbuf* mbuf = packet.to_mbuf();
+  if (packet.is_ip()) {
+    const IpPacket ip = packet.ip();
+    if (!local_.icmp().may_forward(mbuf, packet.arrival, esp::max_length_for(sa, ip), now_)) {
+      return false;
+    }
+    if (sa.header().encapsulation.clamps_mss) tcp::clamp_mss(ip, sa.inner_mtu());
+  }
+  if (mbuf->data_len <= limits::kMaxFrameBytes &&
+      rte_pktmbuf_tailroom(mbuf) >= esp::Framing::kMaxBackBytes) {
+    return true;
+  }
+  drop(packet, Drop::kTooBig);
+  return false;
+}
+
+// For one in the clear that has no hop left, is too long, has no next hop yet, or is our own.
+void Lane::route(Packet packet, Role role) {
+  const Topology& topology = output_.topology();
+  rte_mbuf* mbuf = packet.to_mbuf();
+  const IpPacket ip = packet.ip();
+  if (topology.vrf(role).owns(ip.destination()) && ip.may_leave_its_link()) {
+    return local_.deliver(mbuf, packet.arrival, now_);
+  }
+  const auto next = topology.route(role, ip.destination());
+  const size_t max_length = !next || ip.may_be_fragmented() ? SIZE_MAX : next->interface->mtu;
+  if (!local_.icmp().may_forward(mbuf, packet.arrival, max_length, now_)) return;
+  if (!next) return drop(packet, Drop::kNoRoute);
+  ip.decrement_ttl();
+  output_.send(mbuf, role, SIZE_MAX, 0, now_);
+}
+
+void Lane::bridge(const Packet& packet, PortId port) {
+  const Port& device = output_.topology().ports()[port].device;
+  const Bytes frame = packet.bytes();
+  if (ethernet::payload_length(frame) > device.mtu() || !device.can_send(frame.size())) {
+    return drop(packet, frame.size() > device.mtu() ? Drop::kTooBig : Drop::kMalformed);
+  }
+  set_frame(packet.mbuf, frame);
+  output_.queues()[port].send(packet.mbuf);
+}
+
+// It leaves the packet. The answers have to fit the way back: this link, and then the tunnel.
+void Lane::clamp_decrypted(Packet packet) {
+  const InboundSa& sa = *packet.sa;
+  if (!sa.tunnel().spec.encapsulation.clamps_mss) return;
+  const auto senders = sa.tunnel().child_sas().senders();
+  size_t mtu = senders.empty() ? sa.header().inner_mtu(*sa.spec.suite, sa.header().mtu)
+                               : senders.front()->inner_mtu();
+  if (const auto next = output_.topology().route(Role::kPlain, packet.ip().destination())) {
+    mtu = std::min<size_t>(mtu, next->interface->mtu);
+  }
+  tcp::clamp_mss(packet.ip(), mtu);
+}
+
+}  // namespace warpseal

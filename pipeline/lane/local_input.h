@@ -1,0 +1,72 @@
+#pragma once
+
+#include "pipeline/lane/handoff.h"
+#include "pipeline/lane/path_monitor.h"
+#include "pipeline/lane/snapshot.h"
+#include "pipeline/stack/discovery.h"
+#include "pipeline/stack/icmp_output.h"
+#include "pipeline/stack/punt.h"
+#include "pipeline/stack/reassembler.h"
+
+namespace warpseal {
+
+// The gateway as a host: all that is addressed to it except whole ESP packets. Its methods take an
+// mbuf that Packet::to_mbuf() has made.
+class LocalInput final : IpsecHooks {
+ public:
+  LocalInput(uint32_t lane, const Sad& sad, FragmentTracker& fragments, IpOutput& output,
+             ByDirection<Handoff>& handoff, const PacketPool& pool, Stats& stats);
+
+  // After the IpOutput has turned to it.
+  void use(const Snapshot& snapshot, Instant now);
+
+  // For ARP and multicasts.
+  void input_link(rte_mbuf* packet, Arrival arrival, Instant now);
+  // For IP to an address of the networks that it came from. Returns the packet that it has
+  // completed, if it is a fragment and has.
+  rte_mbuf* input_ip(rte_mbuf* packet, Arrival arrival, Instant now);
+  // For IP that has come through a tunnel or a bypass: Linux may have it, or it may be a ping.
+  void deliver(rte_mbuf* packet, Arrival arrival, Instant now);
+  IcmpOutput& icmp() { return icmp_; }
+
+  // About once a millisecond.
+  void tick(bool is_receiving, Instant now);
+  void drop_fragments(Instant now) { reassembler_.expire(now + 2 * limits::kReassemblyTime); }
+
+ private:
+  // For what it copies to the other lanes. Answers have their own, so that a storm of broadcasts
+  // keeps none from the lane that waits for it.
+  struct CopyLimits {
+    RateLimit answers{limits::kSharedNeighbourMessagesPerSecond, limits::kHeldPackets};
+    RateLimit others{limits::kSharedNeighbourMessagesPerSecond, limits::kBacklogPause};
+  };
+
+  bool listens_on(uint16_t udp_port) const override;
+  bool protects(const IpPacket& ip, const Interface& from, Instant now) override;
+  void send_through_tunnel(rte_mbuf* packet, const Interface& from) override;
+
+  PortId port_of(Arrival arrival) const {
+    return output_.topology().interface(arrival.interface).port;
+  }
+  void finish_discovery(rte_mbuf* packet, Arrival arrival, NeighbourDiscovery::Result result,
+                        Instant now);
+  rte_mbuf* reassemble(rte_mbuf* fragment, Arrival arrival, Instant now);
+  void input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now);
+
+  uint32_t lane_;
+  const Sad& sad_;
+  FragmentTracker& fragments_;
+  IpOutput& output_;
+  ByDirection<Handoff>& handoff_;
+  const PacketPool& pool_;
+  Stats& stats_;
+  const Snapshot* snapshot_ = nullptr;
+  IcmpOutput icmp_{output_, *this, pool_, stats_};
+  Punt punt_{output_, *this, stats_};
+  NeighbourDiscovery discovery_{output_, pool_};
+  Reassembler reassembler_{pool_, stats_};
+  PathMonitor paths_{lane_, output_, pool_, stats_};
+  std::vector<CopyLimits> copy_limits_{output_.topology().ports().size()};
+};
+
+}  // namespace warpseal

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "pipeline/ipsec/shared_state.h"
+#include "pipeline/lane/flow_cache.h"
+#include "pipeline/lane/snapshot.h"
+#include "pipeline/lane/tracer.h"
+#include "pipeline/stack/ip_output.h"
+
+namespace warpseal {
+
+// Answers for the packets that miss the flow cache, from the SPD, the SAD and the FIBs (RFC 4301
+// sections 5.1 and 5.2). Only flows that go somewhere are cached, so a stranger cannot fill it.
+class Resolver {
+ public:
+  Resolver(SharedState& shared, uint32_t lane, FlowCache& flows, IpOutput& output, Tracer& tracer)
+      : sad_(shared.sad),
+        lane_(lane),
+        flows_(flows),
+        output_(output),
+        tracer_(tracer),
+        acquires_(shared.events[lane]) {}
+
+  void use(const Snapshot& snapshot) { snapshot_ = &snapshot; }
+  FlowEntry resolve(const Packet& packet, Instant now);
+
+ private:
+  FlowEntry resolve_frame(const Packet& packet, Instant now);
+  FlowEntry resolve_esp(const Packet& packet, Instant now);
+  FlowEntry resolve_clear(const Packet& packet, FlowMask& mask, Instant now);
+  FlowEntry resolve_decrypted(const Packet& packet, FlowMask& mask);
+  FlowEntry protect(const Decision& decision, const Flows& flows, FlowMask& mask, Instant now);
+  FlowEntry encrypt_with(OutboundSa& sa, uint16_t policy);
+  FlowEntry forward(const Packet& packet, Role role, uint16_t policy);
+  FlowEntry discard(const Packet& packet, const Decision& decision) const;
+  bool belongs_in_another_tunnel(const Packet& packet, const Tunnel& from, FlowMask& mask) const;
+  uint16_t counter_of(const Decision& decision) const;
+  void trace(const Packet& packet, const Decision& decision);
+
+  const Sad& sad_;
+  uint32_t lane_;
+  FlowCache& flows_;
+  IpOutput& output_;
+  Tracer& tracer_;
+  AcquireLimiter acquires_;
+  const Snapshot* snapshot_ = nullptr;
+};
+
+}  // namespace warpseal

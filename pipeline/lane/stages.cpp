@@ -1,0 +1,246 @@
+// What a lane does for every packet: parse, look up, prepare; and again after decryption. A packet
+// passes all these steps at once, while those behind it are on their way to the cache. What few
+// packets need is in exceptions.cpp.
+#include "pipeline/lane/lane.h"
+
+namespace warpseal {
+namespace {
+
+constexpr size_t kFlowsAhead = 14;          // packets
+constexpr ptrdiff_t kCompletionAhead = 24;  // packets
+
+// From the link header to come, to TCP's flags behind IPv6. The engine has written these lines.
+WARPSEAL_HOT void prefetch_decrypted(const Ticket& ticket, const Job& job) {
+  prefetch_to_write(ticket.packet);
+  prefetch_to_write(job.payload - sizeof Adjacency::header);
+  prefetch_to_write(job.payload + 16);
+  prefetch_to_read(job.payload + kIpv6HeaderBytes + tcp::kFlagsAt);
+}
+
+template <PacketType kType>
+WARPSEAL_HOT uint8_t ttl_of(Bytes ip) {
+  return kType == PacketType::kIpv4 ? Ipv4Packet(ip).ttl() : Ipv6Packet(ip).hop_limit();
+}
+
+template <PacketType kType>
+WARPSEAL_HOT void decrement_ttl(Bytes ip) {
+  kType == PacketType::kIpv4 ? Ipv4Packet(ip).decrement_ttl()
+                             : Ipv6Packet(ip).decrement_hop_limit();
+}
+
+}  // namespace
+
+[[gnu::noinline]] const FlowEntry& Lane::look_up(Packet packet) {
+  // The resolver tells a trace which policy and tunnel it has found.
+  if (stats_.tracer.is_tracing() && TraceMark::of(packet.mbuf) != 0) {
+    packet.key.tag |= FlowKey::kUncached;
+  }
+  const FlowEntry* flow = flows_.find(packet);
+  return flow != nullptr ? *flow : missed_ = resolver_.resolve(packet, now_);
+}
+
+WARPSEAL_HOT void Lane::count_policy(const Packet& packet, const FlowEntry& flow) {
+  if (often(flow.policy == FlowEntry::kNotCounted)) return;
+  Spd::Count& count = snapshot_->spd->count(flow.policy, index_, packet.arrival.direction());
+  count.packets.add();
+  count.bytes.add(packet.length);
+}
+
+template <PacketType kType>
+WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
+  count_policy(packet, flow);
+  auto& sa = static_cast<OutboundSa&>(*flow.sa);
+  Adjacency* adjacency = flow.adjacency;
+  const Bytes bytes = packet.bytes();
+  const size_t length = bytes.size() + (kType == PacketType::kFrame ? etherip::kHeaderBytes : 0);
+  if (!usually(packet.syn == 0) || !usually(length <= sa.outer.max_payload) ||
+      !usually(kType == PacketType::kFrame || ttl_of<kType>(bytes) > 1)) {
+    if (!may_encrypt(packet, sa)) return;
+    if (length > sa.outer.max_payload) adjacency = nullptr;
+  }
+  if constexpr (kType == PacketType::kFrame) {
+    encryptor_.prepare(packet, esp::Payload::of_frame(bytes), sa, adjacency, now_);
+  } else {
+    decrement_ttl<kType>(bytes);
+    encryptor_.prepare(packet,
+                       {bytes, kType == PacketType::kIpv4 ? protocol::kIpv4 : protocol::kIpv6}, sa,
+                       adjacency, now_);
+  }
+}
+
+// For a packet that the SPD has accepted from its tunnel. If not, it takes the packet.
+WARPSEAL_HOT bool Lane::admit_decrypted(const Packet& packet) {
+  Verdict verdict = esp::merge_ecn(packet.outer_tos, packet.ip());
+  if (usually(!verdict)) verdict = esp::admit_input(*packet.sa, packet.length);
+  if (!usually(!verdict)) {
+    drop(packet, *verdict);
+    return false;
+  }
+  if (!usually(packet.syn == 0)) clamp_decrypted(packet);
+  return true;
+}
+
+template <PacketType kType>
+WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
+  count_policy(packet, flow);
+  if (packet.arrival.origin == Origin::kTunnel && !admit_decrypted(packet)) return;
+  Adjacency* const adjacency = flow.adjacency;
+  const Bytes bytes = packet.bytes();
+  if (adjacency == nullptr || !usually(bytes.size() <= adjacency->mtu) ||
+      !usually(ttl_of<kType>(bytes) > 1)) {
+    return route(packet, static_cast<Role>(flow.detail));
+  }
+  decrement_ttl<kType>(bytes);
+  adjacency->is_used = true;
+  adjacency->write(packet.mbuf, bytes, ethernet::type_of_ip(kType == PacketType::kIpv6));
+  output_.queues()[adjacency->port].send(packet.mbuf);
+}
+
+[[gnu::noinline]] void Lane::prepare(Packet packet, const FlowEntry& flow) {
+  using enum PacketType;
+  switch (flow.action) {
+    case FlowAction::kEncrypt:
+      return packet.type == kIpv4   ? encrypt<kIpv4>(packet, flow)
+             : packet.type == kIpv6 ? encrypt<kIpv6>(packet, flow)
+                                    : encrypt<kFrame>(packet, flow);
+    case FlowAction::kDecrypt:
+      return decryptor_.prepare(packet, static_cast<InboundSa&>(*flow.sa), now_);
+    case FlowAction::kForward:
+      return packet.type == kIpv4 ? forward<kIpv4>(packet, flow) : forward<kIpv6>(packet, flow);
+    case FlowAction::kHandoff:
+      return handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail);
+    default:
+      count_policy(packet, flow);
+      if (packet.arrival.origin != Origin::kTunnel || flow.action == FlowAction::kDrop ||
+          admit_decrypted(packet)) {
+        handle_exception(packet, flow);
+      }
+  }
+}
+
+// The same as prepare(packet, look_up(packet)), with the likely case inline.
+template <class Kind>
+WARPSEAL_HOT void Lane::process(const Packet& packet, Kind /*kind*/) {
+  const FlowEntry& flow = usually(flows_.is_first_hit(packet)) ? *packet.flow : look_up(packet);
+  if constexpr (Kind::kIsEsp) {
+    if (usually(flow.action == FlowAction::kDecrypt)) {
+      return decryptor_.prepare(packet, static_cast<InboundSa&>(*flow.sa), now_);
+    }
+  } else if (packet.arrival.direction() == Direction::kOutbound) {
+    if (usually(flow.action == FlowAction::kEncrypt)) return encrypt<Kind::kType>(packet, flow);
+  } else if constexpr (Kind::kType != PacketType::kFrame) {
+    if (usually(flow.action == FlowAction::kForward)) return forward<Kind::kType>(packet, flow);
+  }
+  prepare(packet, flow);
+}
+
+// Parses a later packet once more, only for the place of its entry.
+template <class Read>
+[[gnu::noinline]] void Lane::prefetch_flow(const Read& read) {
+  Packet later;
+  read(later, [this](const Packet& packet, auto /*kind*/)
+                  WARPSEAL_HOT_LAMBDA { flows_.prefetch(packet); });
+}
+
+template <Role kRole, class Read>
+[[gnu::noinline]] void Lane::process_each(const Received& received, Read read) {
+  const Burst frames = received.frames;
+  const Prefetcher prefetcher(frames, parser_.take_need_for_second_line(kRole));
+  const bool has_many_flows = flows_.is_large();
+  rte_mbuf* const* const end = frames.data() + frames.size();
+  for (rte_mbuf* const* frame = frames.data(); frame != end; ++frame) {
+    prefetcher.reach<kRole == Role::kPlain>(frame);
+    if (!often(!has_many_flows) && frame + kFlowsAhead < end) {
+      prefetch_flow([read, mbuf = frame[kFlowsAhead]](Packet& later, const auto& next)
+                        WARPSEAL_HOT_LAMBDA {
+                          later.mbuf = mbuf;
+                          read(later, next);
+                        });
+    }
+    Packet packet;
+    packet.mbuf = *frame;
+    const auto next = [this](const Packet& parsed, auto kind)
+                          WARPSEAL_HOT_LAMBDA { this->process(parsed, kind); };
+    if (usually(read(packet, next))) continue;
+    if (frame + Prefetcher::kToL1 < end) Prefetcher::reach_unusual(frame);
+    parse_and_process(*frame, received.port);
+  }
+}
+
+void Lane::look_up_and_prepare(const Received& received) {
+  const auto in_role = [&]<Role kRole>() {
+    const Topology::PortInfo* port = received.port;
+    if (port == nullptr) {
+      return process_each<kRole>(
+          received, [this](Packet& packet, const auto& next)
+                        WARPSEAL_HOT_LAMBDA { return parser_.read_labelled<kRole>(packet, next); });
+    }
+    const Interface* const* by_vlan = port->by_vlan.data();
+    process_each<kRole>(received,
+                        [this, by_vlan](Packet& packet, const auto& next) WARPSEAL_HOT_LAMBDA {
+                          return parser_.read_frame<kRole>(packet, by_vlan, next);
+                        });
+  };
+  if (received.role == Role::kCipher) return in_role.operator()<Role::kCipher>();
+  if (received.port == nullptr || !received.port->interfaces.front().is_layer2()) {
+    return in_role.operator()<Role::kPlain>();
+  }
+  const InterfaceId id = received.port->interfaces.front().id;
+  process_each<Role::kPlain>(
+      received, [this, id](Packet& packet, const auto& next)
+                    WARPSEAL_HOT_LAMBDA { return parser_.read_whole_frame(packet, id, next); });
+}
+
+void Lane::complete(const Scheduler::Finished& batch) {
+  prefetch_to_write(batch.results.data(), batch.results.size_bytes());
+  for (size_t i = 0; i < batch.jobs.size();) {
+    const bool is_outbound = batch.jobs[i].operation == Operation::kSeal;
+    if (usually(!batch.failed)) {
+      i = is_outbound ? encryptor_.complete(batch, i, now_) : complete_inbound(batch, i);
+    } else {
+      is_outbound ? encryptor_.abandon(batch.tickets[i], batch.jobs[i])
+                  : decryptor_.abandon(batch.tickets[i], batch.jobs[i]);
+      ++i;
+    }
+  }
+}
+
+// Completes the run of opening jobs that begins at `first`, and returns its end. A decrypted packet
+// goes through the same steps as one that has just arrived.
+[[gnu::noinline]] size_t Lane::complete_inbound(const Scheduler::Finished& batch, size_t first) {
+  const Job* job = &batch.jobs[first];
+  const Ticket* ticket = &batch.tickets[first];
+  const JobResult* result = &batch.results[first];
+  const ptrdiff_t count = std::ssize(batch.jobs.subspan(first));
+  const Job* const end = job + count;
+  const Job* const prefetch_end = end - std::min(count, kCompletionAhead);
+  const bool has_many_flows = flows_.is_large();
+  for (ptrdiff_t i = 0; i < end - prefetch_end; ++i) prefetch_decrypted(ticket[i], job[i]);
+
+  for (; job != end && job->operation != Operation::kSeal; ++job, ++ticket, ++result) {
+    if (usually(job < prefetch_end)) {
+      prefetch_decrypted(ticket[kCompletionAhead], job[kCompletionAhead]);
+    }
+    if (!often(!has_many_flows) && job + kFlowsAhead < end) {
+      prefetch_flow([this, ticket, job, result](Packet& later, const auto& next)
+                        WARPSEAL_HOT_LAMBDA {
+                          const Job& its = job[kFlowsAhead];
+                          Decryptor::begin_record(later, ticket[kFlowsAhead], its);
+                          parser_.read_decrypted(later, {its.payload, its.length},
+                                                 result[kFlowsAhead].next_header, next);
+                        });
+    }
+    if (!usually(decryptor_.complete(*ticket, *job, *result, now_))) continue;
+    Packet packet;
+    Decryptor::begin_record(packet, *ticket, *job);
+    const auto next = [this](const Packet& parsed, auto kind)
+                          WARPSEAL_HOT_LAMBDA { this->process(parsed, kind); };
+    if (!usually(parser_.read_decrypted(packet, {job->payload, result->length}, result->next_header,
+                                        next))) {
+      parse_and_process(*ticket, *job, *result);
+    }
+  }
+  return job - batch.jobs.data();
+}
+
+}  // namespace warpseal

@@ -1,0 +1,84 @@
+#include "pipeline/stack/ip_output.h"
+
+#include "pipeline/net/fragments.h"
+
+namespace warpseal {
+namespace {
+
+// Of the longest packet with the longest header, at the minimum MTU.
+constexpr size_t kMaxFragments = PacketPool::kLargeFrameRoom / (limits::kMinMtu - 64) + 1;
+
+}  // namespace
+
+IpOutput::IpOutput(const Topology& topology, size_t in_flight, const PacketPool& pool,
+                   Accounting& stats)
+    : topology_(&topology), pool_(pool), stats_(stats) {
+  for (const Topology::PortInfo& port : topology.ports()) {
+    queues_.emplace_back(limits::kBacklogPause + in_flight * kMaxFragments + limits::kHeldPackets,
+                         direction_towards(port.role), stats);
+  }
+  for (TxQueue& queue : queues_) {
+    neighbours_.emplace_back(topology, neighbours_.size(), pool, queue, stats);
+  }
+}
+
+void IpOutput::use(const Topology& topology) {
+  topology_ = &topology;
+  for (Neighbours& neighbours : neighbours_) neighbours.use(topology);
+}
+
+Adjacency* IpOutput::find_adjacency(Role role, const Address& destination) {
+  const auto next = topology_->route(role, destination);
+  if (!next) return nullptr;
+  return neighbours_[next->interface->port].find_adjacency({next->address, next->interface->id});
+}
+
+void IpOutput::send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now) {
+  const IpPacket ip = ip_of(packet);
+  const auto next = topology_->route(role, ip.destination());
+  if (!next) return stats_.drop(packet, direction_towards(role), Drop::kNoRoute);
+  const Interface& interface = *next->interface;
+  mtu = std::min<size_t>(mtu, interface.mtu);
+  // DF is set on a long one only if the MTU fell while the engine had it.
+  if (ip.size() > mtu && (ip.is_ipv6() || ip.may_be_fragmented())) {
+    return send_fragments(packet, *next, mtu, fragment_id, now);
+  }
+  if (ip.size() > interface.mtu) return stats_.drop(packet, direction_towards(role), Drop::kTooBig);
+  neighbours_[interface.port].send(pool_.spare_large(packet), {next->address, interface.id}, now);
+}
+
+void IpOutput::send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu, uint32_t id,
+                              Instant now) {
+  const Interface& interface = *next.interface;
+  const Fragments fragments(ip_of(packet), mtu, id);
+  std::array<rte_mbuf*, kMaxFragments> room;
+  const Burst parts = Burst(room).first(fragments.count());
+  for (size_t i = 1; i < parts.size(); ++i) {
+    pool_.prefetch_allocation();
+    parts[i] = pool_.allocate_ip(fragments.length(i));
+    if (parts[i] == nullptr) {
+      rte_pktmbuf_free_bulk(&parts[1], i - 1);
+      return stats_.drop(packet, direction_towards(interface.role), Drop::kNoBuffer);
+    }
+    fragments.write(i, ip_of(parts[i]).bytes());
+  }
+  set_ip(packet, fragments.make_first());
+  parts[0] = pool_.spare_large(packet);
+  stats_.count_generated(interface.port, parts.size() - 1);
+  for (rte_mbuf* part : parts) {
+    neighbours_[interface.port].send(part, {next.address, interface.id}, now);
+  }
+}
+
+bool IpOutput::tick(Instant now) {
+  bool has_ended = false;
+  for (Neighbours& neighbours : neighbours_) has_ended |= neighbours.tick(now);
+  return has_ended;
+}
+
+void IpOutput::drop_all(Drop reason) {
+  for (Neighbours& neighbours : neighbours_) neighbours.drop_held(reason);
+  for (TxQueue& queue : queues_) queue.drop_all(reason);
+}
+
+}  // namespace warpseal

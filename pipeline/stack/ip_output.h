@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "pipeline/stack/neighbours.h"
+
+namespace warpseal {
+
+// One lane's way out through all ports: routes, fragments, neighbours and transmit queues. Packets
+// come with room for a link header, which it writes.
+class IpOutput {
+ public:
+  // `in_flight` is the most packets that can come out of the scheduler at once.
+  IpOutput(const Topology& topology, size_t in_flight, const PacketPool& pool, Accounting& stats);
+
+  // Adjacencies end here, and the old topology may too.
+  void use(const Topology& topology);
+  const Topology& topology() const { return *topology_; }
+
+  // Null without a route, or until the next hop is known.
+  Adjacency* find_adjacency(Role role, const Address& destination);
+  // Routes the packet, in fragments if it is longer than `mtu` or its interface's. `fragment_id` is
+  // for IPv6.
+  void send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now);
+  // The same for a packet that began in the gateway.
+  void send_own(rte_mbuf* packet, Role role, Instant now) {
+    send(packet, role, SIZE_MAX, static_cast<uint32_t>(now.time_since_epoch().count()), now);
+  }
+
+  std::vector<TxQueue>& queues() { return queues_; }
+  const std::vector<TxQueue>& queues() const { return queues_; }
+  Neighbours& neighbours(PortId port) { return neighbours_[port]; }
+
+  // About once a millisecond. Says whether an adjacency has ended.
+  bool tick(Instant now);
+  void drop_all(Drop reason);
+
+ private:
+  void send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu, uint32_t id, Instant now);
+
+  const Topology* topology_;
+  const PacketPool& pool_;
+  Accounting& stats_;
+  std::vector<TxQueue> queues_;  // these two by port
+  std::deque<Neighbours> neighbours_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "common/time.h"
+#include "pipeline/stack/topology.h"
+
+namespace warpseal {
+
+// All that the stack needs of IPsec. The lane provides it.
+class IpsecHooks {
+ public:
+  // Whether a tunnel has its ESP on that UDP port.
+  virtual bool listens_on(uint16_t udp_port) const = 0;
+  // Whether a packet from that interface's address must not be sent in the clear.
+  virtual bool protects(const IpPacket& ip, const Interface& from, Instant now) = 0;
+  // Takes a packet of the gateway's own, which then leaves encrypted or not at all.
+  virtual void send_through_tunnel(rte_mbuf* packet, const Interface& from) = 0;
+
+ protected:
+  ~IpsecHooks() = default;
+};
+
+}  // namespace warpseal

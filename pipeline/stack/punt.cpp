@@ -1,0 +1,119 @@
+#include "pipeline/stack/punt.h"
+
+#include "pipeline/net/udp.h"
+
+namespace warpseal {
+namespace {
+
+constexpr Mac kGatewayAsLinuxSeesIt{2, 0, 0, 0, 0, 1};
+
+}  // namespace
+
+Punt::Punt(IpOutput& output, IpsecHooks& ipsec, Accounting& stats)
+    : output_(output), ipsec_(ipsec), stats_(stats) {
+  for (const Topology::PortInfo& port : output.topology().ports()) {
+    PortState& state = ports_.emplace_back();
+    if (port.host == nullptr) continue;
+    const unsigned rate = port.host->packets_per_second;
+    // The bursts of all kinds together fit the queue.
+    const unsigned burst = std::min<unsigned>(rate, limits::kHostQueuePackets / 8);
+    state.limits.assign(2 * kHostTrafficKinds, RateLimit(rate, burst));
+  }
+}
+
+bool Punt::is_nat_port(const IpPacket& ip, Role role, size_t port_offset) const {
+  const NextLayer next = ip.next_layer();
+  return role == Role::kCipher && next.starts(protocol::kUdp, udp::kHeaderBytes) &&
+         ipsec_.listens_on(load_be16(&next.bytes[port_offset]));
+}
+
+bool Punt::is_within_rate(PortId port, bool to_host, HostTraffic kind, Instant now) {
+  return ports_[port].limits[2 * static_cast<size_t>(kind) + (to_host ? 1 : 0)].take(now);
+}
+
+bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
+  const Topology& topology = output_.topology();
+  const IpPacket ip = ip_of(packet);
+  const Interface& ingress = topology.interface(arrival.interface);
+  const Interface* owner = topology.vrf(arrival.role).owner_of(ip.destination());
+  const Interface& interface = owner != nullptr ? *owner : ingress;
+  const HostQueues* host = topology.ports()[interface.port].host;
+  if (host == nullptr || interface.role != arrival.role) return false;
+  const auto kind = traffic_to_host(ip, is_nat_port(ip, arrival.role, 2));
+  if (!kind) return false;
+  ethernet::write_header(frame_of(packet), group_mac_of(ip.destination()).value_or(interface.mac),
+                         kGatewayAsLinuxSeesIt, ethernet::type_of_ip(ip.is_ipv6()));
+  // Once it is in the queue it is not ours to look at, so a trace needs a second reference.
+  rte_mbuf_refcnt_update(packet, 1);
+  if (is_within_rate(interface.port, true, *kind, now) && host->to_host.put(packet)) {
+    stats_.count_delivery(packet, ingress.port, Delivery::kPunted);
+  } else {
+    stats_.drop(packet, arrival.direction(), Drop::kHostRate);
+  }
+  rte_pktmbuf_free(packet);
+  return true;
+}
+
+void Punt::inject(Instant now) {
+  for (size_t id = 0; id < ports_.size(); ++id) {
+    const Topology::PortInfo& port = output_.topology().ports()[id];
+    for (size_t i = 0; port.host != nullptr && i < limits::kBacklogPause; ++i) {
+      rte_mbuf* packet = port.host->from_host.take();
+      if (packet == nullptr) break;
+      stats_.count_generated(id, 1);
+      if (const Verdict verdict = inject(packet, id, now)) {
+        stats_.drop(packet, direction_from(port.role), *verdict);
+      }
+    }
+  }
+}
+
+Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
+  const Bytes frame = frame_of(packet);
+  const uint16_t type = frame.size() < ethernet::kHeaderBytes ? 0 : ethernet::type(frame);
+  if (type != ethernet::kTypeIpv4 && type != ethernet::kTypeIpv6) return Drop::kHostRefused;
+  const auto ip =
+      IpPacket::parse(frame.subspan(ethernet::kHeaderBytes), type == ethernet::kTypeIpv6);
+  if (!ip) return Drop::kMalformed;
+  set_ip(packet, ip->bytes());
+
+  const auto interfaces = output_.topology().ports()[port].interfaces;
+  const auto from = std::ranges::find_if(
+      interfaces, [&](const Interface& candidate) { return candidate.link.owns(ip->source()); });
+  if (from == interfaces.end()) return Drop::kHostRefused;
+  const auto kind = traffic_from_host(*ip, is_nat_port(*ip, from->role, 0));
+  if (!kind) return Drop::kHostRefused;
+  const Address to = ip->destination();
+  const bool is_protected = to.is_unicast() && ipsec_.protects(*ip, *from, now);
+  if (is_protected && from->role == Role::kCipher && kind != HostTraffic::kIke) {
+    return Drop::kHostRefused;
+  }
+  // Last, since it lets the rest of the datagram follow.
+  if (!follows_its_first_fragment(*ip, port)) return Drop::kHostRefused;
+  if (!is_within_rate(port, false, *kind, now)) return Drop::kHostRate;
+
+  if (const auto group = group_mac_of(to)) {
+    output_.neighbours(port).transmit(packet, {*from, *group});
+  } else if (to.is_link_local()) {
+    output_.neighbours(port).send(packet, {to, from->id}, now);
+  } else if (is_protected && from->role == Role::kPlain) {
+    ipsec_.send_through_tunnel(packet, *from);
+  } else {
+    output_.send_own(packet, from->role, now);
+  }
+  return {};
+}
+
+// A later fragment does not show what it is a part of.
+bool Punt::follows_its_first_fragment(const IpPacket& ip, PortId port) {
+  const NextLayer next = ip.next_layer();
+  if (!next.is_fragment) return true;
+  const uint64_t datagram = ip.destination().hash() + next.fragment_id;
+  auto& passed = ports_[port].first_fragments;
+  if (next.is_later_fragment) return std::ranges::find(passed, datagram) != passed.end();
+  std::shift_right(passed.begin(), passed.end(), 1);
+  passed.front() = datagram;
+  return true;
+}
+
+}  // namespace warpseal

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "common/rate_limit.h"
+#include "pipeline/net/host_traffic.h"
+#include "pipeline/stack/ip_output.h"
+#include "pipeline/stack/ipsec_hooks.h"
+
+namespace warpseal {
+
+// One lane's end of the host ports: it punts packets to Linux, and injects those that Linux sends.
+// Linux sees a link without neighbours: its packets go by the gateway's own routes and neighbours.
+class Punt {
+ public:
+  Punt(IpOutput& output, IpsecHooks& ipsec, Accounting& stats);
+
+  // For an IP packet to one of our addresses or to a group. If Linux is to have it, this takes it.
+  bool punt(rte_mbuf* packet, Arrival arrival, Instant now);
+  // On one lane, about once a millisecond.
+  void inject(Instant now);
+
+ private:
+  struct PortState {
+    // Each kind has its own, each way, so that a flood of IKE cannot starve VRRP or BFD.
+    std::vector<RateLimit> limits;
+    std::array<uint64_t, 16> first_fragments{};  // that Linux has sent last
+  };
+
+  bool is_nat_port(const IpPacket& ip, Role role, size_t port_offset) const;
+  bool is_within_rate(PortId port, bool to_host, HostTraffic kind, Instant now);
+  bool follows_its_first_fragment(const IpPacket& ip, PortId port);
+  Verdict inject(rte_mbuf* packet, PortId port, Instant now);
+
+  IpOutput& output_;
+  IpsecHooks& ipsec_;
+  Accounting& stats_;
+  std::vector<PortState> ports_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,125 @@
+// Ports, interfaces and routes. A packet arrives on an interface, whose role says whether it is
+// trusted; where it leaves is the answer of the SPD and a FIB.
+#pragma once
+
+#include "common/direction.h"
+#include "pipeline/io/host_queues.h"
+#include "pipeline/io/port.h"
+#include "pipeline/stack/fib.h"
+
+namespace warpseal {
+
+using InterfaceId = LinkIndex;
+
+constexpr Direction direction_from(Role role) {
+  return role == Role::kPlain ? Direction::kOutbound : Direction::kInbound;
+}
+constexpr Direction direction_towards(Role role) {
+  return reverse(direction_from(role));
+}
+
+enum class Origin : uint8_t {
+  kLink,     // it came as it is on its interface
+  kTunnel,   // it has been decrypted
+  kTransit,  // it has been decrypted and accepted, and may only enter another tunnel
+  kLocal,    // it is the gateway's own, and may only enter a tunnel
+  kCopy,     // of an ARP or ND message that another lane has answered
+};
+
+// How a packet came, and so what it may do and how an answer goes back.
+struct Arrival {
+  InterfaceId interface;  // for a decrypted packet, that of its ESP
+  Origin origin;
+  Role role;  // of the networks that it is routed in
+
+  Direction direction() const {
+    return origin == Origin::kTunnel ? Direction::kInbound : direction_from(role);
+  }
+  bool is_decrypted() const { return origin == Origin::kTunnel || origin == Origin::kTransit; }
+};
+
+// A link on a port. One without addresses gives all its port's frames to a layer-2 tunnel.
+struct Interface {
+  bool is_layer2() const { return link.addresses.empty(); }
+
+  InterfaceId id;
+  PortId port;
+  Role role;
+  Mac mac;
+  bool accepts_ipv6;
+  uint16_t mtu;
+  uint64_t mac_word = ethernet::word_of(mac);
+  Link link;
+};
+
+// The interfaces of one role, as a router sees them. Each role has its own routes, so that no route
+// alone can take a packet across.
+class Vrf {
+ public:
+  Vrf(std::vector<const Interface*> members, std::span<const Route> routes);
+
+  // The interface that has the address, or null.
+  const Interface* owner_of(const Address& address) const;
+  bool owns(const Address& address) const { return owner_of(address) != nullptr; }
+  // Our best address of the peer's version, if there is any.
+  std::optional<Address> source_on(const Interface& interface, const Address& peer) const;
+
+  const std::vector<const Interface*> interfaces;
+  const Fib fib;
+
+ private:
+  std::vector<std::pair<Address, const Interface*>> addresses_;  // sorted
+};
+
+struct PortSpec {
+  Port* device;
+  const HostQueues* host;  // null without a host port
+  Role role;               // of its links that name none, and of frames that belong to no link
+  std::vector<Link> links;
+  std::vector<Route> routes;
+  std::vector<StaticNeighbour> neighbours;
+};
+
+struct NextHop {
+  const Interface* interface;
+  Address address;  // a router, or the destination itself
+  uint8_t prefix_length;
+};
+
+// It never changes, so all lanes may read it at once. Its successors have the same ports and VLANs,
+// and so the same IDs.
+class Topology {
+ public:
+  struct PortInfo {
+    const Interface* find(Vlan vlan) const;
+
+    Port& device;
+    const HostQueues* host;
+    Role role;
+    std::vector<StaticNeighbour> neighbours = {};
+    std::span<const Interface> interfaces = {};
+    std::vector<const Interface*> by_vlan = {};  // for one tag; the untagged interface is at 0
+  };
+
+  // A link with IPv6 also gets the link-local address that the port's MAC address gives.
+  explicit Topology(std::span<const PortSpec> specs);
+  Topology(const Topology&) = delete;
+  Topology& operator=(const Topology&) = delete;
+
+  const std::vector<PortInfo>& ports() const { return ports_; }
+  const std::vector<Interface>& interfaces() const { return interfaces_; }
+  const Interface& interface(InterfaceId id) const { return interfaces_[id]; }
+  const Vrf& vrf(Role role) const { return *vrfs_[static_cast<size_t>(role)]; }
+
+  std::optional<NextHop> route(Role role, const Address& destination) const;
+  // Where a packet belongs that a policy lets cross in the clear: the longest prefix wins.
+  Role role_for_bypass(Role from, const Address& destination) const;
+  std::optional<Address> source_towards(Role role, const Address& destination) const;
+
+ private:
+  std::vector<PortInfo> ports_;
+  std::vector<Interface> interfaces_;
+  std::array<std::optional<Vrf>, 2> vrfs_;
+};
+
+}  // namespace warpseal

@@ -1,0 +1,187 @@
+// Where a packet leaves: by the SPD and the FIBs, among any number of ports.
+#include "tests/support/gateway_fixture.h"
+
+namespace warpseal::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+class Routing : public GatewayTest {
+ protected:
+  void add_link(PortId port, const char* own, const char* neighbour, LinkIndex index = 0) {
+    PortConfig& on = config.ports[port];
+    const Prefix address = *parse_prefix(own);
+    on.links.resize(std::max<size_t>(on.links.size(), index + 1));
+    on.links[index].addresses.push_back(address);
+    on.routes.push_back({address.network(), std::nullopt, index});
+    const Role role = on.links[index].role.value_or(on.role);
+    on.neighbours.push_back(
+        {*parse_address(neighbour), role == Role::kPlain ? kHostMac : kPeerMac, index});
+  }
+  PortId add_port(Role role, const char* own, const char* neighbour) {
+    config.ports.push_back({"third", role});
+    add_link(config.ports.size() - 1, own, neighbour);
+    return config.ports.size() - 1;
+  }
+  void add_default_route(PortId port, const char* via) {
+    config.ports[port].routes.push_back({kAllIpv4, parse_address(via)});
+  }
+  void add_bypass(const char* local, const char* remote) {
+    Policy& policy = config.policies.emplace_back();
+    policy.action = Action::kBypass;
+    policy.local_subnets = {*parse_prefix(local)};
+    policy.remote_subnets = {*parse_prefix(remote)};
+  }
+  // Two spokes, 10.2.0.0/24 and 10.3.0.0/24, whose tunnels cover each other.
+  void make_hub() {
+    add_tunnel("10.3.0.0/24");
+    for (TunnelConfig& tunnel : config.tunnels)
+      tunnel.local_subnets = {*parse_prefix("10.0.0.0/8")};
+  }
+
+  Ip across_hub{"10.2.0.2", "10.3.0.2"};
+};
+
+TEST_P(Routing, ABypassBetweenTwoPlainSubnetsStaysOnThePlainPort) {
+  add_link(kPlainPort, "198.51.100.1/24", "198.51.100.9");
+  add_link(kPlainPort, "10.20.0.1/24", "10.20.0.9");
+  add_default_route(kCipherPort, "192.0.2.2");
+  config.tunnels[0].local_subnets = {*parse_prefix("198.51.100.0/24")};
+  config.tunnels[0].remote_subnets = {kAllIpv4};
+  add_bypass("198.51.100.0/24", "10.20.0.0/24");
+  start();
+  const Data packet = Ip{"198.51.100.9", "10.20.0.9"}.sized(100);
+  for (int i = 0; i < 2; ++i) offer(kPlainPort, packet);
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+  EXPECT_THAT(packets_from(kPlainPort), ElementsAre(forwarded(packet), forwarded(packet)));
+}
+
+TEST_P(Routing, ABypassCrossesBetweenEqualPrefixesAndNeverReturnsToTheCipherSide) {
+  add_default_route(kPlainPort, "10.1.0.2");
+  add_default_route(kCipherPort, "192.0.2.2");
+  add_bypass("0.0.0.0/0", "0.0.0.0/0");
+  start();
+  const Data out = Ip{"10.1.0.2", "203.0.113.9"}.sized(100);
+  const Data in = Ip{"203.0.113.9", "172.16.0.9"}.sized(100);
+  EXPECT_EQ(through(kPlainPort, out), forwarded(out));
+  EXPECT_EQ(through(kCipherPort, in), forwarded(in));
+  EXPECT_THAT(through(kCipherPort, Ip{"203.0.113.9", "192.0.2.2"}.sized(100)), IsEmpty());
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+  EXPECT_EQ(drops(), (Drops{{"no_route", 1}}));
+}
+
+TEST_P(Routing, ADecryptedPacketLeavesByThePlainPortThatHasItsRoute) {
+  const PortId third = add_port(Role::kPlain, "10.1.7.1/24", "10.1.7.2");
+  start(2);
+  const Data to_third = Ip{"10.2.0.2", "10.1.7.2"}.sized(100);
+  offer(kCipherPort, from_peer(to_third, 1));
+  offer(kCipherPort, from_peer(inward.sized(100), 2));
+  EXPECT_THAT(packets_from(third), ElementsAre(forwarded(to_third)));
+  EXPECT_THAT(packets_from(kPlainPort), ElementsAre(forwarded(inward.sized(100))));
+
+  const Data from_third = Ip{"10.1.7.2", "10.2.0.2"}.sized(100);
+  offer(third, from_third, 1);
+  EXPECT_EQ(opened_by_peer(packets_from(kCipherPort).at(0)), forwarded(from_third));
+}
+
+TEST_P(Routing, EspLeavesByTheCipherPortThatReachesItsPeer) {
+  const PortId third = add_port(Role::kCipher, "203.0.113.1/24", "203.0.113.2");
+  config.ports[third].mtu = 1400;
+  TunnelConfig& tunnel = add_tunnel("10.3.0.0/24");
+  tunnel.local = *parse_address("203.0.113.1");
+  tunnel.remote = *parse_address("203.0.113.2");
+  start();
+  const Data packet = Ip{"10.1.0.2", "10.3.0.2"}.sized(100);
+  offer(kPlainPort, packet);
+  EXPECT_EQ(opened_by_peer(packets_from(third).at(0), 0, 1), forwarded(packet));
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+  EXPECT_EQ(tunnel_report(1).path_mtu, 1400);
+}
+
+TEST_P(Routing, OnOnePortAFramesTagDecidesWhetherItIsTrusted) {
+  config.ports.pop_back();
+  config.ports[0].links.push_back({.vlan = {0, 20}, .addresses = {}, .role = Role::kCipher});
+  add_link(0, "192.0.2.1/24", "192.0.2.2", 1);
+  start();
+  const Mac own = gateway->port(0).mac();
+  const auto tagged = [](const Mac& to, const Mac& from, const Data& packet) {
+    return frame(to, from, 0x8100, hex("00140800") + packet);
+  };
+  offer(0, outward.sized(100));
+  const Data sent = frames_from(0).at(0);
+  EXPECT_EQ(sent, tagged(kPeerMac, own, part(sent, 18)));
+  EXPECT_EQ(opened_by_peer(part(sent, 18)), forwarded(outward.sized(100)));
+
+  offer_frame(0, tagged(own, kPeerMac, outward.sized(100)));
+  offer(0, from_peer(inward.sized(100), 1));
+  offer_frame(0, tagged(own, kPeerMac, from_peer(inward.sized(101), 2)));
+  EXPECT_THAT(packets_from(0), ElementsAre(forwarded(inward.sized(101))));
+  EXPECT_EQ(drops(), (Drops{{"no_tunnel", 2}}));
+}
+
+TEST_P(Routing, AHubPassesSpokeToSpokeInOrderAndAsOneHop) {
+  make_hub();
+  start(2);
+  constexpr uint64_t kCount = 3000;
+  for (uint64_t i = 1; i <= kCount; ++i) offer(kCipherPort, from_peer(across_hub.sized(100, i), i));
+  const std::vector<Data> sent = packets_from(kCipherPort);
+  ASSERT_EQ(sent.size(), kCount);
+  for (uint64_t i = 1; i <= kCount; ++i) {
+    ASSERT_EQ(opened_by_peer(sent[i - 1], 0, 1), forwarded(across_hub.sized(100, i)));
+  }
+  EXPECT_THAT(packets_from(kPlainPort), IsEmpty());
+  EXPECT_EQ(tunnel_report(0).traffic.inbound.packets, kCount);
+  EXPECT_EQ(tunnel_report(1).traffic.outbound.packets, kCount);
+}
+
+TEST_P(Routing, AHubSendsItsErrorsBackThroughTheFirstTunnel) {
+  make_hub();
+  start();
+  across_hub.ttl = 1;
+  offer(kCipherPort, from_peer(across_hub.sized(100), 1));
+  const Data error = opened_by_peer(packets_from(kCipherPort).at(0));
+  EXPECT_EQ(part(error, 12, 9), address("10.1.0.1") + address("10.2.0.2") + Data{11});
+  EXPECT_EQ(drops(), (Drops{{"ttl_expired", 1}}));
+}
+
+TEST_P(Routing, ADecryptedPacketNeverLeavesTheCipherPortInTheClearOrByItsOwnTunnel) {
+  make_hub();
+  add_default_route(kCipherPort, "192.0.2.2");
+  add_bypass("10.2.0.0/24", "10.4.0.0/24");
+  start();
+  uint64_t sequence = 0;
+  for (const char* to : {"10.4.0.2", "10.2.0.9", "10.5.0.2"}) {
+    offer(kCipherPort, from_peer(Ip{"10.2.0.2", to}.sized(100), ++sequence));
+  }
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+  EXPECT_EQ(drops(), (Drops{{"no_route", 3}}));
+}
+
+TEST_P(Routing, APlainRouteComesBeforeAnotherTunnel) {
+  make_hub();
+  add_default_route(kPlainPort, "10.1.0.2");
+  start();
+  const Data packet = across_hub.sized(100);
+  EXPECT_EQ(through(kCipherPort, from_peer(packet, 1)), forwarded(packet));
+}
+
+TEST_P(Routing, MoreFlowsThanTheCacheHoldsAllGetTheirAnswer) {
+  config.tunnels[0].remote_subnets = {*parse_prefix("10.128.0.0/9")};
+  start();
+  Data packet;
+  for (uint32_t host = 0; host < limits::kCachedFlows + 4096;) {
+    for (int i = 0; i < 2048; ++i) {
+      packet = Ip{"10.1.0.2", to_string(Address(Ipv4{0x0a800000 + host++}))}.sized(48);
+      offer(kPlainPort, packet);
+    }
+    const std::vector<Data> sent = frames_from(kCipherPort);
+    ASSERT_EQ(sent.size(), 2048U);
+    ASSERT_EQ(opened_by_peer(part(sent.back(), kEthernetBytes)), forwarded(packet));
+  }
+}
+
+WARPSEAL_ON_EACH_ENGINE(Routing);
+
+}  // namespace
+}  // namespace warpseal::test
