@@ -55,7 +55,6 @@ struct PortConfig {
 
   // Without its arguments.
   std::string device_name() const { return device.substr(0, device.find(',')); }
-  // That driver has Linux reassemble IPv4 fragments before they arrive.
   bool is_af_packet() const { return device.starts_with("net_af_packet"); }
   // The one that the port takes its frames from, beside Linux.
   std::optional<std::string> linux_interface() const {
@@ -66,6 +65,7 @@ struct PortConfig {
     const std::string rest = device.substr(at + kArgument.size());
     return rest.substr(0, rest.find(','));
   }
+  // net_af_packet ignores `mtu`, and copies any frame that fits its ring into one buffer.
   uint16_t longest_arrival() const { return is_af_packet() ? limits::kMaxMtu : mtu; }
 };
 

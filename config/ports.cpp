@@ -156,7 +156,7 @@ void check_plain_port(const Setting& plain, const Config& config) {
   if (config.is_layer2()) {
     if (config.ports[kPlainPort].is_af_packet()) {
       plain.findings().warn(
-          plain.finding("net_af_packet reassembles IPv4 fragments and retypes outer tags as 0x8100",
+          plain.finding("net_af_packet changes the type of outer VLAN tags to 0x8100",
                         "use \"net_pcap0,iface=...\", so that every frame crosses unchanged"));
     }
     if (links.empty() && !config.ports[kPlainPort].host_interface) return;

@@ -10,6 +10,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "pipeline/io/fanout.h"
 
 namespace warpseal {
 namespace {
@@ -97,6 +98,12 @@ Port::Port(const PortSettings& settings, size_t lanes)
       receive_descriptors_(limits::kDescriptors),
       transmit_descriptors_(limits::kDescriptors) {
   check(rte_eth_dev_info_get(id_, &device_), "cannot read its properties");
+  if (std::string_view(device_.driver_name) == "net_af_packet" && linux_reassembles_fragments()) {
+    throw std::runtime_error(fmt::format(
+        "port {}: Linux reassembles IPv4 fragments for a packet socket of this process "
+        "(PACKET_FANOUT_FLAG_DEFRAG), which can mix the two ports' traffic; use net_pcap instead",
+        printable(name_)));
+  }
   is_software_ = is_software(device_.driver_name);
   const size_t wanted = settings.queues.value_or(lanes);
   receive_queues_ = has_fixed_queues(device_.driver_name)

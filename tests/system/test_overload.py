@@ -40,7 +40,7 @@ def hostile_frames(tunnel, mac):
         for spi in (tunnel.spi_from[2], 5000 + n):
             esp = struct.pack("!II", spi, 1 << 30 | n) + os.urandom(1400)
             yield ethernet / IP(**outer, proto=50) / esp
-        # Linux would hold IPv4's before the port.
+        yield ethernet / IP(**outer, proto=50, id=n, frag=100) / bytes(64)
         lone = IPv6ExtHdrFragment(nh=50, id=n, offset=100) / bytes(64)
         yield ethernet / IPv6(src="2001:db8::2", dst="2001:db8::1") / lone
         yield ethernet / IP(**outer) / UDP(sport=500, dport=500) / bytes(100)
