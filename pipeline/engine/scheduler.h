@@ -19,16 +19,20 @@ struct Sa;
 // What the lane keeps beside a job, to complete the packet later.
 struct Ticket {
   enum Purpose : uint16_t {
-    kTraffic,
+    kOutput,
+    kFinalOutput,  // the same, where the engine's work is the last that the packet needs
+    kInput,
     kEpochProof,  // that a pending packet is authentic
     kEsnProbe,
   };
 
+  bool is_outbound() const { return purpose <= kFinalOutput; }
+
   rte_mbuf* packet;
   Sa* sa;
   uint32_t via = 0;  // the interface by which the packet came, or the port by which it will leave
-  uint16_t udp_offset = 0;  // of ESP that came in UDP: from the outer header to the payload
-  Purpose purpose = kTraffic;
+  uint16_t udp_offset = 0;  // of ESP in UDP: from the outer header to the payload
+  Purpose purpose = kInput;
 };
 
 struct SchedulerCounters {
@@ -65,7 +69,7 @@ class Scheduler {
   WARPSEAL_HOT void commit(size_t job_bytes, const Instant& now) {
     filling_.bytes += job_bytes;
     ++filling_.next_ticket;
-    prefetch_to_write(filling_.next_job + 8);  // the engine read these records last
+    prefetch_to_write(filling_.next_job + 24);  // the engine read these records last
     if (!usually(++filling_.next_job != filling_.end)) start(now);
   }
   void add(const Job& job, const Ticket& ticket, Instant now) {

@@ -113,10 +113,15 @@ WARPSEAL_HOT Bytes prepare_output(OutboundSa& sa, const Payload& payload, Random
   return packet;
 }
 
-// For every prepared job, in order. UDP over IPv6 then still needs its checksum.
-WARPSEAL_HOT Verdict complete_output(const OutboundSa& sa, const Job& job, JobResult result) {
-  if (!often(sa.epochs == nullptr)) sa.epochs->release(job.key);
-  return usually(result.status == JobStatus::kDone) ? Verdict() : Drop::kEngineFailure;
+constexpr bool is_sealed(JobResult result) {
+  return result.status == JobStatus::kDone;
+}
+
+// For every prepared job, in order, unless it is sealed and its template was final. UDP over IPv6
+// then still needs its checksum.
+inline Verdict complete_output(const OutboundSa& sa, const Job& job, JobResult result) {
+  if (sa.epochs != nullptr) sa.epochs->release(job.key);
+  return is_sealed(result) ? Verdict() : Drop::kEngineFailure;
 }
 
 // Longer packets are refused with an ICMP error. Others that do not fit the path are encrypted

@@ -38,10 +38,10 @@ void OutboundSa::update_template() {
   outer.framing = ends.framing(*spec.suite);
   outer.is_ipv6 = ends.remote.is_ipv6;
   outer.in_udp = how.in_udp;
-  outer.has_needed_checksum |= outer.is_ipv6 && outer.in_udp;
+  outer.is_final = !spec.suite->has_epochs() && !(outer.is_ipv6 && outer.in_udp);
   outer.max_payload = outer.framing.inner_mtu(path.mtu(ends.mtu));
   outer.spi = htobe32(static_cast<uint32_t>(spec.spi));
-  outer.ether_type = htobe16(ethernet::type_of_ip(outer.is_ipv6));
+  outer.ether_type = ethernet::type_of_ip(outer.is_ipv6);
   outer.local_port = htobe16(how.local_port);
   ends.local.write(outer.addresses.data());
   ends.remote.write(&outer.addresses[ends.local.size()]);

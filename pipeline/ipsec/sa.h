@@ -70,14 +70,14 @@ struct OutboundSa : Sa {
     uint32_t partial_checksum = 0;
     uint32_t spi = 0;
     uint16_t ttl_and_protocol = 0;
-    uint16_t ether_type = 0;
     uint16_t local_port = 0;
 
+    uint16_t ether_type = 0;
     uint16_t max_payload = 0;  // that needs no fragments
     esp::Framing framing;
     bool is_ipv6 = false;
     bool in_udp = false;
-    bool has_needed_checksum = false;  // for UDP over IPv6, now or for packets under way
+    bool is_final = false;  // its packets have no epoch to release and no UDP checksum to add
     std::array<uint8_t, 32> addresses{};
   };
 

@@ -15,16 +15,9 @@ class SaTable {
       : hash_(make_hash_table(capacity, sizeof(Key), RTE_HASH_EXTRA_FLAGS_RW_CONCURRENCY_LF)),
         sas_(std::max(capacity, kMinHashPositions)) {}
 
-  Found* find(const Key& key) const { return at(rte_hash_lookup(hash_.get(), &key)); }
-  void find(std::span<const Key> keys, std::span<Found*> found) const {
-    std::array<const void*, kAtOnce> pointers;
-    std::array<Position, kAtOnce> positions;
-    for (size_t first = 0; first < keys.size(); first += pointers.size()) {
-      const size_t count = std::min(pointers.size(), keys.size() - first);
-      for (size_t i = 0; i < count; ++i) pointers[i] = &keys[first + i];
-      rte_hash_lookup_bulk(hash_.get(), pointers.data(), count, positions.data());
-      for (size_t i = 0; i < count; ++i) found[first + i] = at(positions[i]);
-    }
+  Found* find(const Key& key) const {
+    const Position position = rte_hash_lookup(hash_.get(), &key);
+    return position < 0 ? nullptr : sas_[position].load(std::memory_order_acquire);
   }
 
   // In place of any other with that key.
@@ -45,13 +38,6 @@ class SaTable {
   }
 
  private:
-  // Given 64 keys that all miss, the library takes them for found, and does not look again.
-  static constexpr size_t kAtOnce = RTE_HASH_LOOKUP_BULK_MAX / 2;
-
-  Found* at(Position position) const {
-    return position < 0 ? nullptr : sas_[position].load(std::memory_order_acquire);
-  }
-
   DpdkPointer<rte_hash, rte_hash_free> hash_;
   std::vector<std::atomic<Found*>> sas_;
 };

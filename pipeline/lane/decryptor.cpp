@@ -49,7 +49,7 @@ bool Decryptor::resume(InboundSa& sa, uint16_t slot, Instant now) {
   if (esp::use_epoch_key(*sa.epochs, job)) {
     sa.stalls.add();
     scheduler_.next_job() = job;
-    submit(packet, sa, Packet::Label::of(packet).arrival.interface, outer.bytes().data(),
+    submit(packet, sa, Packet::Metadata::of(packet).arrival.interface, outer.bytes().data(),
            carrier.protocol == protocol::kUdp, outer.tos(), now);
     return true;
   }
@@ -71,7 +71,7 @@ void Decryptor::complete_check(const Ticket& ticket, const Job& job, JobResult r
 }
 
 void Decryptor::abandon(const Ticket& ticket, const Job& job) {
-  if (ticket.purpose != Ticket::kTraffic) return complete_check(ticket, job, {}, true);
+  if (ticket.purpose != Ticket::kInput) return complete_check(ticket, job, {}, true);
   esp::complete_input(static_cast<InboundSa&>(*ticket.sa), job, {});
   stats_.count_drop(ticket.packet, Direction::kInbound, Drop::kEngineFailure);
 }

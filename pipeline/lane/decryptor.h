@@ -37,8 +37,8 @@ class Decryptor {
   WARPSEAL_HOT bool complete(const Ticket& ticket, const Job& job, const JobResult& result,
                              const Instant& now) {
     auto& sa = static_cast<InboundSa&>(*ticket.sa);
-    if (!often(ticket.purpose == Ticket::kTraffic && ticket.udp_offset == 0)) {
-      if (!usually(ticket.purpose == Ticket::kTraffic)) {
+    if (!often(ticket.purpose == Ticket::kInput && ticket.udp_offset == 0)) {
+      if (!usually(ticket.purpose == Ticket::kInput)) {
         complete_check(ticket, job, result, false);
         return false;
       }
@@ -77,7 +77,7 @@ class Decryptor {
     ticket.sa = &sa;
     ticket.via = interface;
     ticket.udp_offset = often(!in_udp) ? 0 : job.payload - outer;
-    ticket.purpose = Ticket::kTraffic;
+    ticket.purpose = Ticket::kInput;
     job.note = tos;
     scheduler.commit(job.length, now);
   }

@@ -2,48 +2,46 @@
 
 namespace warpseal {
 
-namespace {
-
-void add_udp_checksum(rte_mbuf* packet, bool has_link_header) {
-  const Bytes frame = frame_of(packet);
-  const IpPacket ip =
-      has_link_header ? IpPacket(frame.last(ethernet::payload_length(frame))) : ip_of(packet);
-  if (ip.next_layer().protocol == protocol::kUdp) udp::add_checksum_if_needed(ip);
-}
-
-constexpr size_t kPrefetchAhead = 8;  // packets
-
-// The second of two fragments is a copy of the packet's end.
-void prefetch_to_fragment(const Scheduler::Finished& batch, size_t i) {
-  const Job& job = batch.jobs[i];
-  prefetch_to_write(batch.tickets[i].packet, sizeof(rte_mbuf));
-  prefetch_to_write(job.payload - kCacheLineBytes, 2 * kCacheLineBytes);
-  for (const int offset : {-64, 0, 32}) prefetch_to_read(job.payload + job.length + offset);
-}
-
-}  // namespace
-
+// A ready frame needs only its ticket. Its job, its SA and its buffer have left the nearest cache.
 size_t Encryptor::complete(const Scheduler::Finished& batch, size_t first, Instant now) {
-  const auto [tickets, jobs, results, failed] = batch;
   TxQueue* const queues = output_.queues().data();
-  size_t i = first;
-  for (; i < jobs.size() && jobs[i].operation == Operation::kSeal; ++i) {
-    rte_mbuf* const packet = tickets[i].packet;
-    const uint32_t port = tickets[i].via;
-    const auto& sa = static_cast<const OutboundSa&>(*tickets[i].sa);
-    if (const Verdict verdict = esp::complete_output(sa, jobs[i], results[i])) {
-      stats_.drop(packet, Direction::kOutbound, *verdict);
-      continue;
-    }
-    if (!usually(!sa.outer.has_needed_checksum)) add_udp_checksum(packet, port != kNotRouted);
-    if (usually(port != kNotRouted)) {
-      queues[port].send(packet);
+  const Ticket* ticket = &batch.tickets[first];
+  const JobResult* result = &batch.results[first];
+  for (const Ticket* end = std::to_address(batch.tickets.end()); ticket != end;
+       ++ticket, ++result) {
+    if (usually(ticket->purpose == Ticket::kFinalOutput) && usually(ticket->via != kNotRouted) &&
+        usually(esp::is_sealed(*result))) {
+      queues[ticket->via].send(ticket->packet);
+    } else if (ticket->is_outbound()) {
+      finish_output(batch, ticket - batch.tickets.data(), now);
     } else {
-      if (i + kPrefetchAhead < jobs.size()) prefetch_to_fragment(batch, i + kPrefetchAhead);
-      output_.send(packet, Role::kCipher, sa.path_mtu(), jobs[i].sequence + sa.first_id, now);
+      break;
     }
   }
-  return i;
+  return ticket - batch.tickets.data();
+}
+
+void Encryptor::finish_output(const Scheduler::Finished& batch, size_t i, Instant now) {
+  const Ticket& ticket = batch.tickets[i];
+  const Job& job = batch.jobs[i];
+  const auto& sa = static_cast<const OutboundSa&>(*ticket.sa);
+  if (const Verdict verdict = esp::complete_output(sa, job, batch.results[i])) {
+    return stats_.drop(ticket.packet, Direction::kOutbound, *verdict);
+  }
+  if (ticket.purpose == Ticket::kOutput && ticket.udp_offset != 0) {
+    uint8_t* const header = job.payload - ticket.udp_offset;
+    udp::add_checksum_if_needed(IpPacket({header, job.payload + batch.results[i].length}));
+  }
+  if (ticket.via != kNotRouted) return output_.queues()[ticket.via].send(ticket.packet);
+
+  // Such packets come in runs, and are mostly cut in two: the second part is a copy of the end.
+  if (const size_t later = i + 8; later < batch.jobs.size()) {
+    const uint8_t* const payload = batch.jobs[later].payload;
+    prefetch_to_write(batch.tickets[later].packet, sizeof(rte_mbuf));
+    prefetch_to_write(payload - kCacheLineBytes, 2 * kCacheLineBytes);
+    for (const int at : {-64, 0, 32}) prefetch_to_read(payload + batch.jobs[later].length + at);
+  }
+  output_.send(ticket.packet, Role::kCipher, sa.path_mtu(), job.sequence + sa.first_id, now);
 }
 
 void Encryptor::hold(Packet packet, OutboundSa& sa) {
@@ -60,7 +58,7 @@ bool Encryptor::resume(Instant now) {
     auto& sa = static_cast<OutboundSa&>(pending_sa);
     if (scheduler_.room() == 0 || !sa.epochs->is_ready()) return false;
     rte_mbuf* packet = pending_[slot].packet;
-    const bool is_frame = Packet::Label::of(packet).type == PacketType::kFrame;
+    const bool is_frame = Packet::Metadata::of(packet).type == PacketType::kFrame;
     sa.stalls.add();
     sa.update_template();
     submit(packet,

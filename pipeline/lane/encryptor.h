@@ -17,7 +17,9 @@ class Encryptor {
       : scheduler_(scheduler),
         output_(output),
         stats_(stats),
-        pending_(Direction::kOutbound, stats) {}
+        pending_(Direction::kOutbound, stats) {
+    unrouted_.port = kNotRouted;
+  }
 
   // The scheduler and the pending queue have room. Without an adjacency, the packet is routed, and
   // fragmented if need be, when it comes back.
@@ -41,35 +43,38 @@ class Encryptor {
   const PendingQueue& pending() const { return pending_; }
 
  private:
-  static constexpr uint32_t kNotRouted = UINT32_MAX;
+  static constexpr PortId kNotRouted = UINT16_MAX;
 
   WARPSEAL_HOT void submit(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
                            Adjacency* adjacency, const Instant& now) {
     if (const Verdict verdict = esp::admit_output(sa, payload)) {
       return stats_.drop(packet, Direction::kOutbound, *verdict);
     }
+    Adjacency& link = usually(adjacency != nullptr) ? *adjacency : unrouted_;
     Scheduler& scheduler = scheduler_;
     Ticket& ticket = scheduler.next_ticket();
     ticket.packet = packet;
     ticket.sa = &sa;
-    ticket.via = usually(adjacency != nullptr) ? adjacency->port : kNotRouted;
-    const Bytes outer = esp::prepare_output(sa, payload, random_ivs_, scheduler.next_job());
-    if (usually(adjacency != nullptr)) {
-      adjacency->is_used = true;
-      adjacency->write(packet, outer, be16toh(sa.outer.ether_type));
-    } else {
-      set_ip(packet, outer);
+    ticket.via = link.port;
+    ticket.purpose = Ticket::kFinalOutput;
+    if (!often(sa.outer.is_final)) {
+      ticket.purpose = Ticket::kOutput;
+      ticket.udp_offset = sa.outer.in_udp ? sa.outer.framing.front_bytes() : 0;
     }
+    const Bytes outer = esp::prepare_output(sa, payload, random_ivs_, scheduler.next_job());
+    link.write(packet, outer, sa.outer.ether_type);
     scheduler.commit(payload.bytes.size(), now);
   }
 
   void hold(Packet packet, OutboundSa& sa);
+  [[gnu::noinline]] void finish_output(const Scheduler::Finished& batch, size_t i, Instant now);
 
   Scheduler& scheduler_;
   IpOutput& output_;
   Stats& stats_;
   PendingQueue pending_;
   RandomIvs random_ivs_;
+  Adjacency unrouted_;  // it leaves room for the link header
 };
 
 }  // namespace warpseal

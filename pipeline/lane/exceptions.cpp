@@ -1,4 +1,4 @@
-// What few packets need. Each of these takes the packet, except where it says otherwise.
+// What few packets need. Each function sends, queues or drops the packet, unless it says otherwise.
 #include "pipeline/lane/lane.h"
 
 namespace warpseal {
@@ -7,22 +7,22 @@ void Lane::drop(Packet packet, Drop reason) {
   stats_.drop(packet.to_mbuf(), packet.arrival.direction(), reason);
 }
 
-// Without a port, the frame has a label.
+// Without a port, the frame has a metadata.
 void Lane::parse_and_process(rte_mbuf* frame, const Topology::PortInfo* port) {
   Packet packet;
   packet.mbuf = frame;
-  process(packet, port != nullptr ? parser_.parse_frame(packet, *port, now_)
-                                  : parser_.parse_labelled(packet, now_));
+  drop_or_prepare(packet, port != nullptr ? parser_.parse_frame(packet, *port, now_)
+                                          : parser_.parse_queued(packet, now_));
 }
 
 void Lane::parse_and_process(const Ticket& ticket, const Job& job, JobResult result) {
   Packet packet;
   Decryptor::begin_record(packet, ticket, job);
-  process(packet,
-          parser_.parse_decrypted(packet, {job.payload, result.length}, result.next_header, now_));
+  drop_or_prepare(packet, parser_.parse_decrypted(packet, {job.payload, result.length},
+                                                  result.next_header, now_));
 }
 
-void Lane::process(Packet& packet, Verdict verdict) {
+void Lane::drop_or_prepare(Packet& packet, Verdict verdict) {
   verdict ? stats_.drop(packet.mbuf, packet.arrival.direction(), *verdict)
           : prepare(packet, look_up(packet));
 }
@@ -34,7 +34,7 @@ void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
     // By way of this lane's own ring, since the scheduler may have no room now.
     rte_mbuf* mbuf = packet.to_mbuf();
     const Arrival arrival{packet.arrival.interface, Origin::kTransit, packet.arrival.role};
-    Packet::Label{arrival, packet.type}.put_on(mbuf);
+    Packet::Metadata{arrival, packet.type}.put_on(mbuf);
     handoff_.outbound.pass(mbuf, index_);
   } else if (flow.action == FlowAction::kReject) {
     local_.icmp().refuse(packet.to_mbuf(), packet.arrival, Drop::kPolicy, icmp::kProhibited, now_);
@@ -47,7 +47,8 @@ void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
   }
 }
 
-// For one that has no hop left, may be a SYN, or does not fit the path. True leaves it.
+// For one that has no hop left, may be a SYN, or does not fit the path. False means that it was
+// dropped.
 bool Lane::may_encrypt(Packet packet, const OutboundSa& sa) {
   rte_mbuf* mbuf = packet.to_mbuf();
   if (packet.is_ip()) {
@@ -91,7 +92,7 @@ void Lane::bridge(const Packet& packet, PortId port) {
   output_.queues()[port].send(packet.mbuf);
 }
 
-// It leaves the packet. The answers have to fit the way back: this link, and then the tunnel.
+// It only edits the packet. The answers have to fit the way back: this link, and then the tunnel.
 void Lane::clamp_decrypted(Packet packet) {
   const InboundSa& sa = *packet.sa;
   if (!sa.tunnel().spec.encapsulation.clamps_mss) return;

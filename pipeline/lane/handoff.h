@@ -30,7 +30,7 @@ class Handoff {
 
   size_t lanes() const { return buffers_.size(); }
 
-  // For a packet with a Packet::Label.
+  // For a packet with a Packet::Metadata.
   void pass(rte_mbuf* packet, size_t to_lane) {
     Buffer& buffer = buffers_[to_lane];
     if (!usually(buffer.count < buffer.packets.size()) && enqueue(buffer) == 0) {

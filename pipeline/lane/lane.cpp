@@ -16,15 +16,9 @@ bool Lane::step(Instant now) {
 
   const Received received = receive();
   const bool has_received = !received.frames.empty();
-  // A long burst takes a while to reach the cache, so earlier packets are completed meanwhile.
-  const bool is_long = received.frames.size() > limits::kBurst;
-  if (is_long) {
-    Prefetcher::start(received.frames);
-    complete();
-  }
   if (has_received) look_up_and_prepare(received);
   scheduler_.flush(now, has_received);  // submit
-  if (!is_long) worked |= complete();
+  worked |= complete();
   if (now >= next_housekeeping_) keep_house();
   worked |= transmit();
 
@@ -138,12 +132,11 @@ Lane::Received Lane::receive() {
             ? port->device.receive(source.queue, room)
             : (source.brings.outbound ? handoff_.outbound : handoff_.inbound).receive(room);
     if (frames.empty()) continue;
-    if (port != nullptr) {
-      stats_.ports[*source.port].received.add(frames.size());
-      stats_.tracer.received(*source.port, frames);
-    }
-    if (port != nullptr) return {frames, port, port->role};
-    return {frames, nullptr, source.brings.outbound ? Role::kPlain : Role::kCipher};
+    if (port == nullptr)
+      return {frames, port, source.brings.outbound ? Role::kPlain : Role::kCipher};
+    stats_.ports[*source.port].received.add(frames.size());
+    stats_.tracer.received(*source.port, frames);
+    return {frames, port, port->role};
   }
   return {};
 }
@@ -152,7 +145,7 @@ Lane::Received Lane::receive() {
 bool Lane::complete() {
   size_t completed = 0;
   while (const size_t count =
-             scheduler_.retire(now_, [&](const auto& batch) { complete(batch); })) {
+             scheduler_.retire(now_, [&](const auto& batch) { complete_batch(batch); })) {
     completed += count;
     if (completed >= limits::kMaxRxBurst) break;
   }

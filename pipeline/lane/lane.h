@@ -69,7 +69,7 @@ class alignas(64) Lane {
   // In stages.cpp.
   template <Role kRole, class Read>
   void process_each(const Received& received, Read read);
-  void complete(const Scheduler::Finished& batch);
+  void complete_batch(const Scheduler::Finished& batch);
   size_t complete_inbound(const Scheduler::Finished& batch, size_t first);
   template <class Read>
   void prefetch_flow(const Read& read);
@@ -87,7 +87,7 @@ class alignas(64) Lane {
   // In exceptions.cpp.
   void parse_and_process(rte_mbuf* frame, const Topology::PortInfo* port);
   void parse_and_process(const Ticket& ticket, const Job& job, JobResult result);
-  void process(Packet& packet, Verdict verdict);
+  void drop_or_prepare(Packet& packet, Verdict verdict);
   void handle_exception(const Packet& packet, const FlowEntry& flow);
   bool may_encrypt(Packet packet, const OutboundSa& sa);
   void route(Packet packet, Role role);
@@ -122,7 +122,7 @@ class alignas(64) Lane {
   size_t next_source_ = 0;
   ByDirection<std::vector<PortId>> egress_ports_;
   size_t max_burst_;
-  std::array<rte_mbuf*, limits::kMaxRxBurst + Prefetcher::kToL2> frames_{};
+  std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchAhead> frames_{};
   FlowEntry missed_;  // the last answer that the flow cache did not have
   Instant next_housekeeping_;
   uint64_t seen_ = 0;  // these three are RCU revisions

@@ -60,7 +60,8 @@ void LocalInput::finish_discovery(rte_mbuf* packet, Arrival arrival,
     rte_mbuf* copy = lane == lane_ ? nullptr : pool_.copy(packet);
     if (copy == nullptr) continue;
     TraceMark::of(copy) = 0;
-    Packet::Label{{arrival.interface, Origin::kCopy, arrival.role}, PacketType::kLink}.put_on(copy);
+    Packet::Metadata{{arrival.interface, Origin::kCopy, arrival.role}, PacketType::kLink}.put_on(
+        copy);
     stats_.count_generated(port, 1);
     handoff.pass(copy, lane);
   }
@@ -99,7 +100,7 @@ rte_mbuf* LocalInput::reassemble(rte_mbuf* fragment, Arrival arrival, Instant no
   fragment->port = port_of(arrival);
   rte_mbuf* whole = reassembler_.add(fragment, now);
   if (whole == nullptr) return nullptr;
-  Packet::Label{arrival, type_of_ip(whole)}.put_on(whole);
+  Packet::Metadata{arrival, type_of_ip(whole)}.put_on(whole);
   if (!ip_of(whole).next_layer().is_fragment) return whole;
   deliver(whole, arrival, now);  // fragments within fragments are not reassembled
   return nullptr;
@@ -157,7 +158,7 @@ bool LocalInput::protects(const IpPacket& ip, const Interface& from, Instant now
 
 // By way of this lane's own ring, since the scheduler may have no room now.
 void LocalInput::send_through_tunnel(rte_mbuf* packet, const Interface& from) {
-  Packet::Label{{from.id, Origin::kLocal, Role::kPlain}, type_of_ip(packet)}.put_on(packet);
+  Packet::Metadata{{from.id, Origin::kLocal, Role::kPlain}, type_of_ip(packet)}.put_on(packet);
   handoff_.outbound.pass(packet, lane_);
 }
 

@@ -33,15 +33,15 @@ struct FlowKey {
 // somewhere. The record is passed to a call by value, which lets it stay in registers.
 struct Packet {
   // What stays with the mbuf while the packet waits in a queue.
-  struct Label {
+  struct Metadata {
     Arrival arrival;
     PacketType type;
 
-    static Label of(const rte_mbuf* packet) {
-      return load_native<Label>(reinterpret_cast<const uint8_t*>(&packet->hash));
+    static Metadata of(const rte_mbuf* packet) {
+      return load_native<Metadata>(reinterpret_cast<const uint8_t*>(&packet->hash));
     }
     void put_on(rte_mbuf* packet) const {
-      static_assert(sizeof(Label) <= sizeof packet->hash);
+      static_assert(sizeof(Metadata) <= sizeof packet->hash);
       store_native(reinterpret_cast<uint8_t*>(&packet->hash), *this);
     }
   };
@@ -71,14 +71,14 @@ struct Packet {
   IpPacket ip() const { return IpPacket(bytes()); }
   bool is_ip() const { return type <= PacketType::kIpv6; }
 
-  // Makes it the form that queues and the stack take: labelled, and if it is IP, untagged.
+  // Makes it the form that queues and the stack take: with metadata, and if it is IP, untagged.
   WARPSEAL_HOT rte_mbuf* to_mbuf() const {
     uint8_t* const frame = frame_of(mbuf).data();
     if (is_ip() && !arrival.is_decrypted() && data != frame + ethernet::kHeaderBytes) {
       std::memmove(data - ethernet::kHeaderBytes, frame, 2 * sizeof(Mac));
     }
     is_ip() ? set_ip(mbuf, bytes()) : set_frame(mbuf, bytes());
-    Label{arrival, type}.put_on(mbuf);
+    Metadata{arrival, type}.put_on(mbuf);
     return mbuf;
   }
 

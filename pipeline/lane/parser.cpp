@@ -81,8 +81,8 @@ Verdict Parser::parse_frame(Packet& packet, const Topology::PortInfo& port, Inst
   return set_link_key(packet);
 }
 
-Verdict Parser::parse_labelled(Packet& packet, Instant now) {
-  const auto [arrival, type] = Packet::Label::of(packet.mbuf);
+Verdict Parser::parse_queued(Packet& packet, Instant now) {
+  const auto [arrival, type] = Packet::Metadata::of(packet.mbuf);
   packet.arrival = arrival;
   if (const Verdict verdict = make_workable(packet)) return verdict;
   const Bytes ip = ip_of(packet.mbuf).bytes();

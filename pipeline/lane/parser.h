@@ -27,7 +27,7 @@ class Parser {
   // a packet that has passed ESP input, whose record has its SA and arrival. After a verdict, the
   // record has the mbuf and the arrival.
   Verdict parse_frame(Packet& packet, const Topology::PortInfo& port, Instant now);
-  Verdict parse_labelled(Packet& packet, Instant now);
+  Verdict parse_queued(Packet& packet, Instant now);
   Verdict parse_decrypted(Packet& packet, Bytes payload, uint8_t next_header, Instant now);
 
   // These read sound headers of fixed length inline, and call next(packet, PacketKind), so that the
@@ -71,15 +71,16 @@ class Parser {
     return true;
   }
   template <Role kRole, class Next>
-  WARPSEAL_HOT bool read_labelled(Packet& packet, const Next& next) const {
-    const Packet::Label label = Packet::Label::of(packet.mbuf);
-    if (!usually(label.type <= PacketType::kIpv6) ||
-        !usually(label.arrival.origin != Origin::kTunnel) ||
+  WARPSEAL_HOT bool read_queued(Packet& packet, const Next& next) const {
+    const Packet::Metadata metadata = Packet::Metadata::of(packet.mbuf);
+    if (!usually(metadata.type <= PacketType::kIpv6) ||
+        !usually(metadata.arrival.origin != Origin::kTunnel) ||
         !usually(pool_.is_workable(packet.mbuf))) {
       return false;
     }
-    packet.arrival = {label.arrival.interface, label.arrival.origin, kRole};
-    return read_either(packet, ip_of(packet.mbuf).bytes(), label.type == PacketType::kIpv6, next);
+    packet.arrival = {metadata.arrival.interface, metadata.arrival.origin, kRole};
+    return read_either(packet, ip_of(packet.mbuf).bytes(), metadata.type == PacketType::kIpv6,
+                       next);
   }
   template <class Next>
   WARPSEAL_HOT bool read_decrypted(Packet& packet, Bytes payload, uint8_t next_header,

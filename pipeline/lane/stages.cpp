@@ -68,7 +68,7 @@ WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
   }
 }
 
-// For a packet that the SPD has accepted from its tunnel. If not, it takes the packet.
+// For a packet that the SPD has accepted from its tunnel. False means that it was dropped.
 WARPSEAL_HOT bool Lane::admit_decrypted(const Packet& packet) {
   Verdict verdict = esp::merge_ecn(packet.outer_tos, packet.ip());
   if (usually(!verdict)) verdict = esp::admit_input(*packet.sa, packet.length);
@@ -91,7 +91,6 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
     return route(packet, static_cast<Role>(flow.detail));
   }
   decrement_ttl<kType>(bytes);
-  adjacency->is_used = true;
   adjacency->write(packet.mbuf, bytes, ethernet::type_of_ip(kType == PacketType::kIpv6));
   output_.queues()[adjacency->port].send(packet.mbuf);
 }
@@ -145,11 +144,11 @@ template <class Read>
 template <Role kRole, class Read>
 [[gnu::noinline]] void Lane::process_each(const Received& received, Read read) {
   const Burst frames = received.frames;
-  const Prefetcher prefetcher(frames, parser_.take_need_for_second_line(kRole));
+  const Prefetcher<kRole> prefetcher(frames, parser_.take_need_for_second_line(kRole));
   const bool has_many_flows = flows_.is_large();
   rte_mbuf* const* const end = frames.data() + frames.size();
   for (rte_mbuf* const* frame = frames.data(); frame != end; ++frame) {
-    prefetcher.reach<kRole == Role::kPlain>(frame);
+    prefetcher.advance_to(frame);
     if (!often(!has_many_flows) && frame + kFlowsAhead < end) {
       prefetch_flow([read, mbuf = frame[kFlowsAhead]](Packet& later, const auto& next)
                         WARPSEAL_HOT_LAMBDA {
@@ -162,7 +161,7 @@ template <Role kRole, class Read>
     const auto next = [this](const Packet& parsed, auto kind)
                           WARPSEAL_HOT_LAMBDA { this->process(parsed, kind); };
     if (usually(read(packet, next))) continue;
-    if (frame + Prefetcher::kToL1 < end) Prefetcher::reach_unusual(frame);
+    if (frame + kPrefetchAhead < end) prefetcher.expect_fragments(frame);
     parse_and_process(*frame, received.port);
   }
 }
@@ -173,7 +172,7 @@ void Lane::look_up_and_prepare(const Received& received) {
     if (port == nullptr) {
       return process_each<kRole>(
           received, [this](Packet& packet, const auto& next)
-                        WARPSEAL_HOT_LAMBDA { return parser_.read_labelled<kRole>(packet, next); });
+                        WARPSEAL_HOT_LAMBDA { return parser_.read_queued<kRole>(packet, next); });
     }
     const Interface* const* by_vlan = port->by_vlan.data();
     process_each<kRole>(received,
@@ -191,10 +190,10 @@ void Lane::look_up_and_prepare(const Received& received) {
                     WARPSEAL_HOT_LAMBDA { return parser_.read_whole_frame(packet, id, next); });
 }
 
-void Lane::complete(const Scheduler::Finished& batch) {
+void Lane::complete_batch(const Scheduler::Finished& batch) {
   prefetch_to_write(batch.results.data(), batch.results.size_bytes());
   for (size_t i = 0; i < batch.jobs.size();) {
-    const bool is_outbound = batch.jobs[i].operation == Operation::kSeal;
+    const bool is_outbound = batch.tickets[i].is_outbound();
     if (usually(!batch.failed)) {
       i = is_outbound ? encryptor_.complete(batch, i, now_) : complete_inbound(batch, i);
     } else {

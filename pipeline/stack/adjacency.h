@@ -20,7 +20,8 @@ struct Adjacency {
   Mac mac() const { return load_native<Mac>(header.data() + header.size() - header_bytes); }
 
   // Makes the mbuf a frame around the payload. It overwrites up to 24 bytes before that.
-  WARPSEAL_HOT void write(rte_mbuf* packet, Bytes payload, uint16_t ether_type) const {
+  WARPSEAL_HOT void write(rte_mbuf* packet, Bytes payload, uint16_t ether_type) {
+    is_used = true;
     const size_t bytes = header_bytes;
     // Before IPv6's outer header, these 8 bytes would reach into one more cache line.
     if (!often(bytes <= 16)) std::memcpy(payload.data() - 24, header.data(), 8);

@@ -79,7 +79,7 @@ void Neighbours::send(rte_mbuf* packet, const Neighbour& neighbour, Instant now)
   }
 }
 
-void Neighbours::transmit(rte_mbuf* packet, const Adjacency& to) {
+void Neighbours::transmit(rte_mbuf* packet, Adjacency to) {
   const IpPacket ip = ip_of(packet);
   to.write(packet, ip.bytes(), ethernet::type_of_ip(ip.is_ipv6()));
   queue_.send(packet);

@@ -21,7 +21,7 @@ class Neighbours {
   Adjacency* find_adjacency(const Neighbour& neighbour);
   // Sends an IP packet or holds it.
   void send(rte_mbuf* packet, const Neighbour& neighbour, Instant now);
-  void transmit(rte_mbuf* packet, const Adjacency& to);
+  void transmit(rte_mbuf* packet, Adjacency to);
   void learn(const Neighbour& neighbour, const Mac& mac, Update update, Instant now);
 
   // What has been learned is kept.
