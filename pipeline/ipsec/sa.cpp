@@ -16,7 +16,7 @@ OutboundSa::OutboundSa(const SaSpec& sa_spec, const TunnelHeader& first, KeySlot
     : Sa(sa_spec, first),
       sequence(spec.esn),
       key(key_slot),
-      first_id(static_cast<uint32_t>(spec.spi) * 0x9e3779b1U >> 16),
+      first_id(std::rotl(static_cast<uint32_t>(spec.spi) * 0x9e3779b1U, 16)),
       remote_port(first.encapsulation.remote_port),
       has_counter_iv(spec.suite->has_counter_iv()),
       outer{.framing = first.framing(*spec.suite)} {

@@ -97,7 +97,7 @@ struct OutboundSa : Sa {
   uint64_t byte_limit = 0;  // up to it, neither the lifetime nor the reservation needs a check
   OutboundEpochs* epochs = nullptr;  // for a suite that has them
   const KeySlot key;
-  const uint16_t first_id;
+  const uint32_t first_id;
   std::atomic<uint16_t> remote_port;  // the inbound lane updates a static peer's
   const bool has_counter_iv;
   Template outer;

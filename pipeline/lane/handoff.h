@@ -39,6 +39,13 @@ class Handoff {
     buffer.packets[buffer.count++] = packet;
     waiting_ |= uint64_t{1} << to_lane;
   }
+  // For a packet whose sender no pause would slow. It leaves room for a burst of the others.
+  void pass_or_drop(rte_mbuf* packet, size_t to_lane) {
+    const Buffer& buffer = buffers_[to_lane];
+    rte_ring_free_count(buffer.ring) > buffer.count + limits::kMaxRxBurst
+        ? pass(packet, to_lane)
+        : stats_.drop(packet, direction_, Drop::kLaneFull);
+  }
   void flush(Instant now) {
     if (waiting_ != 0) flush_buffers(now);
   }

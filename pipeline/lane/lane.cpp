@@ -45,6 +45,7 @@ Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
       max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)) {
   use(*snapshot_);
   const size_t lanes = resources.rings.lanes();
+  sources_ = {{{std::nullopt, 0, {true, false}}}, {{std::nullopt, 0, {false, true}}}};
   PortId id = 0;
   for (const Topology::PortInfo& port : snapshot_->topology->ports()) {
     ByDirection<bool> brings{};
@@ -57,12 +58,10 @@ Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
     // different lanes poll them.
     const size_t first = port.role == Role::kPlain ? index : lanes - 1 - index;
     for (size_t queue = first; queue < port.device.receive_queues(); queue += lanes) {
-      sources_.push_back({id, static_cast<uint16_t>(queue), brings});
+      sources_[direction_from(port.role)].push_back({id, static_cast<uint16_t>(queue), brings});
     }
     ++id;
   }
-  sources_.push_back({std::nullopt, 0, {true, false}});
-  sources_.push_back({std::nullopt, 0, {false, true}});
 }
 
 void Lane::begin_step(Instant now) {
@@ -96,7 +95,7 @@ void Lane::use(const Snapshot& snapshot) {
   if (snapshot.topology != snapshot_->topology) output_.use(*snapshot.topology);
   snapshot_ = &snapshot;
   flows_.reset(snapshot.spd->mask(), snapshot.sessions.trace == nullptr);
-  parser_.use(*snapshot.tunnels);
+  parser_.use(snapshot);
   resolver_.use(snapshot);
   local_.use(snapshot, now_);
   stats_.tracer.use(snapshot.sessions, index_);
@@ -110,35 +109,47 @@ size_t Lane::room_for(Direction direction) const {
   return (direction == Direction::kOutbound ? encryptor_.pending() : decryptor_.pending()).room();
 }
 
-// Takes one burst, from whichever source in turn has one.
+// Takes one burst. The directions take turns, and so do the sources of each. Packets between two
+// tunnels come first, since they have already been decrypted.
 Lane::Received Lane::receive() {
-  const size_t scheduler_room = std::min(scheduler_.room(), max_burst_);
-  if (scheduler_room < limits::kBurst) return {};
-  for (size_t tried = 0; tried < sources_.size(); ++tried) {
-    const RxSource& source = sources_[next_source_];
-    next_source_ = next_source_ + 1 < sources_.size() ? next_source_ + 1 : 0;
-    size_t count = scheduler_room;
-    for (const Direction direction : kDirections) {
-      if (!source.brings[direction]) continue;
-      const bool waits = source.port && handoff_[direction].is_congested();
-      count = waits ? 0 : std::min(count, room_for(direction));
+  const size_t room = std::min(scheduler_.room(), max_burst_);
+  if (room < limits::kBurst) return {};
+  if (std::exchange(has_transit_, false)) {
+    const Received received = receive_from(sources_.outbound.front(), room);
+    if (!received.frames.empty()) return received;
+  }
+  for (const Direction direction : {next_direction_, reverse(next_direction_)}) {
+    const std::vector<RxSource>& sources = sources_[direction];
+    size_t& place = last_source_[direction];
+    for (size_t tried = 0; tried < sources.size(); ++tried) {
+      place = place + 1 < sources.size() ? place + 1 : 0;
+      const Received received = receive_from(sources[place], room);
+      if (received.frames.empty()) continue;
+      next_direction_ = reverse(direction);
+      return received;
     }
-    if (count < limits::kBurst) continue;
-
-    const Burst room = Burst(frames_).first(count);
-    const auto* port = source.port ? &output_.topology().ports()[*source.port] : nullptr;
-    const Burst frames =
-        port != nullptr
-            ? port->device.receive(source.queue, room)
-            : (source.brings.outbound ? handoff_.outbound : handoff_.inbound).receive(room);
-    if (frames.empty()) continue;
-    if (port == nullptr)
-      return {frames, port, source.brings.outbound ? Role::kPlain : Role::kCipher};
-    stats_.ports[*source.port].received.add(frames.size());
-    stats_.tracer.received(*source.port, frames);
-    return {frames, port, port->role};
   }
   return {};
+}
+
+Lane::Received Lane::receive_from(const RxSource& source, size_t count) {
+  for (const Direction direction : kDirections) {
+    if (!source.brings[direction]) continue;
+    const bool waits = source.port && handoff_[direction].is_congested();
+    count = waits ? 0 : std::min(count, room_for(direction));
+  }
+  if (count < limits::kBurst) return {};
+  const Burst room = Burst(frames_).first(count);
+  if (!source.port) {
+    const Role role = source.brings.outbound ? Role::kPlain : Role::kCipher;
+    return {handoff_[direction_from(role)].receive(room), nullptr, role};
+  }
+  const Topology::PortInfo& port = output_.topology().ports()[*source.port];
+  const Burst frames = port.device.receive(source.queue, room);
+  if (frames.empty()) return {};
+  stats_.ports[*source.port].received.add(frames.size());
+  stats_.tracer.received(*source.port, frames);
+  return {frames, &port, port.role};
 }
 
 // Batches in their order, up to about as many packets as a step receives.
@@ -180,8 +191,7 @@ bool Lane::has_work_in_flight() const {
 }
 
 void Lane::stop_receiving() {
-  std::erase_if(sources_, [](const RxSource& source) { return source.port.has_value(); });
-  next_source_ = 0;
+  for (const Direction direction : kDirections) sources_[direction].resize(1);
   is_receiving_ = false;
 }
 

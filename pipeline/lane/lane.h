@@ -98,6 +98,7 @@ class alignas(64) Lane {
   void begin_step(Instant now);
   [[gnu::noinline]] void quiesce();
   void use(const Snapshot& snapshot);
+  Received receive_from(const RxSource& source, size_t count);
   size_t room_for(Direction direction) const;
   void keep_house();
 
@@ -118,8 +119,10 @@ class alignas(64) Lane {
   Decryptor decryptor_;
   LocalInput local_;
 
-  std::vector<RxSource> sources_;
-  size_t next_source_ = 0;
+  ByDirection<std::vector<RxSource>> sources_;  // the handoff ring first
+  ByDirection<size_t> last_source_{};
+  Direction next_direction_ = Direction::kOutbound;
+  bool has_transit_ = false;  // in its own ring, since the last burst
   ByDirection<std::vector<PortId>> egress_ports_;
   size_t max_burst_;
   std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchAhead> frames_{};

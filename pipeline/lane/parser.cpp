@@ -122,7 +122,11 @@ Verdict Parser::parse_ip(Packet& packet, Bytes room, Instant now) {
   }
   const Direction direction = arrival.direction();
   packet.syn = next.protocol == protocol::kTcp ? tcp::kSyn : 0;  // clamp_mss() looks closer
-  packet.transport = transport_of(fragments_.flow_of(*ip, direction, now));
+  // Outer fragments are reassembled, and would push those that policies need out of the tracker.
+  const bool is_outer = next.is_fragment && arrival.role == Role::kCipher &&
+                        topology_->vrf(Role::kCipher).owns(ip->destination());
+  packet.transport =
+      transport_of(is_outer ? Flow::of(*ip, direction) : fragments_.flow_of(*ip, direction, now));
   flows_.set_key<kType>(packet, packet.transport);
   if (protocol::is_icmp(next.protocol) && Flow::quoted_in(*ip, direction)) {
     packet.key.tag |= FlowKey::kUncached;

@@ -2,8 +2,8 @@
 
 #include "pipeline/io/vlan.h"
 #include "pipeline/ipsec/esp_input.h"
-#include "pipeline/ipsec/tunnel_table.h"
 #include "pipeline/lane/flow_cache.h"
+#include "pipeline/lane/snapshot.h"
 #include "pipeline/net/tcp.h"
 
 namespace warpseal {
@@ -21,7 +21,10 @@ class Parser {
   Parser(const PacketPool& pool, const FlowCache& flows, FragmentTracker& fragments)
       : pool_(pool), usual_pool_(pool.get()), flows_(flows), fragments_(fragments) {}
 
-  void use(const TunnelTable& tunnels) { tunnels_ = &tunnels; }
+  void use(const Snapshot& snapshot) {
+    tunnels_ = snapshot.tunnels.get();
+    topology_ = snapshot.topology.get();
+  }
 
   // These take any packet: a frame from a port, what Packet::to_mbuf() has made, and the payload of
   // a packet that has passed ESP input, whose record has its SA and arrival. After a verdict, the
@@ -187,6 +190,7 @@ class Parser {
   const FlowCache& flows_;
   FragmentTracker& fragments_;
   const TunnelTable* tunnels_ = nullptr;
+  const Topology* topology_ = nullptr;
   mutable ByDirection<bool> needs_second_line_{};  // only a hint for the next burst's prefetch
 };
 

@@ -112,6 +112,7 @@ void Neighbours::resolve(Entry& entry, Status status, const Mac& mac) {
 bool Neighbours::tick(Instant now) {
   bool has_ended = false;
   for (size_t visits = std::min(kVisitsPerTick, positions_used_); visits > 0; --visits) {
+    if (purge_visits_ != 0) --purge_visits_;
     next_to_visit_ = next_to_visit_ + 1 < positions_used_ ? next_to_visit_ + 1 : 0;
     Entry& entry = entries_[next_to_visit_];
     if (entry.status == Status::kFree || entry.status == Status::kStatic || now < entry.due)
@@ -119,12 +120,21 @@ bool Neighbours::tick(Instant now) {
     const bool wanted = entry.adjacency.is_used || entry.status == Status::kResolving;
     if (wanted && entry.requests < limits::kNeighbourTries) {
       request(entry, now);
-    } else {
+    } else if (wanted || may_purge(now)) {
       has_ended |= entry.status == Status::kKnown;
       remove(entry);
     }
   }
   return has_ended;
+}
+
+// Idle entries go together, in one round of the table, since each removal empties the flow cache.
+bool Neighbours::may_purge(Instant now) {
+  if (now >= next_purge_) {
+    next_purge_ = now + limits::kNeighbourLifetime;
+    purge_visits_ = positions_used_;
+  }
+  return purge_visits_ != 0;
 }
 
 void Neighbours::drop_held(Drop reason) {

@@ -49,6 +49,7 @@ class Neighbours {
   Entry* find(const Neighbour& neighbour);
   Entry* add(const Neighbour& neighbour, Status status);
   void resolve(Entry& entry, Status status, const Mac& mac);
+  bool may_purge(Instant now);
   void remove(Entry& entry);
   void request(Entry& entry, Instant now);
   void hold(Entry& entry, rte_mbuf* packet);
@@ -66,6 +67,8 @@ class Neighbours {
   size_t positions_used_ = 0;
   size_t next_to_visit_ = 0;
   size_t held_ = 0;
+  size_t purge_visits_ = 0;
+  Instant next_purge_;
 };
 
 }  // namespace warpseal

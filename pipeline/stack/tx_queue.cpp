@@ -18,6 +18,7 @@ bool TxQueue::compact() {
 }
 
 void TxQueue::note_progress(size_t sent, Instant now) {
+  is_behind_ = !empty();
   if (sent != 0) {
     refused_since_ = Instant::max();
     if (empty()) compact();  // so that little of the backlog passes through the cache
@@ -30,6 +31,7 @@ void TxQueue::note_progress(size_t sent, Instant now) {
 
 void TxQueue::drop_all(Drop reason) {
   while (!empty()) stats_.drop(*head_++, direction_, reason);
+  is_behind_ = false;
 }
 
 }  // namespace warpseal

@@ -44,6 +44,8 @@ class alignas(64) TxQueue {
   void drop_all(Drop reason);
 
   bool empty() const { return head_ == tail_; }
+  // Whether the port left frames behind at the last flush.
+  bool is_behind() const { return is_behind_; }
   bool is_congested() const { return size() >= limits::kBacklogPause; }
 
  private:
@@ -57,6 +59,7 @@ class alignas(64) TxQueue {
   rte_mbuf** tail_ = head_;
   rte_mbuf** end_ = head_ + backlog_.size();
   Instant refused_since_ = Instant::max();
+  bool is_behind_ = false;
   Direction direction_;
   Accounting& stats_;
 };

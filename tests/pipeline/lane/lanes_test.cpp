@@ -89,6 +89,23 @@ TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   EXPECT_EQ(drops(), (Drops{{"lane_full", 4000 - (limits::kHandoffRingPackets - 1)}}));
 }
 
+TEST_P(Lanes, TheDirectionsTakeTurnsHoweverManyQueuesEachHas) {
+  config.ports.push_back({"third", Role::kPlain});
+  config.ports.back().links = {{.vlan = {}, .addresses = {*parse_prefix("10.1.7.1/24")}}};
+  start();
+  for (uint64_t i = 1; i <= 2000; ++i) {
+    offer(kPlainPort, outward.sized(60));
+    offer(2, outward.sized(60));
+    offer(kCipherPort, from_peer(inward.sized(60), i));
+  }
+  const auto received = [&](PortId port) {
+    return gateway->lanes()[0]->stats().ports[port].received.value();
+  };
+  while (received(kCipherPort) < 2000) step();
+  EXPECT_LE(received(kPlainPort) + received(2), 2000 + 2 * limits::kMaxRxBurst);
+  EXPECT_EQ(packets_from(kCipherPort).size(), 4000U);
+}
+
 TEST_P(Lanes, EachOfManyHostsGetsItsOwnFrames) {
   constexpr size_t kHosts = 1000;  // more than a lane remembers at once
   const auto host = [](size_t i) { return fmt::format("10.1.{}.{}", 1 + i / 200, 1 + i % 200); };

@@ -92,6 +92,27 @@ TEST_P(Link, ChecksAnOldNeighbourAndFollowsItToANewAddress) {
   EXPECT_EQ(part(frames_from(kCipherPort).at(0), 0, 6), part(kHostMac, 0));
 }
 
+TEST_P(Link, IdleNeighboursExpireTogether) {
+  config.ports[kPlainPort].neighbours.clear();
+  start();
+  for (const char* host : {"10.1.0.7", "10.1.0.8", "10.1.0.9"}) {
+    offer_frame(kPlainPort,
+                frame(kBroadcastMac, kHostMac, kArp, arp(1, kHostMac, host, {}, "10.1.0.1")));
+    pass(seconds(5));
+  }
+  uint64_t sequence = 0;
+  const auto is_known = [&](const char* host) {
+    frames_from(kPlainPort);
+    offer(kCipherPort, from_peer(Ip{"10.2.0.2", host}.sized(100), ++sequence));
+    return load_be16(&frames_from(kPlainPort).at(0).at(12)) != kArp;
+  };
+  pass(limits::kNeighbourLifetime);
+  EXPECT_FALSE(is_known("10.1.0.7"));
+  EXPECT_TRUE(is_known("10.1.0.8"));
+  pass(limits::kNeighbourLifetime);
+  EXPECT_FALSE(is_known("10.1.0.9"));
+}
+
 TEST_P(Link, RoutesByLongestPrefix) {
   const auto route = [&](const char* to, uint8_t router) {
     const Ipv4 via{0x0a010000U + router};

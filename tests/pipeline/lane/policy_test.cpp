@@ -137,6 +137,20 @@ TEST_P(Policies, LaterFragmentsFollowTheirFirstAndNeverFallThroughToABypass) {
   EXPECT_EQ(drops(), (Drops{{"stray_fragment", 10}}));
 }
 
+TEST_P(Policies, OuterFragmentsDoNotPartAnInnerFragmentFromItsFirst) {
+  add(Action::kProtect, 17, {443, 443});
+  start();
+  const auto fragments = in_fragments(outward, udp(9, 443, Data(100)), {0, 48});
+  EXPECT_EQ(fate_of(fragments[0]), "esp");
+  Ip stranger{"203.0.113.9", "192.0.2.1"};
+  for (stranger.id = 0; stranger.id < 4 * limits::kTrackedDatagrams; ++stranger.id) {
+    offer(kCipherPort, in_fragments(stranger, udp(9, 4500, Data(100)), {0, 48})[0]);
+    if (stranger.id % 1024 == 0) settle();
+  }
+  settle();
+  EXPECT_EQ(fate_of(fragments[1]), "esp");
+}
+
 TEST_P(Policies, ExtensionHeadersHideNoPort) {
   add(Action::kProtect, 17, {443, 443});
   add(Action::kBypass);

@@ -135,6 +135,41 @@ TEST_P(Routing, AHubPassesSpokeToSpokeInOrderAndAsOneHop) {
   EXPECT_EQ(tunnel_report(1).traffic.outbound.packets, kCount);
 }
 
+TEST_P(Routing, SpokeTrafficForALaneThatIsBehindDoesNotStopThePlainPort) {
+  add_tunnel("10.4.0.0/24");
+  make_hub();
+  start(2);
+  for (uint64_t i = 1; i <= 4000; ++i) offer(kCipherPort, from_peer(across_hub.sized(100), i));
+  // Lane 1 decrypts. Lane 0 would encrypt, but stands still.
+  Lane& lane = *gateway->lanes()[1];
+  const Instant deadline = Clock::now() + std::chrono::seconds(10);
+  while (tunnel_report(0).traffic.inbound.packets < 4000 && Clock::now() < deadline) lane.step(now);
+  for (int i = 0; i < 100; ++i) lane.step(now);
+  ASSERT_EQ(lane.stats().ports[kCipherPort].received.value(), 4000U);
+  offer(kPlainPort, outward.sized(100), 1);
+  for (int i = 0; i < 10; ++i) lane.step(now);
+  EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 1U);
+  const size_t sent = packets_from(kCipherPort).size();
+  EXPECT_EQ(drops(), (Drops{{"lane_full", 4001 - sent}}));
+}
+
+TEST_P(Routing, ABypassThatFillsThePlainPortGivesWayToDecryptedPackets) {
+  add_link(kPlainPort, "10.20.0.1/24", "10.20.0.9");
+  add_bypass("10.1.0.0/24", "10.20.0.0/24");
+  start();
+  // Nobody empties the plain port meanwhile.
+  for (int i = 0; i < 6000; ++i) {
+    offer(kPlainPort, Ip{"10.1.0.2", "10.20.0.9"}.sized(100));
+    if (i % 50 == 49) step();
+  }
+  offer(kCipherPort, from_peer(inward.sized(100), 1));
+  for (int i = 0; i < 10; ++i) step();
+  EXPECT_EQ(gateway->lanes()[0]->stats().ports[kCipherPort].received.value(), 1U);
+  const std::vector<Data> sent = packets_from(kPlainPort);
+  EXPECT_EQ(sent.back(), forwarded(inward.sized(100)));
+  EXPECT_EQ(drops(), (Drops{{"transmit_full", 6001 - sent.size()}}));
+}
+
 TEST_P(Routing, AHubSendsItsErrorsBackThroughTheFirstTunnel) {
   make_hub();
   start();
