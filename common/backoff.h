@@ -10,10 +10,10 @@
 namespace warpseal {
 
 // For a thread that polls for work which nobody may stop to announce. The longer it has found none,
-// the longer it naps.
+// the longer it sleeps.
 class Backoff {
  public:
-  // On the thread that will nap.
+  // On the thread that will sleep.
   Backoff(Duration poll_for, Duration max_sleep, Duration min_sleep = {})
       : poll_for_(poll_for), max_sleep_(max_sleep), min_sleep_(min_sleep) {
     constexpr unsigned long kTimerSlackNanoseconds = 1000;

@@ -61,7 +61,7 @@ inline constexpr unsigned kLogBurst = 200;
 
 // Capture and trace.
 inline constexpr size_t kTraceRingBytes = size_t{4} << 20;  // unread, for each lane
-inline constexpr size_t kTracedPackets = 5000;              // of which all sightings fit in that
+inline constexpr size_t kTracedPackets = 5000;              // whose records all fit in that
 inline constexpr size_t kFilterInstructions = 1024;
 
 // Host ports. The rate is for each lane, port and kind of traffic.

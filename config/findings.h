@@ -28,7 +28,7 @@ class Findings {
 
   void error(const Finding& finding) {
     if (errors.size() < limits::kConfigFindings) return errors.push_back(describe(finding));
-    errors.push_back(describe({0, "", "there are more errors", "mend those first"}));
+    errors.push_back(describe({0, "", "there are more errors", "fix the errors above first"}));
     throw TooMany();
   }
   void warn(const Finding& finding) {

@@ -113,9 +113,9 @@ void read_gpus(const Setting& setting, Config& config) {
 
 void read_control_socket(const Setting& setting, Config& config) {
   config.control_socket = setting.file_path();
-  constexpr size_t kMost = sizeof(sockaddr_un::sun_path) - 1;
-  if (config.control_socket.native().size() <= kMost) return;
-  throw setting.finding(fmt::format("a socket's path has at most {} bytes", kMost),
+  constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
+  if (config.control_socket.native().size() <= kMaxPath) return;
+  throw setting.finding(fmt::format("a socket's path has at most {} bytes", kMaxPath),
                         "choose a shorter one");
 }
 

@@ -255,9 +255,8 @@ bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
   };
   if (std::ranges::any_of(config.tunnels, counts)) {
     setting.findings().warn(setting.finding(
-        "static keys with GCM, CTR or ChaCha20 depart from RFC 8221 section 3, which wants "
-        "automatic "
-        "keying",
+        "RFC 8221 section 3 requires automatic keying for GCM, CTR and ChaCha20, but this file "
+        "has static keys for them",
         "warpseal keeps IVs from repeating, provided that each outbound key is on one machine only "
         "and state_dir and the clock are never rolled back together"));
   }

@@ -22,8 +22,9 @@ Server::Server(const std::filesystem::path& path, Gateway& gateway, Reloader* re
     : gateway_(gateway),
       reloader_(reloader),
       counters_(counters),
-      listener_(path, {[this](ClientId client, std::string_view line) { take(client, line); },
-                       [this](ClientId client) { forget(client); }}) {}
+      listener_(path,
+                {[this](ClientId client, std::string_view line) { handle_line(client, line); },
+                 [this](ClientId client) { forget(client); }}) {}
 
 void Server::serve_until(Instant deadline) {
   do {
@@ -42,7 +43,7 @@ void Server::announce(std::span<const Event> events) {
   }
 }
 
-void Server::take(ClientId client, std::string_view line) {
+void Server::handle_line(ClientId client, std::string_view line) {
   Json request = Json::parse(line, nullptr, false);
   Json id;
   std::optional<Json> fields;

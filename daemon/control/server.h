@@ -19,7 +19,7 @@ class Server {
   void announce(std::span<const Event> events);
 
  private:
-  void take(ClientId client, std::string_view line);
+  void handle_line(ClientId client, std::string_view line);
   // Nothing, if the answer comes later.
   std::optional<Json> carry_out(ClientId client, Json& request, const Json& id);
   void reload(ClientId client, const Json& id);

@@ -95,7 +95,7 @@ Json TraceService::start_trace(ClientId client, const Field& request) {
   gateway_.trace(sessions_);
   before_this_trace_ = last_number_ <= UINT32_MAX - count ? last_number_ : 0;
   last_number_ = before_this_trace_ + count;
-  sessions_.trace->follow(before_this_trace_, count);
+  sessions_.trace->start_numbering(before_this_trace_, count);
   return Json::object();
 }
 

@@ -10,7 +10,7 @@ bool may_have_epochs(const TunnelConfig& tunnel, const Config& config) {
   return tunnel.suite != nullptr ? tunnel.suite->has_epochs() : config.allow_research_ciphers;
 }
 
-// For each tunnel, enough for the packets that a lane at full speed takes while a key worker naps
+// For each tunnel, enough for the packets that a lane at full speed takes while a key worker sleeps
 // and builds.
 std::vector<uint32_t> epoch_slots_of(const Config& config) {
   const size_t with_epochs = std::ranges::count_if(

@@ -7,7 +7,7 @@
 #include "attempts.h"
 #include "convert.h"
 
-enum { MOST_QUEUED_JOBS = 256 };  // acquires come again
+enum { MAX_QUEUED_JOBS = 256 };  // acquires come again
 
 typedef struct {
   char* tunnel;
@@ -170,7 +170,7 @@ static job_requeue_t fulfil(void* data) {
 void acquire_queue(json_t* event) {
   const char* tunnel = json_string_value(json_object_get(event, "tunnel"));
   if (tunnel == NULL ||
-      lib->processor->get_job_load(lib->processor, JOB_PRIO_MEDIUM) > MOST_QUEUED_JOBS ||
+      lib->processor->get_job_load(lib->processor, JOB_PRIO_MEDIUM) > MAX_QUEUED_JOBS ||
       !attempts_begin_job(tunnel)) {
     return;
   }

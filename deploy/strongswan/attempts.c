@@ -5,7 +5,7 @@
 
 #include "convert.h"
 
-enum { MOST_WAIT_SECONDS = 32 };
+enum { MAX_WAIT_SECONDS = 32 };
 
 static mutex_t* mutex;
 static json_t* busy;   // by tunnel
@@ -54,7 +54,7 @@ bool attempts_take_turn(const char* tunnel, const char* child) {
   const bool is_due = now >= number_in(last, "until");
   if (is_due) {
     const json_int_t doubled = max(2 * number_in(last, "seconds"), 1);
-    const json_int_t seconds = min(doubled, MOST_WAIT_SECONDS);
+    const json_int_t seconds = min(doubled, MAX_WAIT_SECONDS);
     json_object_set_new_nocheck(
         children, child, json_pack("{s:I, s:I}", "seconds", seconds, "until", now + seconds));
   }

@@ -9,12 +9,12 @@
 #include <threading/thread.h>
 #include <unistd.h>
 
-enum { PROTOCOL_VERSION = 1, MOST_MESSAGE_BYTES = 65536, PATIENCE_SECONDS = 10 };
+enum { PROTOCOL_VERSION = 1, MAX_MESSAGE_BYTES = 65536, PATIENCE_SECONDS = 10 };
 
 typedef struct {
   int fd;
   size_t filled;
-  char unread[MOST_MESSAGE_BYTES];
+  char unread[MAX_MESSAGE_BYTES];
 } connection_t;
 
 static struct {
@@ -50,7 +50,7 @@ static char* as_line(const char* op, json_t* fields, size_t* size) {
   json_object_set_new(fields, "version", json_integer(PROTOCOL_VERSION));
   json_object_set_new(fields, "op", json_string(op));
   *size = json_dumpb(fields, NULL, 0, JSON_COMPACT) + 1;
-  char* line = *size <= MOST_MESSAGE_BYTES ? malloc(*size) : NULL;
+  char* line = *size <= MAX_MESSAGE_BYTES ? malloc(*size) : NULL;
   if (line != NULL) {
     json_dumpb(fields, line, *size, JSON_COMPACT);
     line[*size - 1] = '\n';

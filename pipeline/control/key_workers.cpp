@@ -7,9 +7,9 @@
 namespace warpseal {
 namespace {
 
-// A short nap even under load lets requests gather, which the GPU then takes in one copy.
-constexpr std::chrono::microseconds kMinNap{200};
-constexpr std::chrono::microseconds kMaxNap{2000};
+// A short sleep even under load lets requests gather, which the GPU then takes in one copy.
+constexpr std::chrono::microseconds kMinSleep{200};
+constexpr std::chrono::microseconds kMaxSleep{2000};
 
 bool serve_each(KeyBuilder& builder, std::deque<EpochRequests>& requests) {
   bool served = false;
@@ -51,7 +51,7 @@ void KeyWorkers::build(std::span<const KeyLoad> loads, EpochRequests& requests) 
 void KeyWorkers::serve(std::deque<EpochRequests>& requests) {
   if (!serving_.empty()) return;
   serving_ = launch([this, &requests](KeyBuilder& builder, size_t /*worker*/) {
-    Backoff backoff(Duration::zero(), kMaxNap, kMinNap);
+    Backoff backoff(Duration::zero(), kMaxSleep, kMinSleep);
     while (!stopping_) {
       if (serve_each(builder, requests)) {
         backoff.note_work(Clock::now());

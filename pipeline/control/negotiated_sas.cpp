@@ -95,7 +95,7 @@ void NegotiatedSas::add(const SaRequest& request, Owner owner, Instant now) {
     // From a random start, in case a key that should be fresh is not.
     SequenceCounter& sequence = keyed->outbound().sequence;
     sequence.resume_after(0, random_number() >> 2);
-    sequence.grant_up_to(sequence.most());
+    sequence.grant_up_to(sequence.max());
   }
 
   SadWriter::Entry& entry = sad_.insert(std::move(keyed), tunnel_record);
@@ -223,13 +223,13 @@ void NegotiatedSas::follow_tunnels(const SadWriter::TunnelRecords& before, Insta
   }
 }
 
-void NegotiatedSas::take(const SaEvent& event, Instant now) {
+void NegotiatedSas::handle_event(const SaEvent& event, Instant now) {
   if (const auto* wanted = std::get_if<AcquireEvent>(&event)) {
     const TunnelSpec& tunnel = wanted->tunnel->spec;
     events_.emplace_back(Acquire{tunnel.name, tunnel.local, tunnel.remote, wanted->flow});
-  } else if (const auto* worn = std::get_if<ExpireEvent>(&event)) {
-    const auto record = find(*worn->sa);
-    if (record != records_.end()) report_expiry(record, worn->state, now);
+  } else if (const auto* expired = std::get_if<ExpireEvent>(&event)) {
+    const auto record = find(*expired->sa);
+    if (record != records_.end()) report_expiry(record, expired->state, now);
   } else if (const auto* moved = std::get_if<MappingEvent>(&event)) {
     const auto record = find(*moved->sa);
     if (record == records_.end()) return;

@@ -34,7 +34,7 @@ class NegotiatedSas {
 
   // The rest is for the supervisor. When the database has switched from these accounts:
   void follow_tunnels(const SadWriter::TunnelRecords& before, Instant now);
-  void take(const SaEvent& event, Instant now);
+  void handle_event(const SaEvent& event, Instant now);
   void expire(Instant now);
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
   void forget_all();

@@ -176,14 +176,14 @@ bool Reservations::plan_reservation(Sender& sender, Instant now) {
   const SequenceCounter& sequence = sender.sa->sequence;
   const uint64_t last = sequence.last();
   const uint64_t reserved = sender.reserved;
-  if (sender.is_retired || reserved >= sequence.most() || reserved - last > sender.step / 4 * 3) {
+  if (sender.is_retired || reserved >= sequence.max() || reserved - last > sender.step / 4 * 3) {
     return false;
   }
   const bool quick = now < sender.reserved_at + kQuickRefill;
   sender.step = std::clamp(quick ? sender.step * 2 : sender.step / 2, kMinStep, kMaxStep);
   sender.reserved_at = now;
   const uint64_t end =
-      last + std::min({sender.step, sequence.most() - last, kMaxIv - sequence.iv_of(last)});
+      last + std::min({sender.step, sequence.max() - last, kMaxIv - sequence.iv_of(last)});
   if (end <= reserved) return false;
   sender.reserved = end;
   *sender.saved = std::max(*sender.saved, end);
@@ -200,7 +200,7 @@ void Reservations::save_and_grant() {
   for (const auto& [keyed, sender] : senders_) {
     SequenceCounter& sequence = sender.sa->sequence;
     // A number saved under ESN may lie beyond what the SA may use now that ESN is off.
-    const uint64_t granted = std::min(sender.reserved, sequence.most());
+    const uint64_t granted = std::min(sender.reserved, sequence.max());
     if (granted != sequence.granted()) sequence.grant_up_to(granted);
   }
 }

@@ -29,7 +29,7 @@ TunnelReport report_on(const SadWriter::TunnelRecord& tunnel_record, const EsnCh
   report.remote = header.remote;
   report.suite = sa.spec.suite;
   report.sequence_used =
-      static_cast<double>(sa.sequence.last()) / static_cast<double>(sa.sequence.most());
+      static_cast<double>(sa.sequence.last()) / static_cast<double>(sa.sequence.max());
   report.inner_mtu = sa.inner_mtu();
   report.path_mtu = sa.path_mtu();
   if (header.encapsulation.in_udp) report.remote_port = sa.remote_port.load();
@@ -61,7 +61,7 @@ void Supervisor::reclaim(Instant now) {
   // First, so that every event about what may now end has been read before it does.
   const uint64_t released = shared_.rcu.released_by_all();
   for (EventQueue& events : shared_.events) {
-    events.drain([&](const SaEvent& event) { negotiated_.take(event, now); });
+    events.drain([&](const SaEvent& event) { negotiated_.handle_event(event, now); });
   }
   sad_.reclaim(released, now, [&](const KeyedSa& sa) { static_.reservations().release(sa); });
   shared_.rcu.reclaim(released);

@@ -81,7 +81,7 @@ void InboundEpochs::demand(Epoch epoch) {
   if (EpochSlot* spare = find_spare()) request(*(demanded_ = spare), epoch);
 }
 
-void InboundEpochs::follow(Epoch authentic) {
+void InboundEpochs::advance_to(Epoch authentic) {
   if (!following_ || authentic.run != newest_.run) {
     if (authentic.run == former_run_ && ++packets_of_former_run_ <= kMaxLatePackets) return;
     if (following_) former_run_ = newest_.run;

@@ -132,13 +132,13 @@ class InboundEpochs : public EpochRing {
   void release(KeySlot key, bool authentic) {
     EpochSlot& slot = slot_of(key);
     --slot.jobs;
-    if (authentic && (slot.epoch != newest_ || !is_far_enough_ahead())) follow(slot.epoch);
+    if (authentic && (slot.epoch != newest_ || !is_far_enough_ahead())) advance_to(slot.epoch);
   }
 
  private:
   EpochSlot* search(Epoch epoch);
   EpochSlot* find_spare();
-  void follow(Epoch authentic);
+  void advance_to(Epoch authentic);
   bool is_far_enough_ahead() const { return next_number_ > newest_.number + ahead_; }
 
   uint64_t behind_;

@@ -11,7 +11,7 @@ namespace warpseal {
 // reservation on disk covers both. The SA's lane takes numbers; the supervisor grants them.
 class SequenceCounter {
  public:
-  explicit SequenceCounter(bool esn) : most_(esn ? UINT64_MAX : UINT32_MAX) {}
+  explicit SequenceCounter(bool esn) : max_(esn ? UINT64_MAX : UINT32_MAX) {}
 
   // Before any packet: the next one gets the successors of both.
   void resume_after(uint64_t sequence, uint64_t iv) {
@@ -31,11 +31,11 @@ class SequenceCounter {
   }
 
   // RFC 4303 section 3.3.3: the number never wraps.
-  bool is_exhausted() const { return last() >= most_; }
+  bool is_exhausted() const { return last() >= max_; }
   uint64_t last() const { return last_.value(); }
   uint64_t taken() const { return last() - resumed_after_; }
   uint64_t granted() const { return granted_.load(std::memory_order_acquire); }
-  uint64_t most() const { return most_; }
+  uint64_t max() const { return max_; }
   uint64_t iv_of(uint64_t sequence) const { return sequence + iv_offset_; }
 
  private:
@@ -43,7 +43,7 @@ class SequenceCounter {
   std::atomic<uint64_t> granted_{0};
   uint64_t iv_offset_ = 0;
   uint64_t resumed_after_ = 0;
-  uint64_t most_;
+  uint64_t max_;
 };
 
 }  // namespace warpseal

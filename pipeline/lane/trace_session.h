@@ -28,7 +28,7 @@ struct TraceSession {
 
   // A trace follows packets from now on, under the numbers after `last`. Every lane has the session
   // by now, or one could miss the end of a packet that another has handed over.
-  void follow(uint32_t last, uint32_t count) {
+  void start_numbering(uint32_t last, uint32_t count) {
     last_number_.store(last);
     end_.store(last + count);
   }

@@ -11,7 +11,7 @@ constexpr uint32_t kTunnels = 1000;
 constexpr uint32_t kFirstHost = 0xac10'0000;            // 172.16.0.0, where no traffic goes
 constexpr uint64_t kIpv6Hosts = 0x2001'0002'0000'0003;  // nor to 2001:2:0:3::/64
 constexpr uint32_t kFirstSpi = 0x8000'0000;
-constexpr std::chrono::milliseconds kMinNap{2};
+constexpr std::chrono::milliseconds kMinSleep{2};
 
 std::string name_of_tunnel(uint32_t number) {
   return "ike-" + std::to_string(number);
@@ -80,10 +80,10 @@ uint64_t Installer::run(double installs_per_second) {
   const Instant start = Clock::now();
   uint64_t count = 0;
   while (!stopping_) {
-    // A nap ahead, so that it is never behind when it is stopped.
+    // One sleep ahead, so that it is never behind when it is stopped.
     if (static_cast<double>(count) >=
-        in_seconds(Clock::now() + 2 * kMinNap - start) * installs_per_second) {
-      std::this_thread::sleep_for(kMinNap);
+        in_seconds(Clock::now() + 2 * kMinSleep - start) * installs_per_second) {
+      std::this_thread::sleep_for(kMinSleep);
       continue;
     }
     const char* direction = installed_ % 2 == 0 ? "inbound" : "outbound";

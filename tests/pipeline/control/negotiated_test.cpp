@@ -204,7 +204,7 @@ TEST_P(Negotiated, EachChildCarriesOnlyItsOwnFlows) {
   const auto to = [](const char* host, uint16_t port) {
     return Ip{"10.1.0.2", host}.around_checked(udp(9, port, {}));
   };
-  // Each after one that leaves a shortcut behind.
+  // Each after one that is in the flow cache.
   for (int round = 0; round < 2; ++round) {
     EXPECT_EQ(spi_for(to("10.2.0.2", 54)), 0x100U);
     EXPECT_EQ(spi_for(to("10.2.0.2", 53)), 0x300U);

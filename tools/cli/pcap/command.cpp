@@ -26,10 +26,10 @@ void convert(CaptureReader& reader, Direction& direction, JobQueue& jobs, Captur
     }
     const auto frame = reader.next();
     if (!frame) break;
-    direction.take(*frame);
+    direction.add_frame(*frame);
     progress.update([&] { return reader.position(); });
   }
-  direction.finish();
+  direction.drain();
   writer.flush();
 }
 

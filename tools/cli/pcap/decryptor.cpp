@@ -31,11 +31,11 @@ Decryptor::Decryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCou
   }
   jobs.finish_with(
       [this](JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job, JobResult result) {
-        finish(envelope, static_cast<InboundSa&>(*ticket.sa), job, result);
+        complete(envelope, static_cast<InboundSa&>(*ticket.sa), job, result);
       });
 }
 
-void Decryptor::take(const Frame& frame) {
+void Decryptor::add_frame(const Frame& frame) {
   ++counts_.read;
   const auto found = find_ip(frame);
   if (const Skip* reason = std::get_if<Skip>(&found)) return counts_.skip(*reason);
@@ -63,7 +63,7 @@ void Decryptor::take(const Frame& frame) {
   }
 }
 
-void Decryptor::finish() {
+void Decryptor::drain() {
   jobs_.drain();
   reassembler_.expire(latest_ + 2 * limits::kReassemblyTime);
 }
@@ -164,8 +164,8 @@ InboundSa* Decryptor::find(Spi spi, const IpPacket& outer) const {
   return first == end ? nullptr : std::ranges::max_element(first, end, {}, fit)->second;
 }
 
-void Decryptor::finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job,
-                       JobResult result) {
+void Decryptor::complete(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job,
+                         JobResult result) {
   if (esp::is_authentic(result) && progress_[&sa].searches_left != 0) {
     progress_[&sa].searches_left = 0;
     sa.window.resume_after(job.sequence);

@@ -14,8 +14,8 @@ class Decryptor {
   Decryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCounts& counts,
             uint32_t esn_high);
 
-  void take(const Frame& frame);
-  void finish();
+  void add_frame(const Frame& frame);
+  void drain();
 
  private:
   struct Progress {
@@ -46,7 +46,7 @@ class Decryptor {
   bool is_repeated(const IpPacket& fragment, const NextLayer& next);
   void find_high_half(InboundSa& sa, ConstBytes esp);
   void start(rte_mbuf* packet, Job job, InboundSa& sa, JobQueue::Envelope envelope);
-  void finish(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job, JobResult result);
+  void complete(JobQueue::Envelope& envelope, InboundSa& sa, const Job& job, JobResult result);
 
   Framing framing_;
   Tunnels& tunnels_;

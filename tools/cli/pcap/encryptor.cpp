@@ -17,13 +17,13 @@ Encryptor::Encryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCou
     if (sa == nullptr) continue;
     SequenceCounter& sequence = sa->sequence;
     sequence.resume_after(0, first_iv());
-    sequence.grant_up_to(sequence.most());
+    sequence.grant_up_to(sequence.max());
   }
   jobs.finish_with([this](JobQueue::Envelope& envelope, const Ticket& ticket, const Job& job,
                           JobResult result) { write(envelope, ticket, job, result); });
 }
 
-void Encryptor::take(const Frame& frame) {
+void Encryptor::add_frame(const Frame& frame) {
   ++counts_.read;
   if (!tunnels_.index()[0].spec.encapsulation.is_layer2) {
     const auto found = find_ip(frame);

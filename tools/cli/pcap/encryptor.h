@@ -10,8 +10,8 @@ class Encryptor {
  public:
   Encryptor(Framing framing, Tunnels& tunnels, JobQueue& jobs, FrameCounts& counts);
 
-  void take(const Frame& frame);
-  void finish() { jobs_.drain(); }
+  void add_frame(const Frame& frame);
+  void drain() { jobs_.drain(); }
 
  private:
   void take_ip(const Frame& frame, const IpInFrame& found);
