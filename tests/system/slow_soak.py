@@ -29,7 +29,9 @@ def test_the_counts_balance_and_memory_is_flat(bed):
     start, memory, heap, seen = time.monotonic(), [], [], set()
     while time.monotonic() < start + 20 * 60:
         turn = len(memory) + 1
-        sites[0].charon.initiate(SUITES[turn % len(SUITES)])
+        # A child that was being rekeyed when it was terminated is still there.
+        done = sites[0].charon.initiate(SUITES[turn % len(SUITES)], check=False)
+        assert done.returncode == 0 or "existing duplicate" in done.stdout, done.stdout
         seen |= {sa["suite"] for sa in sites[0].sas("outbound")}
         for gateway in gateways:
             gateway.configure([IkeTunnel(settings=f"dscp = {turn % 8}; epoch_bytes = 65536;")])
