@@ -125,7 +125,7 @@ class alignas(64) Lane {
   bool has_transit_ = false;  // in its own ring, since the last burst
   ByDirection<std::vector<PortId>> egress_ports_;
   size_t max_burst_;
-  std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchAhead> frames_{};
+  std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchToL2> frames_{};
   FlowEntry missed_;  // the last answer that the flow cache did not have
   Instant next_housekeeping_;
   uint64_t seen_ = 0;  // these three are RCU revisions

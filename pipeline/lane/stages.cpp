@@ -152,11 +152,11 @@ template <class Read>
 template <Role kRole, class Read>
 [[gnu::noinline]] void Lane::process_each(const Received& received, Read read) {
   const Burst frames = received.frames;
-  const Prefetcher<kRole> prefetcher(frames, parser_.take_need_for_second_line(kRole));
+  const Prefetcher prefetcher(frames, parser_.take_need_for_second_line(kRole));
   const bool has_many_flows = flows_.is_large();
   rte_mbuf* const* const end = frames.data() + frames.size();
   for (rte_mbuf* const* frame = frames.data(); frame != end; ++frame) {
-    prefetcher.advance_to(frame);
+    prefetcher.advance_to(frame, kRole);
     if (!often(!has_many_flows) && frame + kFlowsAhead < end) {
       prefetch_flow([read, mbuf = frame[kFlowsAhead]](Packet& later, const auto& next)
                         WARPSEAL_HOT_LAMBDA {
@@ -169,7 +169,7 @@ template <Role kRole, class Read>
     const auto next = [this](const Packet& parsed, auto kind)
                           WARPSEAL_HOT_LAMBDA { this->process(parsed, kind); };
     if (usually(read(packet, next))) continue;
-    if (frame + kPrefetchAhead < end) prefetcher.expect_fragments(frame);
+    if (frame + kPrefetchToL1 < end) Prefetcher::expect_fragments(frame);
     parse_and_process(*frame, received.port);
   }
 }
