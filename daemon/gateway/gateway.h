@@ -56,6 +56,7 @@ class Gateway {
   const PacketPool& pool() const { return *pool_; }
   size_t port_count() const { return ports_.size(); }
   const Port& port(PortId id) const { return ports_[id].device; }
+  Port& port(PortId id) { return ports_[id].device; }
   const std::string& port_name(PortId id) const { return ports_[id].name; }
   Role port_role(PortId id) const { return ports_[id].role; }
   const HostQueues* host_queues(PortId id) const { return ports_[id].host.get(); }

@@ -52,6 +52,13 @@ class Port {
   Losses losses() const;
   // It has been removed, or needs a reset, and carries nothing until it is opened again.
   bool is_lost() const { return is_lost_; }
+  // Any thread may ask. The count rises each time the link goes down, and each time it returns.
+  uint32_t link_changes() const { return link_changes_.load(std::memory_order_relaxed); }
+  bool is_link_up() const { return link_changes() % 2 == 0; }
+  // From the one thread that watches the links.
+  void set_link_up(bool is_up) {
+    if (is_up != is_link_up()) link_changes_.fetch_add(1, std::memory_order_relaxed);
+  }
   // Drivers refuse some lengths for good, which would hold up the queue, and NICs may hang on
   // others.
   bool can_send(size_t frame_bytes) const {
@@ -103,6 +110,7 @@ class Port {
   uint16_t transmit_descriptors_;
   std::vector<Turn> turns_;
   std::atomic<bool> is_lost_{false};
+  std::atomic<uint32_t> link_changes_{0};
   mutable std::mutex losses_mutex_;  // drivers' counters are not safe to read twice at once
   mutable Losses losses_;
 };
