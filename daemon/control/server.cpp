@@ -80,8 +80,11 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     if (subscribes) subscribers_.insert(client);
     counters_.subscribers.set(subscribers_.size());
     const HostQueues* host = gateway_.host_queues(kCipherPort);
-    return Json{{"daemon", WARPSEAL_VERSION},
-                {"host_interface", host != nullptr ? Json(host->interface) : Json()}};
+    return Json{
+        {"daemon", WARPSEAL_VERSION},
+        {"file", reloader_ != nullptr ? Json(std::filesystem::absolute(reloader_->file()).string())
+                                      : Json()},
+        {"host_interface", host != nullptr ? Json(host->interface) : Json()}};
   }
   if (operation == "reload" && reloader_ != nullptr) {
     root.allow_only({});

@@ -12,8 +12,31 @@ struct Change {
   control::Json request = control::Json::object();
 };
 
+// A daemon reloads only the file that it was started with.
+std::optional<control::Json> refuse_another_file(control::Client& client,
+                                                 const std::string& named) {
+  const control::Json own = client.demand({{"op", "hello"}}).value("file", control::Json());
+  std::error_code unreachable;
+  if (!own.is_string() || std::filesystem::equivalent(own.get<std::string>(), named, unreachable)) {
+    return std::nullopt;
+  }
+  const std::string why = fmt::format(
+      "not reloaded: the daemon uses {}, not {}; copy the changes there, or restart the daemon "
+      "with the other file",
+      printable(own.get<std::string>()), printable(named));
+  return control::Json{{"ok", false}, {"error", "invalid"}, {"message", why}, {"file", own}};
+}
+
+control::Json answer_to(const Change& change) {
+  control::Client client(change.daemon.socket_path());
+  if (change.request["op"] == "reload" && !change.daemon.config.empty()) {
+    if (auto refusal = refuse_another_file(client, change.daemon.config)) return *refusal;
+  }
+  return client.call(change.request);
+}
+
 bool ask_for(const Change& change) {
-  const control::Json answer = control::Client(change.daemon.socket_path()).call(change.request);
+  const control::Json answer = answer_to(change);
   const bool is_done = answer.value("ok", false);
   if (change.daemon.json) {
     fmt::print("{}", control::as_line(answer));

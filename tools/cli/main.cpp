@@ -1,14 +1,25 @@
+#include <fcntl.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "tools/cli/command.h"
+#include "tools/cli/standard_output.h"
 
 namespace warpseal::cli {
 namespace {
 
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
+
+// Otherwise the next file or socket would take a closed stream's number, and get its output.
+// Writing to a stand-in that is open for reading fails, as it should.
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+}
 
 int start(int argc, char** argv) {
   CLI::App app("The operator's tool for warpseal.", "warpseal");
@@ -37,7 +48,10 @@ int main(int argc, char** argv) {
     spdlog::set_default_logger(spdlog::stderr_color_mt("warpseal"));
     spdlog::set_pattern("%^%l%$: %v");
     spdlog::set_level(spdlog::level::warn);
-    return warpseal::cli::start(argc, argv);
+    warpseal::cli::reserve_standard_streams();
+    const int code = warpseal::cli::start(argc, argv);
+    warpseal::cli::flush_standard_output();
+    return code;
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
     return warpseal::cli::kExitFailure;

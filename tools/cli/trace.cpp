@@ -5,6 +5,7 @@
 #include "pipeline/net/ethernet.h"
 #include "pipeline/net/protocol.h"
 #include "tools/cli/interruption.h"
+#include "tools/cli/standard_output.h"
 #include "tools/cli/trace_flags.h"
 
 namespace warpseal::cli {
@@ -89,7 +90,8 @@ bool trace(const TraceOptions& options) {
                                 : print_story(packet);
       ++told;
     }
-    return std::fflush(stdout) == 0 && told < options.count;
+    flush_standard_output();
+    return told < options.count;
   });
   if (told < options.count) fmt::print(stderr, "traced {} of {}\n", told, options.count);
   return told != 0;
