@@ -79,6 +79,7 @@ void log_ready(const TunnelTable& tunnels, size_t lanes) {
 int run(const std::filesystem::path& file, Config config) {
   const sigset_t signals = block_signals();
   const auto engine = make_engine(config, key_slots_needed(config));
+  warn_of_unusable_interfaces(config);
   const Eal eal(eal_settings_for(config));
   lock_memory();
   WallClock clock;
@@ -155,7 +156,11 @@ int main(int argc, char** argv) {
     log->add_sink(std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
     spdlog::set_default_logger(std::make_shared<spdlog::logger>("warpseald", log));
     spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$: %v");
-    return warpseal::start(argc, argv);
+    const int code = warpseal::start(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw std::runtime_error("cannot write standard output");
+    }
+    return code;
   } catch (const std::exception& error) {
     spdlog::critical("{}", error.what());
     return warpseal::kExitFailure;

@@ -45,12 +45,6 @@ void Service::run(const sigset_t& signals) {
           "See the kernel log",
           gateway_.engine().failure().value_or("it did not finish a batch in time"));
     }
-    for (size_t id = 0; id < gateway_.port_count(); ++id) {
-      if (!gateway_.port(id).is_lost()) continue;
-      throw std::runtime_error(
-          fmt::format("the {} port's device was removed or needs a reset; restart warpseald",
-                      gateway_.port_name(id)));
-    }
     const Instant next_tick = Clock::now() + Supervisor::kTickInterval;
     control_ ? control_->serve_until(next_tick) : std::this_thread::sleep_until(next_tick);
 
@@ -60,6 +54,7 @@ void Service::run(const sigset_t& signals) {
     if (number == SIGHUP) reloader_.request();
 
     reloader_.tick(Clock::now());
+    links_.tick(Clock::now());
     for (host::HostPort& port : host_ports_) port.tick();
     const Instant now = Clock::now();
     const std::vector<Event> events = gateway_.tick(now);

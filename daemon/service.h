@@ -4,6 +4,7 @@
 
 #include "daemon/control/server.h"
 #include "daemon/host/host_port.h"
+#include "daemon/host/link_monitor.h"
 #include "daemon/monitoring/metrics.h"
 #include "daemon/monitoring/web_server.h"
 
@@ -23,6 +24,7 @@ class Service {
 
   Gateway& gateway_;
   ControlCounters counters_;
+  host::LinkMonitor links_{gateway_};
   std::deque<host::HostPort> host_ports_;
   Reloader reloader_;
   std::optional<control::Server> control_;

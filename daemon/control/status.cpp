@@ -21,6 +21,14 @@ Json tunnel_status(const TunnelReport& tunnel) {
   return status;
 }
 
+Json port_status(const Gateway& gateway, PortId id) {
+  const Port& port = gateway.port(id);
+  const Port::Losses losses = port.losses();
+  return {
+      {"name", gateway.port_name(id)}, {"link_up", port.is_link_up()}, {"mtu", port.mtu()},
+      {"missed", losses.missed},       {"damaged", losses.damaged},    {"unsent", losses.unsent}};
+}
+
 Json drops_of(const Gateway& gateway, Direction direction) {
   Json drops = Json::object();
   for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
@@ -42,6 +50,9 @@ Json status_of(Gateway& gateway, size_t first_tunnel) {
               {"tunnels", Json::array()}};
   for (size_t i = first_tunnel; i < std::min(tunnels.size(), first_tunnel + kTunnelsPerPage); ++i) {
     status["tunnels"].push_back(tunnel_status(tunnels[i]));
+  }
+  for (size_t id = 0; id < gateway.port_count(); ++id) {
+    status["ports"].push_back(port_status(gateway, id));
   }
   for (const Direction direction : kDirections)
     status["drops"][std::string(label_of(direction))] = drops_of(gateway, direction);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "daemon/gateway/setup.h"
+#include "daemon/gateway/tag_bytes.h"
 #include "daemon/gateway/tunnel_specs.h"
 
 namespace warpseal {
@@ -27,7 +28,7 @@ Gateway::Compiled::Compiled(const Config& config)
 Gateway::OpenPort::OpenPort(const PortConfig& config, size_t lanes)
     : name(config.name),
       role(config.role),
-      device({config.device, config.mtu, config.queues}, lanes),
+      device({config.device, config.mtu, config.queues, tag_bytes_of(config)}, lanes),
       host(config.host_interface
                ? std::make_unique<HostQueues>(*config.host_interface, config.host_rate)
                : nullptr) {}
@@ -50,6 +51,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
     const OpenPort& port = ports_.emplace_back(wanted, config.lanes());
     buffers += port.device.buffers_needed() + (port.host ? HostQueues::kBuffersNeeded : 0);
     longest_arrival = std::max(longest_arrival, wanted.longest_arrival());
+    if (port.device.is_on_linux_interface() && !config_) config_.emplace(config);
     if (port.role == Role::kCipher) socket = port.device.socket();
   }
   const Compiled compiled(config);
@@ -103,6 +105,25 @@ std::shared_ptr<const Topology> Gateway::topology_for(const std::vector<Network>
 }
 
 void Gateway::reload(const Config& config, const Compiled& compiled, Instant now) {
+  const auto has_lower_mtu = [](const OpenPort& port) {
+    return port.device.mtu() != port.device.configured_mtu();
+  };
+  std::ranges::any_of(ports_, has_lower_mtu) ? apply_with_port_mtus(config, now)
+                                             : apply(config, compiled, now);
+  if (config_) config_.emplace(config);
+}
+
+void Gateway::change_mtu(PortId port, uint16_t mtu, Instant now) {
+  ports_[port].device.set_mtu(mtu);
+  apply_with_port_mtus(config_.value(), now);
+}
+
+void Gateway::apply_with_port_mtus(Config config, Instant now) {
+  for (size_t id = 0; id < ports_.size(); ++id) config.ports[id].mtu = port(id).mtu();
+  apply(config, Compiled(config), now);
+}
+
+void Gateway::apply(const Config& config, const Compiled& compiled, Instant now) {
   supervisor_.reclaim(now);
   std::vector<Network> networks = networks_;
   for (size_t id = 0; id < ports_.size(); ++id) networks[id].configure(config.ports[id]);
@@ -154,6 +175,7 @@ void Gateway::stop() {
   for (LaneThread& thread : threads_) thread.request_stop();
   threads_.clear();
   drain();
+  config_.reset();
   supervisor_.finish();
 }
 

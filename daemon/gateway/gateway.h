@@ -41,6 +41,9 @@ class Gateway {
   // changed. The configuration differs from the first in no setting that needs a restart.
   void reload(const Config& config, const Compiled& compiled, Instant now);
   void change_network(PortId port, const std::function<void(Network&)>& change);
+  // For a port on a Linux interface, whose MTU may be below the configuration's. The tunnels
+  // follow, also across reloads. After an exception, the gateway can only be stopped.
+  void change_mtu(PortId port, uint16_t mtu, Instant now);
   void trace(TraceSessions sessions);
 
   Supervisor& supervisor() { return supervisor_; }
@@ -74,11 +77,14 @@ class Gateway {
 
   std::shared_ptr<const Topology> make_topology(std::span<const Network> networks);
   std::shared_ptr<const Topology> topology_for(const std::vector<Network>& networks);
+  void apply(const Config& config, const Compiled& compiled, Instant now);
+  void apply_with_port_mtus(Config config, Instant now);
   void publish(Snapshot snapshot);
   void drain();
 
   Engine& engine_;
   DpdkConfig dpdk_;
+  std::optional<Config> config_;    // with its keys, so only where change_mtu() may need it
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
   std::deque<OpenPort> ports_;
   std::unique_ptr<Attachment> attachment_;

@@ -1,12 +1,16 @@
 #include "daemon/gateway/setup.h"
 
+#include <net/if.h>
 #include <spdlog/spdlog.h>
 
+#include "common/text.h"
 #include "daemon/gateway/tunnel_specs.h"
 #include "gpu/gpu_engine.h"
 #include "pipeline/engine/auto_engine.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/self_test.h"
+#include "pipeline/io/device_arguments.h"
+#include "pipeline/io/linux_interface.h"
 #include "pipeline/io/packet_pool.h"
 
 namespace warpseal {
@@ -60,6 +64,19 @@ EalSettings portless_eal_settings_for(const Config& config) {
   settings.heap_megabytes +=
       512 + 8 * config.lanes() + rules / 64 + key_slots_needed(config) / 4096;
   return settings;
+}
+
+void warn_of_unusable_interfaces(const Config& config) {
+  for (const PortConfig& port : config.ports) {
+    for (const InterfaceUse& use : linux_interfaces_of(port.device)) {
+      if (if_nametoindex(use.name.c_str()) == 0) {
+        spdlog::warn("{} port: there is no interface {}", port.name, printable(use.name));
+      } else if (LinuxInterface(use.name).read().status == LinkState::kDisabled) {
+        spdlog::warn("{0} port: {1} is down, and DPDK may fail to open it; run: ip link set {1} up",
+                     port.name, printable(use.name));
+      }
+    }
+  }
 }
 
 SchedulerSettings scheduler_settings(const SchedulerConfig& config, const QueueShape& preferred) {

@@ -28,6 +28,7 @@ HostPort::HostPort(Gateway& gateway, PortId port)
       tap_(name_, gateway.port(port), *gateway.host_queues(port), gateway.pool()),
       netlink_(tap_.index(), table_for(name_)) {
   reconcile();
+  tick();
   spdlog::info("{} port: host interface {}, routing table {}", gateway.port_name(port), name_,
                table_for(name_));
 }
@@ -42,9 +43,16 @@ HostPort::~HostPort() {
 
 void HostPort::tick() {
   const bool linux_changed = netlink_.has_anything_changed();
-  if (!linux_changed && reconciled_.lock() == gateway_.snapshot()->topology) return;
+  // To make it again would not do: keepalived and others do not follow an interface to its new
+  // index.
+  if (linux_changed && tap_.is_removed()) {
+    throw std::runtime_error(
+        fmt::format("the {} port's host interface {} was removed; restart warpseald to create it",
+                    gateway_.port_name(port_), name_));
+  }
   try {
-    reconcile();
+    tap_.mirror_port();
+    if (linux_changed || reconciled_.lock() != gateway_.snapshot()->topology) reconcile();
   } catch (const std::exception& error) {
     spdlog::warn("{}: {}", name_, error.what());
   }

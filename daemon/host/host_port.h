@@ -15,7 +15,7 @@ class HostPort {
   HostPort(const HostPort&) = delete;
   HostPort& operator=(const HostPort&) = delete;
 
-  // On the thread that changes the gateway.
+  // On the thread that changes the gateway. Throws if the interface has been removed.
   void tick();
 
  private:

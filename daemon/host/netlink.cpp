@@ -74,6 +74,7 @@ nlmsghdr& Netlink::begin(uint16_t type, uint16_t flags) {
 }
 
 void Netlink::talk(const nlmsghdr& request, const std::string& action, const Each& each) {
+  const uint16_t type = request.nlmsg_type;  // the replies overwrite the request
   if (mnl_socket_sendto(requests_.get(), &request, request.nlmsg_len) < 0) fail(action);
   for (;;) {
     auto left =
@@ -86,6 +87,7 @@ void Netlink::talk(const nlmsghdr& request, const std::string& action, const Eac
       if (reply->nlmsg_type == NLMSG_ERROR) {
         errno = -static_cast<const nlmsgerr*>(mnl_nlmsg_get_payload(reply))->error;
         if (errno == 0 || errno == EEXIST || errno == ENOENT || errno == EADDRNOTAVAIL) return;
+        if (errno == ENODEV && type == RTM_DELADDR) return;
         fail(action);
       }
       if (each) each(*reply);

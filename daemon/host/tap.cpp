@@ -8,12 +8,15 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <utility>
+
 namespace warpseal::host {
 namespace {
 
 constexpr int kPollMilliseconds = 1;  // a lane cannot afford to wake the thread
 
-unsigned set_up(int device, const std::string& name, const Port& port) {
+// Returns the name that Linux gave it.
+std::string set_up(int device, const std::string& name, const Port& port) {
   const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
                                "cannot make a socket");
   ifreq request{};
@@ -34,20 +37,39 @@ unsigned set_up(int device, const std::string& name, const Port& port) {
   call(control.get(), SIOCSIFMTU);
   request.ifr_flags = IFF_UP | IFF_NOARP | IFF_MULTICAST;
   call(control.get(), SIOCSIFFLAGS);
-  call(control.get(), SIOCGIFINDEX);
-  return request.ifr_ifindex;
+  return request.ifr_name;
 }
 
 }  // namespace
 
 Tap::Tap(const std::string& name, const Port& port, const HostQueues& queues,
          const PacketPool& pool)
-    : queues_(queues),
+    : port_(port),
+      queues_(queues),
       pool_(pool),
-      max_frame_bytes_(ethernet::kHeaderBytes + port.mtu()),
+      max_frame_bytes_(ethernet::kHeaderBytes + port.configured_mtu()),
       device_("/dev/net/tun", O_RDWR | O_NONBLOCK),
-      index_(set_up(device_.get(), name, port)),
+      interface_(set_up(device_.get(), name, port)),
+      mtu_(port.mtu()),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Tap::mirror_port() {
+  if (std::exchange(has_carrier_, port_.is_link_up()) != port_.is_link_up()) {
+    int carrier = has_carrier_ ? 1 : 0;
+    if (ioctl(device_.get(), TUNSETCARRIER, &carrier) != 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot set the carrier");
+    }
+  }
+  if (std::exchange(mtu_, port_.mtu()) == port_.mtu()) return;
+  const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
+                               "cannot make a socket");
+  ifreq request{};
+  request.ifr_mtu = mtu_;
+  if (if_indextoname(index(), request.ifr_name) == nullptr ||
+      ioctl(control.get(), SIOCSIFMTU, &request) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot set the MTU");
+  }
+}
 
 void Tap::run(const std::stop_token& stop) const {
   pthread_setname_np(pthread_self(), "host-port");

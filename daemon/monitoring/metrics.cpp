@@ -136,7 +136,7 @@ void collect_ports(const Gateway& gateway, Page& page) {
     }
   };
   account("port_received_packets", "Frames received.", &Stats::PortCounters::received);
-  account("port_sent_packets", "Frames sent.", &Stats::PortCounters::sent);
+  account("port_sent_packets", "Frames given to the device to send.", &Stats::PortCounters::sent);
   account("port_local_packets", "Packets for the gateway itself, and reassembled fragments.",
           &Stats::PortCounters::delivered_locally);
   account("port_generated_packets", "Packets and fragments that the gateway created.",
@@ -144,10 +144,15 @@ void collect_ports(const Gateway& gateway, Page& page) {
   auto& missed = counter(page, "port_missed_packets", "Frames lost at a full receive queue.");
   auto& damaged =
       counter(page, "port_damaged_packets", "Frames that the device received in error.");
+  auto& unsent = counter(page, "port_unsent_packets", "Frames that the device failed to send.");
+  auto& link_up = gauge(page, "port_link_up", "1 if the port's link is up.");
   for (size_t id = 0; id < gateway.port_count(); ++id) {
     const Port::Losses losses = gateway.port(id).losses();
-    add(missed, {label("port", gateway.port_name(id))}, losses.missed);
-    add(damaged, {label("port", gateway.port_name(id))}, losses.damaged);
+    const Labels labels{label("port", gateway.port_name(id))};
+    add(missed, labels, losses.missed);
+    add(damaged, labels, losses.damaged);
+    add(unsent, labels, losses.unsent);
+    add(link_up, labels, gateway.port(id).is_link_up() ? 1 : 0);
   }
 }
 

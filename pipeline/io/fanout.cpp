@@ -9,8 +9,8 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
-#include <filesystem>
-#include <string>
+
+#include "pipeline/io/descriptors.h"
 
 namespace {
 
@@ -37,16 +37,13 @@ extern "C" [[gnu::visibility("default")]] int setsockopt(int socket, int level, 
 
 namespace warpseal {
 
-// The driver does not tell which sockets are its own.
 bool linux_reassembles_fragments() {
-  return std::ranges::any_of(
-      std::filesystem::directory_iterator("/proc/self/fd"), [](const auto& entry) {
-        const int socket = std::stoi(entry.path().filename());
-        uint32_t fanout = 0;
-        socklen_t size = sizeof(fanout);
-        return getsockopt(socket, SOL_PACKET, PACKET_FANOUT, &fanout, &size) == 0 &&
-               (fanout & kFanoutDefrag) != 0;
-      });
+  return std::ranges::any_of(open_descriptors(), [](int socket) {
+    uint32_t fanout = 0;
+    socklen_t size = sizeof(fanout);
+    return getsockopt(socket, SOL_PACKET, PACKET_FANOUT, &fanout, &size) == 0 &&
+           (fanout & kFanoutDefrag) != 0;
+  });
 }
 
 }  // namespace warpseal

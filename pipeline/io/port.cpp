@@ -2,7 +2,6 @@
 
 #include <rte_dev.h>
 #include <rte_devargs.h>
-#include <rte_kvargs.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "pipeline/io/fanout.h"
+#include "pipeline/io/linux_link.h"
 
 namespace warpseal {
 namespace {
@@ -53,16 +53,11 @@ bool is_software(std::string_view driver) {
          driver == "net_pcap" || driver == "net_ring" || driver == "net_tap";
 }
 
-// As the driver read it: the last one counts.
-std::optional<std::string> argument_of(const rte_eth_dev_info& device, std::string_view key) {
-  const DpdkPointer<rte_kvargs, rte_kvargs_free> all(
-      rte_kvargs_parse(rte_dev_devargs(device.device)->args, nullptr));
-  if (all == nullptr) throw std::bad_alloc();
-  std::optional<std::string> value;
-  for (const rte_kvargs_pair& pair : std::span(all->pairs, all->count)) {
-    if (pair.key == key && pair.value != nullptr) value = pair.value;
-  }
-  return value;
+// With all the arguments that DPDK was given, which may be more than the port's settings have.
+std::string device_string_of(const rte_eth_dev_info& device) {
+  const rte_devargs* given = device.device != nullptr ? rte_dev_devargs(device.device) : nullptr;
+  const bool has_arguments = given != nullptr && given->args != nullptr;
+  return fmt::format("{},{}", device.driver_name, has_arguments ? given->args : "");
 }
 
 // A ring in Linux that fills from the moment DPDK probes the device. Other drivers get their
@@ -74,14 +69,15 @@ struct EarlyRing {
 
 std::optional<EarlyRing> early_ring_of(const rte_eth_dev_info& device) {
   const std::string_view driver = device.driver_name;
+  const std::string arguments = device_string_of(device);
   // It makes its ring before it binds the socket, so the ring has frames of every interface.
   if (driver == "net_af_packet") {
-    return EarlyRing{std::stoul(argument_of(device, "framecnt").value_or("512"))};
+    return EarlyRing{std::stoul(argument_of(arguments, "framecnt").value_or("512"))};
   }
   // libpcap's ring has 2 MiB. Linux hands over a block that is not full within two turns of a
   // timer of 8 ms, rounded up to jiffies.
-  if (driver == "net_pcap" && (argument_of(device, "iface") || argument_of(device, "rx_iface") ||
-                               argument_of(device, "rx_iface_in"))) {
+  if (driver == "net_pcap" &&
+      std::ranges::any_of(linux_interfaces_of(arguments), &InterfaceUse::receives)) {
     return EarlyRing{(2 << 20) / RTE_ETHER_MIN_LEN, std::chrono::milliseconds(50)};
   }
   return std::nullopt;
@@ -94,17 +90,22 @@ constexpr std::array kFatalEvents{RTE_ETH_EVENT_INTR_RESET, RTE_ETH_EVENT_INTR_R
 Port::Port(const PortSettings& settings, size_t lanes)
     : name_(settings.device.substr(0, settings.device.find(','))),
       id_(find_port(name_)),
+      configured_mtu_(settings.mtu),
       mtu_(settings.mtu),
       receive_descriptors_(limits::kDescriptors),
       transmit_descriptors_(limits::kDescriptors) {
   check(rte_eth_dev_info_get(id_, &device_), "cannot read its properties");
-  if (std::string_view(device_.driver_name) == "net_af_packet" && linux_reassembles_fragments()) {
+  const bool is_af_packet = std::string_view(device_.driver_name) == "net_af_packet";
+  if (is_af_packet && linux_reassembles_fragments()) {
     throw std::runtime_error(fmt::format(
         "port {}: Linux reassembles IPv4 fragments for a packet socket of this process "
         "(PACKET_FANOUT_FLAG_DEFRAG), which can mix the two ports' traffic; use net_pcap instead",
         printable(name_)));
   }
   is_software_ = is_software(device_.driver_name);
+  if (const std::string device = device_string_of(device_); !linux_interfaces_of(device).empty()) {
+    linux_ = std::make_unique<LinuxLink>(device, is_af_packet, settings.tag_bytes);
+  }
   const size_t wanted = settings.queues.value_or(lanes);
   receive_queues_ = has_fixed_queues(device_.driver_name)
                         ? device_.max_rx_queues
@@ -116,7 +117,7 @@ Port::Port(const PortSettings& settings, size_t lanes)
   if (transmit_queues_ < lanes) turns_ = std::vector<Turn>(transmit_queues_);
 
   rte_eth_conf conf{};
-  conf.rxmode.mtu = has_no_mtu(device_.driver_name) ? RTE_ETHER_MTU : mtu_;
+  conf.rxmode.mtu = has_no_mtu(device_.driver_name) ? RTE_ETHER_MTU : mtu();
   conf.intr_conf.rmv = (*device_.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0 ? 1 : 0;
   const uint64_t hashed = device_.flow_type_rss_offloads &
                           (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_ESP);
@@ -125,11 +126,11 @@ Port::Port(const PortSettings& settings, size_t lanes)
     conf.rx_adv_conf.rss_conf.rss_hf = hashed;
   }
   check(rte_eth_dev_configure(id_, receive_queues_, transmit_queues_, &conf),
-        fmt::format("cannot set {} queues and MTU {}", receive_queues_, mtu_));
+        fmt::format("cannot set {} queues and MTU {}", receive_queues_, mtu()));
   // Some drivers heed only this call, and others only the configuration.
   if (conf.rxmode.mtu != RTE_ETHER_MTU && !borrows_its_link(device_.driver_name)) {
-    const int status = rte_eth_dev_set_mtu(id_, mtu_);
-    if (status != -ENOTSUP) check(status, fmt::format("cannot set MTU {}", mtu_));
+    const int status = rte_eth_dev_set_mtu(id_, mtu());
+    if (status != -ENOTSUP) check(status, fmt::format("cannot set MTU {}", mtu()));
   }
   check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors_, &transmit_descriptors_),
         "cannot size its rings");
@@ -160,6 +161,7 @@ void Port::start(const PacketPool& pool, RxMode mode) {
     check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
   }
   check(rte_eth_dev_start(id_), "cannot start");
+  if (std::string_view(device_.driver_name) == "net_tap") tap_ = find_tap(device_.if_index);
   discard_early_frames(pool);
   widen_rx_mode(mode);
 }
@@ -180,6 +182,31 @@ void Port::discard_early_frames(const PacketPool& pool) {
     }
   }
   check(rte_eth_stats_reset(id_), "cannot reset its counters");
+  if (linux_ != nullptr) linux_->reset_missed();
+}
+
+void Port::finish_offloads(Burst frames) const {
+  linux_->finish_offloads(frames);
+}
+
+LinkState Port::read_link() {
+  if (is_lost_) return {LinkState::kRemoved};
+  if (linux_ != nullptr) return linux_->read();
+  // net_tap itself reports a device that has moved to another network namespace as down.
+  if (tap_) return {status_of_tap(*tap_)};
+  const std::lock_guard lock(device_mutex_);
+  if (rte_eth_dev_is_removed(id_) != 0) return {LinkState::kRemoved};
+  rte_eth_link link{};
+  // A driver that does not tell must not stop the traffic.
+  const bool is_down =
+      rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_DOWN;
+  return {is_down ? LinkState::kNoCarrier : LinkState::kUp};
+}
+
+void Port::discard_stalled_frames() {
+  if (linux_ == nullptr) return;
+  const std::lock_guard lock(device_mutex_);
+  linux_->discard_stalled_frames(is_link_up());
 }
 
 int Port::note_lost(uint16_t /*id*/, rte_eth_event_type /*event*/, void* port, void* /*detail*/) {
@@ -204,14 +231,23 @@ size_t Port::buffers_needed() const {
 
 std::string Port::description() const {
   return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues", printable(name_),
-                     device_.driver_name, to_string(mac_), mtu_, receive_queues_, transmit_queues_);
+                     device_.driver_name, to_string(mac_), mtu(), receive_queues_,
+                     transmit_queues_);
 }
 
 Port::Losses Port::losses() const {
-  const std::lock_guard lock(losses_mutex_);
+  const std::lock_guard lock(device_mutex_);
   rte_eth_stats stats{};
-  if (rte_eth_stats_get(id_, &stats) == 0) losses_ = {stats.imissed, stats.ierrors};
-  return losses_;
+  // Software drivers also count as errors the frames that they refuse, or send later.
+  if (rte_eth_stats_get(id_, &stats) == 0) {
+    losses_ = {stats.imissed, stats.ierrors, is_nic() ? stats.oerrors : 0};
+  }
+  if (linux_ == nullptr) return losses_;
+  return {losses_.missed + linux_->missed(), losses_.damaged, linux_->unsent()};
+}
+
+uint64_t Port::oversized_frames() const {
+  return linux_ != nullptr ? linux_->oversized_frames() : 0;
 }
 
 std::optional<double> Port::link_gbps() const {

@@ -3,20 +3,25 @@
 #include <rte_ethdev.h>
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "pipeline/io/link_state.h"
 #include "pipeline/io/packet_pool.h"
 #include "pipeline/io/receive_in_steps.h"
 
 namespace warpseal {
 
+class LinuxLink;
+
 struct PortSettings {
   std::string device;  // a PCI address or a virtual device, with DPDK's arguments after a comma
   uint16_t mtu = 1500;
   std::optional<uint16_t> queues;  // none: one for each lane, if the device has that many
+  uint16_t tag_bytes = 0;          // how much of a Linux interface's MTU the port's VLAN tags take
 };
 
 // An Ethernet device that DPDK has probed. It stops and closes with this object, which must end
@@ -37,25 +42,38 @@ class Port {
   void widen_rx_mode(RxMode mode);
 
   const Mac& mac() const { return mac_; }
-  uint16_t mtu() const { return mtu_; }
+  // Any thread may ask.
+  uint16_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
+  uint16_t configured_mtu() const { return configured_mtu_; }
+  // Up to configured_mtu(). The device is not told.
+  void set_mtu(uint16_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
+  bool is_nic() const { return !is_software_ && !is_on_linux_interface(); }
+  bool is_on_linux_interface() const { return linux_ != nullptr; }
   uint16_t receive_queues() const { return receive_queues_; }
   uint16_t transmit_queues() const { return transmit_queues_; }
   // The most packets that the device's rings hold.
   size_t buffers_needed() const;
   int socket() const { return rte_eth_dev_socket_id(id_); }
   std::string description() const;
-  // Frames that the device dropped before a lane could take them. Any thread may ask.
+  // Frames that the device dropped. Any thread may ask.
   struct Losses {
     uint64_t missed = 0;
     uint64_t damaged = 0;
+    uint64_t unsent = 0;  // after transmit() had taken them
   };
   Losses losses() const;
+  // Frames longer than the MTU of the Linux interface that they came from.
+  uint64_t oversized_frames() const;
   // It has been removed, or needs a reset, and carries nothing until it is opened again.
   bool is_lost() const { return is_lost_; }
   // Any thread may ask. The count rises each time the link goes down, and each time it returns.
   uint32_t link_changes() const { return link_changes_.load(std::memory_order_relaxed); }
   bool is_link_up() const { return link_changes() % 2 == 0; }
-  // From the one thread that watches the links.
+  // The next three are for the one thread that watches the links. None of them waits.
+  LinkState read_link();
+  // Those that the driver took, and has not sent since the last call; while the link is down, all
+  // that it holds. Only net_af_packet lets go of them.
+  void discard_stalled_frames();
   void set_link_up(bool is_up) {
     if (is_up != is_link_up()) link_changes_.fetch_add(1, std::memory_order_relaxed);
   }
@@ -63,7 +81,7 @@ class Port {
   // others.
   bool can_send(size_t frame_bytes) const {
     constexpr size_t kMinForNics = 17;
-    return frame_bytes <= mtu_ + ethernet::kHeaderBytes + 2 * ethernet::kTagBytes &&
+    return frame_bytes <= mtu() + ethernet::kHeaderBytes + 2 * ethernet::kTagBytes &&
            (is_software_ || frame_bytes >= kMinForNics);
   }
   // None while the link is down, or if the driver does not tell.
@@ -74,7 +92,10 @@ class Port {
     const auto receive_into = [&](Burst part) {
       return rte_eth_rx_burst(id_, queue, part.data(), part.size());
     };
-    return is_software_ ? room.first(receive_into(room)) : receive_in_steps(room, receive_into);
+    const Burst frames =
+        is_software_ ? room.first(receive_into(room)) : receive_in_steps(room, receive_into);
+    if (linux_ != nullptr && !frames.empty()) finish_offloads(frames);
+    return frames;
   }
 
   // Returns how many the device took. Where it has fewer queues than there are lanes, lanes take
@@ -95,14 +116,18 @@ class Port {
   };
 
   void discard_early_frames(const PacketPool& pool);
+  void finish_offloads(Burst frames) const;
   static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
   void check(int status, std::string_view action) const;
 
   std::string name_;
   uint16_t id_;
-  uint16_t mtu_;
+  uint16_t configured_mtu_;
+  std::atomic<uint16_t> mtu_;
   rte_eth_dev_info device_{};
   bool is_software_ = false;
+  std::unique_ptr<LinuxLink> linux_;
+  std::optional<int> tap_;  // net_tap's descriptor
   Mac mac_{};
   uint16_t receive_queues_ = 0;
   uint16_t transmit_queues_ = 0;
@@ -111,7 +136,7 @@ class Port {
   std::vector<Turn> turns_;
   std::atomic<bool> is_lost_{false};
   std::atomic<uint32_t> link_changes_{0};
-  mutable std::mutex losses_mutex_;  // drivers' counters are not safe to read twice at once
+  mutable std::mutex device_mutex_;  // drivers are not safe to ask twice at once
   mutable Losses losses_;
 };
 

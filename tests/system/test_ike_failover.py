@@ -46,12 +46,16 @@ class Member:
         shown = run(*self.gateway.inside, "ip", "address", check=False).stdout
         return " 10.1.0.1/" in shown and " 192.0.2.1/" in shown
 
+    def has_no_shared_address(self):
+        shown = run(*self.gateway.inside, "ip", "address").stdout
+        return " 10.1.0.1/" not in shown and " 192.0.2.1/" not in shown
+
     def carried(self):
         return self.gateway.metric("tunnel_packets_total")
 
 
-@pytest.mark.parametrize("sender", [1, 2])
-def test_the_backup_takes_over_whichever_side_is_sending(bed, sender):
+def start_pair(bed):
+    """Returns the master, the backup, the peer, and each site's host."""
     for switch in ("lan", "wan"):
         bed.switch(switch)
     bed.plug("wan2", "wan")
@@ -60,7 +64,12 @@ def test_the_backup_takes_over_whichever_side_is_sending(bed, sender):
     hosts = {1: bed.host(1, "host1"), 2: peer.host}
     first = Member(bed, 11)
     wait_for(first.is_master)
-    second = Member(bed, 12)
+    return first, Member(bed, 12), peer, hosts
+
+
+@pytest.mark.parametrize("sender", [1, 2])
+def test_the_backup_takes_over_whichever_side_is_sending(bed, sender):
+    first, second, peer, hosts = start_pair(bed)
     wire = Wire(bed, peer.gateway.inside, "wan2")
     stream = Stream(bed, hosts[sender], hosts[3 - sender], f"10.{3 - sender}.0.2", 200)
     stream.await_arrivals()
@@ -77,3 +86,20 @@ def test_the_backup_takes_over_whichever_side_is_sending(bed, sender):
     stream.await_arrivals()
     assert first.carried() > 0
     assert not any(MARK in frame for frame, _ in wire.frames())
+
+
+@pytest.mark.parametrize("switch", ["lan", "wan"])
+def test_the_backup_takes_over_when_one_of_the_masters_cables_is_pulled(bed, switch):
+    first, second, _, hosts = start_pair(bed)
+    stream = Stream(bed, hosts[1], hosts[2], "10.2.0.2", 200)
+    stream.await_arrivals()
+
+    run("ip", "link", "set", f"to-{switch}11", "down")
+    wait_for(lambda: second.is_master() and first.has_no_shared_address(), 30)
+    stream.await_arrivals()
+    assert second.carried() > 0
+
+    run("ip", "link", "set", f"to-{switch}11", "up")
+    run("ip", "link", "set", f"to-{switch}12", "down")
+    wait_for(lambda: first.is_master() and second.has_no_shared_address(), 30)
+    stream.await_arrivals()

@@ -164,6 +164,12 @@ class Gateway:
         self.process.terminate()
         assert self.process.wait(30) == 0, self.log.read_text()
 
+    def status(self, *flags):
+        return run(BIN / "warpseal", "status", "--socket", self.socket, *flags).stdout
+
+    def await_log(self, text, seconds=20):
+        wait_for(lambda: text in self.log.read_text(), seconds)
+
     def page(self, path="metrics"):
         url = f"http://127.0.0.1:{self.port}/{path}"
         return run(*self.inside, "curl", "-fsS", "--noproxy", "*", "--max-time", 10, url).stdout
@@ -233,12 +239,12 @@ class Testbed:
         self.threads[-1].start()
         return self.threads[-1]
 
-    def socket_in(self, namespace):
+    def socket_in(self, namespace, family=socket.AF_INET):
         """For UDP."""
         setns = ctypes.CDLL(None).setns
         with open("/proc/self/ns/net") as own, open(namespace[1].removeprefix("--net=")) as other:
             assert setns(other.fileno(), 0) == 0
-            made = socket.socket(type=socket.SOCK_DGRAM)
+            made = socket.socket(family, socket.SOCK_DGRAM)
             assert setns(own.fileno(), 0) == 0
         return made
 
@@ -278,13 +284,14 @@ class Testbed:
     def move(self, link, namespace):
         run("ip", "link", "set", link, "netns", namespace[1].removeprefix("--net="))
 
-    def host(self, site, link=None, ipv6=False, address=True):
+    def host(self, site, link=None, ipv6=False, address=True, offloads=False):
         """10.site.0.2 behind lan<site>, or on `link`. Returns the prefix for its commands."""
         inside = self.namespace()
         if link is None:
             link = f"host{site}"
             self.cable(f"lan{site}", link)
-            run("ethtool", "-K", link, "tx", "off")
+            if not offloads:
+                run("ethtool", "-K", link, "tx", "off")
         self.move(link, inside)
         run(*inside, "ip", "link", "set", link, "up")
         subnets = [(f"10.{site}.0.", 16)] * address + [(f"2001:db8:{site}::", 64)] * ipv6

@@ -6,6 +6,7 @@
 
 #include "daemon/control/client.h"
 #include "tools/cli/daemon_flags.h"
+#include "tools/cli/standard_output.h"
 
 namespace warpseal::cli {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 using control::Json;
 
 constexpr std::array kDirectionWords{"encrypt", "decrypt"};
+constexpr std::array kPortLosses{"missed", "damaged", "unsent"};
 
 struct StatusOptions {
   DaemonFlags daemon;
@@ -32,6 +34,7 @@ Json sample(control::Client& client) {
     }
   } while (tunnels.size() < status["tunnel_count"].get<size_t>());
   status["tunnels"] = std::move(tunnels);
+  status.emplace("ports", Json::array());  // an older daemon has none
   return status;
 }
 
@@ -63,6 +66,12 @@ Json with_rates(const Json& before, const Json& after) {
     for (const auto& reason : after["drops"][direction].items()) {
       drops[reason.key()] =
           per_second(before, after, at("/drops/" + direction + "/" + reason.key()));
+    }
+  }
+  for (size_t i = 0; i < after["ports"].size(); ++i) {
+    for (const std::string loss : kPortLosses) {
+      status["ports"][i][loss + "_per_second"] =
+          per_second(before, after, at(fmt::format("/ports/{}/{}", i, loss)));
     }
   }
   for (size_t i = 0; i < after["lane_busy_seconds"].size(); ++i) {
@@ -137,6 +146,33 @@ std::string advice_for(const Json& tunnels) {
   return advice;
 }
 
+std::string drop_row(std::string_view reason, std::string_view where, const Json& count,
+                     double rate) {
+  return fmt::format("{:22}{:9}{:>14}  {:>9}/s\n", reason, where, count.dump(), with_prefix(rate));
+}
+
+std::string port_loss_rows(const Json& ports) {
+  std::string rows;
+  for (const Json& port : ports) {
+    for (const std::string loss : kPortLosses) {
+      if (port[loss] == 0) continue;
+      rows += drop_row("port_" + loss, printable(port.value("name", "")), port[loss],
+                       port[loss + "_per_second"]);
+    }
+  }
+  return rows;
+}
+
+std::string port_line(const Json& ports) {
+  std::string line;
+  for (const Json& port : ports) {
+    line += fmt::format("{}{} link {} (MTU {})", line.empty() ? "\nports: " : ", ",
+                        printable(port.value("name", "")), port["link_up"] ? "up" : "DOWN",
+                        port["mtu"].dump());
+  }
+  return line;
+}
+
 // With `max_lines`, the busiest tunnels that fit.
 std::string as_page(const Json& status, std::optional<size_t> max_lines) {
   std::string head = fmt::format(
@@ -145,13 +181,13 @@ std::string as_page(const Json& status, std::optional<size_t> max_lines) {
       100 * status["gpu_share"].get<double>(), with_prefix(status["bits_per_second"]["encrypt"]),
       with_prefix(status["bits_per_second"]["decrypt"]));
   for (const double load : status["lane_load"]) head += fmt::format(" {:.0f}%", 100 * load);
+  head += port_line(status["ports"]);
 
-  std::string drops;
+  std::string drops = port_loss_rows(status["ports"]);
   for (const char* direction : kDirectionWords) {
     for (const auto& reason : status["drops"][direction].items()) {
-      drops +=
-          fmt::format("{:22}{:9}{:>14}  {:>9}/s\n", reason.key(), direction, reason.value().dump(),
-                      with_prefix(status["drops_per_second"][direction][reason.key()]));
+      drops += drop_row(reason.key(), direction, reason.value(),
+                        status["drops_per_second"][direction][reason.key()]);
     }
   }
   if (!drops.empty())
@@ -165,7 +201,7 @@ std::string as_page(const Json& status, std::optional<size_t> max_lines) {
       return (*tunnel)["encrypt"]["bits_per_second"].get<double>() +
              (*tunnel)["decrypt"]["bits_per_second"].get<double>();
     });
-    const size_t other_lines = 5 + std::ranges::count(drops, '\n');
+    const size_t other_lines = 6 + std::ranges::count(drops, '\n');
     tunnels.resize(std::min(tunnels.size(), std::max(*max_lines, other_lines + 1) - other_lines));
   }
   return head + "\n\n" + tunnel_table(tunnels) + drops;
@@ -187,7 +223,7 @@ void watch(const StatusOptions& options, size_t count, bool is_live) {
     } else {
       fmt::print("{}{}", shown == 0 ? "" : "\n", as_page(status, std::nullopt));
     }
-    (void)std::fflush(stdout);
+    flush_standard_output();
   }
 }
 

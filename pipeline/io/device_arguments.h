@@ -1,0 +1,66 @@
+// What a DPDK device string, such as "net_af_packet0,iface=eth0", says of the device.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace warpseal {
+
+struct DeviceArgument {
+  std::string key;
+  std::string value;
+};
+
+inline std::vector<DeviceArgument> arguments_of(std::string_view device) {
+  std::vector<DeviceArgument> arguments;
+  for (size_t comma = device.find(','); comma != std::string_view::npos;) {
+    device.remove_prefix(comma + 1);
+    comma = device.find(',');
+    const std::string_view pair = device.substr(0, comma);
+    const size_t equals = pair.find('=');
+    if (equals == std::string_view::npos) continue;
+    arguments.push_back(
+        {std::string(pair.substr(0, equals)), std::string(pair.substr(equals + 1))});
+  }
+  return arguments;
+}
+
+// As the drivers read it: the last one counts.
+inline std::optional<std::string> argument_of(std::string_view device, std::string_view key) {
+  std::optional<std::string> value;
+  for (const DeviceArgument& argument : arguments_of(device)) {
+    if (argument.key == key) value = argument.value;
+  }
+  return value;
+}
+
+struct InterfaceUse {
+  std::string name;
+  bool receives = false;
+  bool transmits = false;
+};
+
+// The interfaces that the device shares with Linux, each once. net_tap makes its own, and has none.
+inline std::vector<InterfaceUse> linux_interfaces_of(std::string_view device) {
+  const std::string_view name = device.substr(0, device.find(','));
+  const std::string_view kind = name.substr(name.find('_') + 1);  // after "net" or "eth"
+  if (!kind.starts_with("af_packet") && !kind.starts_with("af_xdp") && !kind.starts_with("pcap")) {
+    return {};
+  }
+  std::vector<InterfaceUse> uses;
+  for (const DeviceArgument& argument : arguments_of(device)) {
+    const std::string& key = argument.key;
+    const bool receives = key == "iface" || key == "rx_iface" || key == "rx_iface_in";
+    const bool transmits = key == "iface" || key == "tx_iface";
+    if (!receives && !transmits) continue;
+    auto use = std::ranges::find(uses, argument.value, &InterfaceUse::name);
+    if (use == uses.end()) use = uses.insert(use, InterfaceUse{argument.value});
+    use->receives |= receives;
+    use->transmits |= transmits;
+  }
+  return uses;
+}
+
+}  // namespace warpseal
