@@ -1,12 +1,20 @@
-"""warpseal init, keygen, status, top and doctor."""
+"""warpseal init, keygen, status, top, reload and doctor."""
 
 import json
+import os
+import pwd
 import re
 import stat
+import tempfile
+from pathlib import Path
 
 import pytest
 from streams import Stream
 from testbed import BIN, ENGINE, ROOT, Gateway, Tunnel, run, wait_for
+
+# The service's user, if this machine has one, need not be able to read the sources.
+AS_ITSELF = ("--json", "--user", pwd.getpwuid(os.getuid()).pw_name)
+NO_WIRES = ("net_null0,no-rx=1", "net_null1,no-rx=1")
 
 
 def warpseal(*words, **options):
@@ -135,7 +143,7 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
 
     def faults():
         hub = ROOT / "config/examples/hub.conf"
-        done = warpseal("doctor", "--config", hub, "--root", tmp_path, "--json", check=False)
+        done = warpseal("doctor", "--config", hub, "--root", tmp_path, *AS_ITSELF, check=False)
         checks = [
             c for c in json.loads(done.stdout) if c["verdict"] != "ok" and c["check"] != "memlock"
         ]
@@ -155,18 +163,95 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
     assert faults() == (0, {})
 
 
-def test_doctors_fixes_mend_a_linux_interface(bed):
-    run("ip", "link", "add", "lan0", "type", "veth", "peer", "name", "wan0")
-    run("ethtool", "-K", "wan0", "gro", "on")
+def doctor_on_interfaces(*names):
+    """What it finds wrong with lan0 and wan0, in the checks of those names."""
     # sysfs shows the namespace in which it was mounted.
     script = 'mount -t sysfs none /sys && "$0" doctor --json --config "$1"'
     doctor = ("unshare", "--mount", "sh", "-c", script, BIN / "warpseal")
+    checks = json.loads(run(*doctor, ROOT / "config/examples/site-a.conf", check=False).stdout)
+    return [c for c in checks if c["check"] in names and c["verdict"] != "ok"]
 
-    def fixes():
-        checks = json.loads(run(*doctor, ROOT / "config/examples/site-a.conf", check=False).stdout)
-        return [c["fix"] for c in checks if c["check"] in ("port", "offloads") and c["fix"]]
 
-    needed = fixes()
-    assert len(needed) == 3
-    run("sh", "-ec", "\n".join(needed))
-    assert fixes() == []
+def test_doctors_fixes_mend_a_linux_interface(bed):
+    run("ip", "link", "add", "lan0", "type", "veth", "peer", "name", "wan0", "mtu", 1400)
+    run("ethtool", "-K", "wan0", "gro", "on")
+    faults = doctor_on_interfaces("port", "mtu", "offloads")
+    assert sorted(c["check"] for c in faults) == ["mtu"] + 3 * ["offloads"] + 2 * ["port"]
+    run("sh", "-ec", "\n".join(c["fix"] for c in faults))
+    wait_for(lambda: doctor_on_interfaces("port", "mtu", "offloads") == [], 10)
+
+
+def test_doctor_sees_a_pulled_cable_and_admits_what_it_cannot_see(bed):
+    bed.cable("lan0", "host")
+    bed.cable("wan0", "peer")
+    run("ethtool", "-K", "peer", "tx", "off")
+    run("ip", "link", "set", "peer", "down")
+    inside = bed.namespace()
+    bed.move("host", inside)
+    run(*inside, "ip", "link", "set", "host", "up")
+    wait_for(
+        lambda: [c["finding"] for c in doctor_on_interfaces("port")] == ["wan0 has no carrier"], 10
+    )
+    (unknown,) = doctor_on_interfaces("offloads")
+    assert unknown["finding"].startswith("lan0 is a veth whose far end cannot be checked")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="it takes root to act as another user")
+@pytest.mark.parametrize("hidden", ["warpseal.conf", "keys/out.key", "keys"])
+def test_doctor_fails_files_that_the_services_user_cannot_read(hidden):
+    with tempfile.TemporaryDirectory() as name:
+        folder, tunnel = Path(name), Tunnel()
+        key = tunnel.key_from[1].hex()
+        (folder / "keys").mkdir()
+        (folder / "keys/out.key").write_text(key)
+        listed = tunnel.config(1, 2).replace(f'key = "{key}"', 'key_file = "keys/out.key"')
+        (folder / "warpseal.conf").write_text(f"""engine = "cpu"; ports = {{
+            plain = {{ device = "net_null0"; addresses = ["10.1.0.1/16"]; }};
+            cipher = {{ device = "net_null1"; addresses = ["192.0.2.1/24"]; }}; }};
+            tunnels = ( {listed} );""")
+        (folder / "passwd").write_text("warpseal:x:4321:4321::/:/bin/false\n")
+        run("chown", "-R", "0:4321", folder)
+        run("chmod", "-R", "u=rwX,g=rX,o=", folder)
+        script = 'mount --bind passwd /etc/passwd && "$0" doctor --config warpseal.conf'
+        doctor = ("unshare", "--mount", "sh", "-c", script, BIN / "warpseal")
+        run(*doctor, cwd=folder)
+
+        run("chmod", "g=", folder / hidden)
+        done = run(*doctor, cwd=folder, check=False)
+        assert done.returncode == 1
+        assert re.search(f"^error +access .*warpseal.*{hidden}.*denied", done.stdout, re.M)
+
+
+def test_reload_refuses_a_file_that_is_not_the_daemons(bed):
+    gateway = Gateway(bed, 1, [Tunnel()], ENGINE, NO_WIRES).start()
+    other, alias = bed.folder / "other.conf", bed.folder / "alias.conf"
+    other.write_text(gateway.config.read_text())
+    alias.symlink_to(gateway.config)
+    done = warpseal("reload", "--config", other, check=False)
+    assert done.returncode == 1
+    assert f"the daemon uses {gateway.config}, not {other}" in done.stderr
+    assert gateway.metric("reloads_total") == 0
+    warpseal("reload", "--config", alias.name, cwd=bed.folder)
+    warpseal("reload", "--socket", gateway.socket)
+    assert gateway.metric('reloads_total{result="success"}') == 2
+
+
+@pytest.mark.parametrize("redirection", [">/dev/full", ">&-"])
+def test_output_that_cannot_be_written_is_a_failure(bed, redirection):
+    gateway = Gateway(bed, 1, [Tunnel()], ENGINE, NO_WIRES).start()
+    config = ("--config", gateway.config)
+    for program, *words in (
+        ("warpseal", "keygen"),
+        ("warpseal", "--version"),
+        ("warpseal", "init", bed.folder / "made"),
+        ("warpseal", "doctor", *config),
+        ("warpseal", "status", *config),
+        ("warpseal", "top", *config),
+        ("warpseal", "reload", *config),
+        ("warpseald", "--check", *config),
+        ("warpseald", "--help"),
+    ):
+        script = f'exec "$0" "$@" {redirection}'
+        done = run("sh", "-c", script, BIN / program, *words, check=False, timeout=20)
+        assert done.returncode == 1, words
+        assert "cannot write standard output" in done.stderr, words

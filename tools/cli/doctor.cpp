@@ -1,28 +1,30 @@
 // Checks a machine against a configuration, without opening a port or a GPU.
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
 #include <spdlog/spdlog.h>
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include <fstream>
 #include <regex>
 
-#include "common/file.h"
 #include "common/text.h"
 #include "config/load.h"
 #include "daemon/control/wire.h"
+#include "daemon/gateway/tag_bytes.h"
+#include "pipeline/io/device_arguments.h"
 #include "tools/cli/command.h"
+#include "tools/cli/ethtool.h"
+#include "tools/cli/user.h"
 
 namespace warpseal::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kServiceUser = "warpseal";
+
 struct DoctorOptions {
   std::string config;
   std::string root = "/";
+  std::string user;
   bool json = false;
 };
 
@@ -40,19 +42,6 @@ std::string for_shell(std::string_view word) {
   return "'" + std::regex_replace(printable(word), std::regex("'"), "'\\''") + "'";
 }
 
-bool merges_packets(const std::string& interface) {
-  const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-                               "cannot make a socket");
-  const auto ask = [&](uint32_t command) {
-    ethtool_value value{command, 0};
-    ifreq request{};
-    interface.copy(request.ifr_name, IFNAMSIZ - 1);
-    request.ifr_data = reinterpret_cast<char*>(&value);
-    return ioctl(control.get(), SIOCETHTOOL, &request) == 0 ? value.data : 0;
-  };
-  return ask(ETHTOOL_GGRO) != 0 || (ask(ETHTOOL_GFLAGS) & ETH_FLAG_LRO) != 0;
-}
-
 class Doctor {
  public:
   Doctor(const Config& config, fs::path root) : config_(config), root_(std::move(root)) {}
@@ -64,7 +53,8 @@ class Doctor {
       check_vfio();
     check_cores();
     for (const PortConfig& port : config_.ports) {
-      port.is_pci ? check_nic(port) : check_interface(port);
+      if (port.is_pci) check_nic(port);
+      for (const InterfaceUse& use : linux_interfaces_of(port.device)) check_interface(port, use);
     }
     if (config_.engine != EngineChoice::kCpu) check_gpus();
     return checks_;
@@ -123,23 +113,87 @@ class Doctor {
            "echo madvise >/" + path);
   }
 
-  void check_interface(const PortConfig& port) {
-    const auto name = port.linux_interface();
-    if (!name) return;
-    const std::string flags = line_in("sys/class/net/" + *name + "/flags");
-    const bool is_up =
-        flags.size() > 2 && (parse_unsigned(flags.substr(2), 16).value_or(0) & 1) != 0;
-    expect("port", is_up, Severity::kError,
-           *name + (is_up           ? " is up"
-                    : flags.empty() ? " does not exist"
-                                    : " is down"),
-           flags.empty() ? "ip link  # and use one of these interfaces in device"
-                         : "ip link set " + for_shell(*name) + " up");
-    if (flags.empty()) return;
-    const bool merges = merges_packets(*name);
-    expect("offloads", !merges, Severity::kWarning,
-           *name + (merges ? " has GRO or LRO on, which merges packets" : " has GRO and LRO off"),
-           "ethtool -K " + for_shell(*name) + " gro off lro off");
+  static fs::path interface_folder(const std::string& name) { return "sys/class/net/" + name; }
+
+  void check_interface(const PortConfig& port, const InterfaceUse& use) {
+    const std::string& name = use.name;
+    const std::string flags = line_in(interface_folder(name) / "flags");
+    if (flags.size() <= 2) {
+      expect("port", false, Severity::kError, name + " does not exist",
+             "ip link  # and use one of these interfaces in device");
+      return;
+    }
+    if ((parse_unsigned(flags.substr(2), 16).value_or(0) & IFF_UP) == 0) {
+      expect("port", false, Severity::kError, name + " is down",
+             "ip link set " + for_shell(name) + " up");
+    } else {
+      // A driver that does not track its state says "unknown".
+      const std::string state = line_in(interface_folder(name) / "operstate");
+      const bool is_up = state.empty() || state == "up" || state == "unknown";
+      expect("port", is_up, Severity::kError, name + (is_up ? " is up" : " has no carrier"),
+             "ip link show " + for_shell(name) + "  # and check the cable and its far end");
+    }
+    if (use.transmits) check_mtu(port, name);
+    if (use.receives) check_offloads(name);
+  }
+
+  void check_mtu(const PortConfig& port, const std::string& name) {
+    const auto mtu = number_in(interface_folder(name) / "mtu");
+    if (!mtu) return;
+    const uint64_t needed = port.mtu + tag_bytes_of(port);
+    expect(
+        "mtu", *mtu >= needed, *mtu < limits::kMinMtu ? Severity::kError : Severity::kWarning,
+        fmt::format("{} has MTU {}, and the {} port needs {}", name, *mtu, port.name, needed),
+        fmt::format("ip link set {} mtu {}  # or lower the port's mtu", for_shell(name), needed));
+  }
+
+  void check_offloads(const std::string& name) {
+    const Ethtool interface(name);
+    const bool merges = interface.has_any({"rx-gro", "rx-lro"});
+    const bool nic_merges = interface.has_any({"rx-gro-hw"});
+    // These pass on what a sender on this machine has left for a NIC to cut into packets.
+    constexpr std::array<std::string_view, 6> kVirtual{"bridge", "ipvlan",      "macvlan",
+                                                       "netkit", "openvswitch", "veth"};
+    const std::string driver = interface.driver();
+    const bool is_virtual = std::ranges::count(kVirtual, driver) != 0;
+    if (merges || nic_merges || !is_virtual) {
+      expect("offloads", !merges && !nic_merges, Severity::kWarning,
+             name + (merges || nic_merges ? " has GRO or LRO on, which merges packets"
+                                          : " has GRO and LRO off"),
+             fmt::format("ethtool -K {} gro off lro off{}", for_shell(name),
+                         nic_merges ? " rx-gro-hw off" : ""));
+    }
+    if (is_virtual) check_far_end(name, driver);
+  }
+
+  // If it is in this network namespace.
+  std::optional<std::string> veth_peer_of(const std::string& name) const {
+    const auto points_to = [&](const std::string& from, const std::string& to) {
+      return line_in(interface_folder(from) / "iflink") ==
+             line_in(interface_folder(to) / "ifindex");
+    };
+    for (const std::string& other : names_in("sys/class/net")) {
+      if (other != name && points_to(name, other) && points_to(other, name)) return other;
+    }
+    return std::nullopt;
+  }
+
+  void check_far_end(const std::string& name, const std::string& driver) {
+    const auto peer = driver == "veth" ? veth_peer_of(name) : std::nullopt;
+    if (!peer) {
+      expect("offloads", false, Severity::kWarning,
+             fmt::format("{} is a {} whose far end cannot be checked from here; TCP stalls if TSO "
+                         "is on there",
+                         name, driver),
+             "ethtool -K PEER tx off  # on each sender's interface, in its network namespace");
+      return;
+    }
+    const bool segments = Ethtool(*peer).has_any(
+        {"tx-tcp-segmentation", "tx-tcp6-segmentation", "tx-udp-segmentation"});
+    expect("offloads", !segments, Severity::kWarning,
+           fmt::format("{}, the far end of {}, has TSO {}", *peer, name,
+                       segments ? "on, which sends frames longer than the MTU" : "off"),
+           "ethtool -K " + for_shell(*peer) + " tx off");
   }
 
   std::string driver_of(const PortConfig& nic) const {
@@ -237,19 +291,61 @@ class Doctor {
   std::vector<Check> checks_;
 };
 
-bool run_doctor(const DoctorOptions& options) {
-  LoadedConfig loaded{Config(), {}, {}};
-  if (!options.config.empty() || access(kInstalledConfig, R_OK) == 0) {
-    loaded = load_config(options.config.empty() ? kInstalledConfig : options.config);
-  } else {
+// The file has already loaded for the caller, so any error now comes from the user's rights.
+std::vector<Check> check_access(const fs::path& file, const std::string& named_user) {
+  const std::string name = named_user.empty() ? kServiceUser : named_user;
+  const std::optional<User> user = User::find(name);
+  if (!user && named_user.empty()) return {};  // the service is not installed
+  if (!user) return {{"access", Severity::kError, "there is no user " + printable(name), ""}};
+  const fs::path path = fs::absolute(file);
+  std::vector<std::string> errors;
+  if (!user->run([&] { errors = load_config(path).errors; })) {
+    return {{"access", Severity::kWarning,
+             fmt::format("only root can check that the user {} can read the configuration",
+                         printable(name)),
+             "sudo warpseal doctor --config " + for_shell(path.string())}};
+  }
+  if (errors.empty()) {
+    return {{"access", Severity::kOk,
+             fmt::format("the user {} can read the configuration and its keys", printable(name)),
+             ""}};
+  }
+  std::vector<Check> checks;
+  for (const std::string& error : errors) {
+    checks.push_back(
+        {"access", Severity::kError, fmt::format("for the user {}: {}", printable(name), error),
+         fmt::format("chgrp {} FILE && chmod 640 FILE  # and let that group enter its folders",
+                     user->group)});
+  }
+  return checks;
+}
+
+std::vector<Check> run_checks(const DoctorOptions& options) {
+  if (options.config.empty() && access(kInstalledConfig, R_OK) != 0) {
+    const bool is_hidden = errno == EACCES;
     spdlog::warn("ports are not checked; give --config, or get read access to {}",
                  kInstalledConfig);
+    std::vector<Check> checks = Doctor(Config(), options.root).examine();
+    if (is_hidden) {
+      checks.push_back({"access", Severity::kError,
+                        fmt::format("this user cannot read {}", kInstalledConfig),
+                        "sudo warpseal doctor"});
+    }
+    return checks;
   }
+  const fs::path file = options.config.empty() ? kInstalledConfig : options.config;
+  const LoadedConfig loaded = load_config(file);
   std::vector<Check> checks;
   for (const std::string& error : loaded.errors)
     checks.push_back({"config", Severity::kError, error, ""});
-  if (loaded.config) checks = Doctor(*loaded.config, options.root).examine();
+  if (!loaded.config) return checks;
+  checks = check_access(file, options.user);
+  std::ranges::move(Doctor(*loaded.config, options.root).examine(), std::back_inserter(checks));
+  return checks;
+}
 
+bool run_doctor(const DoctorOptions& options) {
+  const std::vector<Check> checks = run_checks(options);
   control::Json list = control::Json::array();
   for (const auto& [name, severity, finding, fix] : checks) {
     const char* word = kSeverityNames[static_cast<size_t>(severity)];
@@ -273,6 +369,12 @@ void add_doctor(CLI::App& app, Task& task) {
       ->type_name("FILE");
   command.add_option("--root", options.root, "Where sys/ and proc/ are, as in a container")
       ->type_name("FOLDER");
+  command
+      .add_option(
+          "--user", options.user,
+          fmt::format("Who runs the daemon, and must be able to read its files; default: {}",
+                      kServiceUser))
+      ->type_name("NAME");
   command.add_flag("--json", options.json, "Print JSON");
 }
 
