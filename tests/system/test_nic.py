@@ -2,11 +2,12 @@
 vfio-pci, an IOMMU and hugepages."""
 
 import re
+import socket
 from pathlib import Path
 
 import linux_guest
 import pytest
-from testbed import BIN, ENGINE, Gateway, Tunnel, run
+from testbed import BIN, ENGINE, Gateway, Tunnel, run, wait_for
 
 pytestmark = pytest.mark.skipif(not linux_guest.find_kernel(), reason="no kernel is unpacked")
 
@@ -17,6 +18,18 @@ MTU = 3000
 def ports_of(site):
     addresses = {"plain": f"10.{site}.0.1/16", "cipher": f"192.0.2.{site}/24"}
     return {port: f'addresses = "{own}"; mtu = {MTU};' for port, own in addresses.items()}
+
+
+def check_a_pulled_cable(bed):
+    def await_log(text, after):
+        wait_for(lambda: text in (bed.folder / "console").read_text()[after:])
+
+    with socket.socket(socket.AF_UNIX) as monitor:
+        monitor.connect(str(bed.folder / "monitor"))
+        for setting, state in (("off", "down"), ("on", "up")):
+            before = len((bed.folder / "console").read_text())
+            monitor.sendall(f"set_link wan2 {setting}\n".encode())
+            await_log(f"cipher port: link {state}", before)
 
 
 def test_tcp_and_long_datagrams_cross(bed):
@@ -31,6 +44,7 @@ def test_tcp_and_long_datagrams_cross(bed):
     (tree / "warpseal.conf").write_text(guest.config.read_text())
 
     devices = ["-machine", "q35", "-cpu", "max", "-device", "intel-iommu,intremap=on"]
+    devices += ["-monitor", f"unix:{bed.folder}/monitor,server,nowait"]
     for tap, address in NICS.items():
         devices += ["-netdev", linux_guest.tap_for(tap)]
         devices += ["-device", f"e1000e,netdev={tap},addr={address[-4:]},romfile="]
@@ -51,6 +65,7 @@ def test_tcp_and_long_datagrams_cross(bed):
         run("ip", "link", "set", link, "mtu", MTU)
     Gateway(bed, 2, [tunnel], ENGINE, **ports_of(2)).start()
     bed.copy_over_tcp(*hosts, "10.2.0.2", 1 << 20)
+    check_a_pulled_cable(bed)
     bed.copy_over_tcp(*reversed(hosts), "10.1.0.2", 1 << 20)
     for host, link in zip(hosts, ("lan1", "host2"), strict=True):
         run(*host, "ip", "link", "set", link, "mtu", MTU - 100)
