@@ -14,6 +14,8 @@ inline constexpr size_t kConfigGroupMembers = 64;
 inline constexpr size_t kConfigValues = size_t{1} << 22;
 inline constexpr size_t kConfigFindings = 100;  // of each kind
 inline constexpr size_t kKeyFileBytes = 4096;
+inline constexpr size_t kNameBytes = 255;  // longer names and other texts draw a warning
+inline constexpr size_t kTextBytes = 4095;
 inline constexpr size_t kTunnels = 65536;
 inline constexpr size_t kSelectorPairs = 262144;  // local x remote subnets, over all tunnels
 inline constexpr size_t kPolicies = 16384;
@@ -45,6 +47,7 @@ inline constexpr std::chrono::minutes kSpiReservation{5};
 inline constexpr size_t kSaEvents = 1024;                   // from each lane to the supervisor
 inline constexpr std::chrono::seconds kSaEventInterval{1};  // for one pair of hosts, or one SA
 inline constexpr std::chrono::milliseconds kAcquireInterval{100};  // for one tunnel
+inline constexpr std::chrono::seconds kMaxAcquireDelay{10};  // because of other tunnels' acquires
 
 // The search for a peer's ESN, for each lane. The reach is in high halves.
 inline constexpr size_t kEsnProbesAtOnce = 16;  // each millisecond
@@ -67,6 +70,7 @@ inline constexpr size_t kFilterInstructions = 1024;
 // Host ports. The rate is for each lane, port and kind of traffic.
 inline constexpr unsigned kMaxHostPacketsPerSecond = 1'000'000;
 inline constexpr size_t kHostQueuePackets = 1024;
+inline constexpr size_t kInjectedAtOnce = 256;  // each millisecond
 
 // Jobs. Engines read and write packets in lines of this size.
 inline constexpr size_t kJobLineBytes = 128;
@@ -92,21 +96,23 @@ inline constexpr uint64_t kEpochRingBytes = uint64_t{128} << 20;
 inline constexpr size_t kEpochSlotsPerSa = 128;
 inline constexpr size_t kEpochSlots = 65536;     // over all SAs, unless each has only the least
 inline constexpr size_t kPendingPackets = 2048;  // packets, for each lane and direction
+inline constexpr size_t kPendingPerSa = kPendingPackets * 3 / 4;
 
 // Queues, for each lane and port.
 inline constexpr uint16_t kDescriptors = 2048;
 inline constexpr size_t kHandoffRingPackets = 2048;
-inline constexpr size_t kHandoffBufferPackets = 2 * kMaxRxBurst;  // for each other lane
-inline constexpr size_t kBacklogPause = 256;  // unsent packets at which intake pauses
-inline constexpr std::chrono::milliseconds kHandoffStall{20};
+inline constexpr size_t kHandoffBacklog = 1024;  // for all the rings that are full
+inline constexpr size_t kTxBacklog = 2048;       // frames that the port has not taken
 inline constexpr std::chrono::milliseconds kTransmitStall{100};
 inline constexpr std::chrono::seconds kDrainTime = kBatchTimeout + std::chrono::seconds(1);
 
 // Neighbours, for each lane and port.
 inline constexpr size_t kNeighbours = 32768;
-inline constexpr size_t kHeldPackets = 1024;
+inline constexpr size_t kUnresolvedNeighbours = 1024;  // each has one request a second
+inline constexpr size_t kHeldPackets = 1024;           // besides the first of each
 inline constexpr size_t kHeldPerNeighbour = 512;
 inline constexpr unsigned kSharedNeighbourMessagesPerSecond = 10'000;  // with the other lanes
+inline constexpr unsigned kSharedNeighbourMessageBurst = 256;
 inline constexpr unsigned kNeighbourTries = 3;
 inline constexpr std::chrono::seconds kNeighbourRetryInterval{1};
 inline constexpr std::chrono::seconds kNeighbourLifetime{30};
@@ -122,8 +128,9 @@ inline constexpr size_t kCachedFlows = 131072;
 inline constexpr std::chrono::seconds kFlowCacheRefresh{1};
 
 // Fragments and ICMP errors, for each lane.
-inline constexpr size_t kTrackedDatagrams = 4096;
-inline constexpr size_t kHeldFragments = 1024;
+inline constexpr size_t kTrackedDatagrams = 4096;  // from the cipher side, and as many others
+inline constexpr size_t kTrackedPerSource = 256;
+inline constexpr size_t kHeldFragments = 1024;      // from peers, and as many from strangers
 inline constexpr size_t kFragmentsPerRound = 2048;  // a fragment outlives no whole round
 inline constexpr size_t kLargeBuffers =
     512;  // for reassembled packets that are longer than any MTU

@@ -50,8 +50,9 @@ struct PortConfig {
   std::optional<uint16_t> queues{};
   std::optional<std::string> host_interface{};
   unsigned host_rate = 10000;
-  std::vector<Route> routes{};  // its own subnets, and the routes whose `via` lies in one
+  std::vector<Route> routes{};  // its own subnets, and the routes whose `via` is on its links
   std::vector<StaticNeighbour> neighbours{};
+  bool announces = true;
 
   // Without its arguments.
   std::string device_name() const { return device.substr(0, device.find(',')); }

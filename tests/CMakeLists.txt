@@ -54,6 +54,11 @@ add_test_program(test-network
           pipeline/lane/routing_test.cpp
   LIBRARIES gateway_fixture)
 
+add_test_program(test-links
+  SOURCES pipeline/lane/isolation_test.cpp pipeline/lane/link_state_test.cpp
+          pipeline/lane/local_test.cpp pipeline/lane/neighbour_limits_test.cpp
+  LIBRARIES gateway_fixture)
+
 add_test_program(test-keying
   SOURCES daemon/reload_test.cpp pipeline/control/negotiated_test.cpp pipeline/lane/host_test.cpp
           daemon/network_test.cpp daemon/trace_service_test.cpp

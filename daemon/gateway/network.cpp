@@ -20,6 +20,21 @@ std::optional<LinkIndex> link_to(std::span<const Link> links, const Address& add
   return static_cast<LinkIndex>(link - links.begin());
 }
 
+// A /32 or /128 address has no subnet, so any router may be on its link.
+std::optional<LinkIndex> link_to_router(std::span<const Link> links, const Address& via,
+                                        std::optional<Vlan> vlan) {
+  if (const auto link = link_to(links, via, vlan)) return link;
+  const auto is_host_address = [&](const Prefix& own) {
+    return own.address.is_ipv6 == via.is_ipv6 && own.length == 8 * via.size();
+  };
+  const auto is_possible = [&](const Link& link) {
+    return link.vlan == vlan.value_or(link.vlan) &&
+           std::ranges::any_of(link.addresses, is_host_address);
+  };
+  if (std::ranges::count_if(links, is_possible) != 1) return std::nullopt;
+  return static_cast<LinkIndex>(std::ranges::find_if(links, is_possible) - links.begin());
+}
+
 Refusal not_added(const std::string& what) {
   return {Refusal::kNotFound,
           what + " was not added at run time; if it is in the configuration, edit that and reload"};
@@ -30,6 +45,7 @@ Refusal not_added(const std::string& what) {
 void Network::configure(const PortConfig& config) {
   role_ = config.role;
   mtu_ = config.mtu;
+  announces_ = config.announces;
   links_ = config.links;
   routes_ = config.routes;
   neighbours_ = config.neighbours;
@@ -64,7 +80,7 @@ void Network::remove_address(const Address& address) {
 
 void Network::add_route(const Prefix& to, const Address& via, std::optional<Vlan> vlan) {
   const std::vector<Link> all = links();
-  if (!via.is_unicast() || any_owns(all, via) || !link_to(all, via, vlan)) {
+  if (!via.is_unicast() || any_owns(all, via) || !link_to_router(all, via, vlan)) {
     throw Refusal(Refusal::kInvalid, to_string(via) + " is not a neighbour on that port");
   }
   if (added_routes_.contains(to.network()) ||
@@ -83,7 +99,10 @@ void Network::remove_route(const Prefix& to) {
 
 std::vector<Link> Network::links() const {
   std::vector<Link> all = links_;
-  for (const auto& [address, link] : added_addresses_) all[link].addresses.push_back(address);
+  for (const auto& [address, link] : added_addresses_) {
+    all[link].addresses.push_back(address);
+    all[link].added.push_back(address.address);
+  }
   return all;
 }
 
@@ -100,13 +119,13 @@ std::vector<Route> Network::routes() const {
   }
   const std::vector<Link> own = links();
   for (const auto& [to, added] : added_routes_) {
-    if (const auto link = link_to(own, added.via, added.vlan)) add({to, added.via, *link});
+    if (const auto link = link_to_router(own, added.via, added.vlan)) add({to, added.via, *link});
   }
   return all;
 }
 
 PortSpec Network::make_spec(Port& port, const HostQueues* host) const {
-  return {&port, host, role_, links(), routes(), neighbours_};
+  return {&port, host, role_, links(), routes(), neighbours_, announces_};
 }
 
 }  // namespace warpseal

@@ -38,6 +38,7 @@ class Network {
 
   Role role_{};
   uint16_t mtu_ = 0;
+  bool announces_ = true;
   std::vector<Link> links_;
   std::vector<Route> routes_;
   std::vector<StaticNeighbour> neighbours_;

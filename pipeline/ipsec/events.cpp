@@ -7,7 +7,11 @@ namespace warpseal {
 void AcquireLimiter::acquire(const Tunnel& tunnel, const std::optional<Flow>& flow, Instant now) {
   const uint64_t hosts = flow ? flow->local.hash() + std::rotl(flow->remote.hash(), 32) : 0;
   Instant& silent_until = silence_for(hosts + tunnel.identity);
-  if (now >= silent_until && post(tunnel, flow, now)) silent_until = now + limits::kSaEventInterval;
+  // Many tunnels that are down keep the whole table silent.
+  const bool is_overdue =
+      now >= tunnel.next_acquire.load(std::memory_order_relaxed) + limits::kMaxAcquireDelay;
+  if ((now >= silent_until || is_overdue) && post(tunnel, flow, now))
+    silent_until = now + limits::kSaEventInterval;
 }
 
 void AcquireLimiter::note_unknown_spi(const TunnelTable& tunnels, const Address& peer,

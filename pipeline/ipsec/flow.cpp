@@ -53,7 +53,10 @@ Flow FragmentTracker::flow_of(const IpPacket& ip, Direction direction, Instant n
   if (!next.is_fragment || !first_shows_more) return flow;
   const uint64_t mixed = flow.local.hash() + std::rotl(flow.remote.hash(), 32) + next.fragment_id +
                          static_cast<uint64_t>(direction);
-  Datagram& first = first_fragments_[(mixed * 0x9e3779b97f4a7c15 >> 40) % first_fragments_.size()];
+  // Each source has a small part of the table, so that it cannot push out all the others.
+  const size_t place =
+      (ip.source().hash() >> 40) + (mixed * 0x9e3779b97f4a7c15 >> 40) % limits::kTrackedPerSource;
+  Datagram& first = first_fragments_[place % first_fragments_.size()];
   if (!next.is_later_fragment) {
     first = {flow, next.fragment_id, now + limits::kReassemblyTime};
     return flow;

@@ -108,10 +108,17 @@ Decision Spd::look_up_decrypted(const Flows& flows, const Tunnel& tunnel) const 
   const Decision decision = look_up(flows);
   if (decision.action == Action::kDiscard || decision.tunnel == &tunnel) return decision;
   // Tunnels whose subnets overlap may each bring what they cover.
-  if (!decision.is_listed() && !tunnel.spec.is_named_by_policy && tunnel.spec.covers(flows.own)) {
-    return {Action::kProtect, Decision::kNoPolicy, &tunnel};
-  }
-  return {};
+  const auto overlaps = [&](const Decision& first, const Flow& flow) {
+    return !first.is_listed() && !tunnel.spec.is_named_by_policy && tunnel.spec.covers(flow);
+  };
+  const Decision by_subnets{Action::kProtect, Decision::kNoPolicy, &tunnel};
+  if (overlaps(decision, flows.own)) return by_subnets;
+  if (!flows.quoted) return {};
+  // A router on this tunnel's path may have an address that another tunnel covers (section 6.2).
+  const Decision quoted = look_up(*flows.quoted);
+  if (quoted.action != Action::kProtect) return {};
+  if (quoted.tunnel == &tunnel) return quoted;
+  return overlaps(quoted, *flows.quoted) ? by_subnets : Decision{};
 }
 
 const Tunnel* Spd::next_match(const Tunnel& earlier, const Flow& flow) const {

@@ -16,8 +16,8 @@ void Decryptor::take_sample(Packet packet, InboundSa& sa) {
 }
 
 void Decryptor::hold(Packet packet, InboundSa& sa, const Job& job, Instant now) {
-  const uint16_t slot = pending_.hold(sa, packet.to_mbuf());
-  if (sa.epochs->find(esp::epoch_of(job)) == nullptr) ask_for_proof(job, sa, slot, now);
+  const auto slot = pending_.hold(sa, packet.to_mbuf());
+  if (slot && sa.epochs->find(esp::epoch_of(job)) == nullptr) ask_for_proof(job, sa, *slot, now);
 }
 
 // Anyone can name an epoch, so none is built before a packet has proved that the peer uses it.
@@ -35,7 +35,7 @@ bool Decryptor::resume(Instant now) {
 
 // Says whether the packet has left its slot.
 bool Decryptor::resume(InboundSa& sa, uint16_t slot, Instant now) {
-  const auto [packet, next, proof] = pending_[slot];
+  const auto [packet, next, number, proof] = pending_[slot];
   if (proof == kAsked || (scheduler_.room() == 0 && proof < kForged)) return false;
   const IpPacket outer = ip_of(packet);
   const NextLayer carrier = outer.next_layer();

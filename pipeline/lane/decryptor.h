@@ -17,7 +17,7 @@ class Decryptor {
         pending_(Direction::kInbound, stats),
         esn_search_(shared, lane, scheduler, pool) {}
 
-  // The scheduler and the pending queue have room.
+  // The scheduler has room.
   WARPSEAL_HOT void prepare(const Packet& packet, InboundSa& sa, const Instant& now) {
     if (!usually(!esn_search_.wants_sample())) take_sample(packet, sa);
     Job& job = scheduler_.next_job();

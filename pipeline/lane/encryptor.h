@@ -21,7 +21,7 @@ class Encryptor {
     unrouted_.port = kNotRouted;
   }
 
-  // The scheduler and the pending queue have room. Without an adjacency, the packet is routed, and
+  // The scheduler has room. Without an adjacency, the packet is routed, and
   // fragmented if need be, when it comes back.
   WARPSEAL_HOT void prepare(const Packet& packet, const esp::Payload& payload, OutboundSa& sa,
                             Adjacency* adjacency, const Instant& now) {

@@ -1,7 +1,5 @@
 #include "pipeline/lane/handoff.h"
 
-#include <utility>
-
 namespace warpseal {
 
 HandoffRings::HandoffRings(size_t lanes) : rings_(lanes) {
@@ -23,26 +21,41 @@ Handoff::Handoff(const HandoffRings& rings, size_t lane, Direction direction, St
   for (size_t i = 0; i < buffers_.size(); ++i) buffers_[i].ring = rings.of(i, direction);
 }
 
-size_t Handoff::enqueue(Buffer& buffer) {
-  const Burst packets(buffer.packets.data(), buffer.count);
-  const size_t gone = rte_ring_mp_enqueue_burst(
-      buffer.ring, reinterpret_cast<void**>(packets.data()), packets.size(), nullptr);
-  std::shift_left(packets.begin(), packets.end(), static_cast<ptrdiff_t>(gone));
-  buffer.count -= gone;
-  return gone;
+bool Handoff::make_room(Buffer& buffer, Share share) {
+  if (buffer.limit != 0) enqueue(buffer);
+  if (buffer.limit != 0) return true;
+  if (!backlog_->take(share)) return false;
+  buffer.shares[buffer.in_backlog++] = share;
+  return true;
 }
 
-void Handoff::flush_buffers(Instant now) {
+// It leaves as many places free as it has packets, so that a lane that has fewer finds room.
+void Handoff::enqueue(Buffer& buffer) {
+  const size_t free = rte_ring_free_count(buffer.ring);
+  const size_t count = std::min(buffer.count, free - std::min(free, buffer.count));
+  remove_first(buffer,
+               rte_ring_mp_enqueue_burst(
+                   buffer.ring, reinterpret_cast<void**>(buffer.packets.data()), count, nullptr));
+}
+
+void Handoff::remove_first(Buffer& buffer, size_t count) {
+  const Burst packets(buffer.packets.data(), buffer.count);
+  std::shift_left(packets.begin(), packets.end(), static_cast<ptrdiff_t>(count));
+  buffer.count -= count;
+  buffer.limit = buffer.count == 0 ? limits::kMaxRxBurst : 0;
+  if (buffer.in_backlog <= buffer.count) return;
+  const std::span shares(buffer.shares.data(), buffer.in_backlog);
+  const size_t released = buffer.in_backlog - buffer.count;
+  for (const Share share : shares.first(released)) backlog_->release(share);
+  std::shift_left(shares.begin(), shares.end(), static_cast<ptrdiff_t>(released));
+  buffer.in_backlog = buffer.count;
+}
+
+void Handoff::flush_buffers() {
   for (uint64_t left = waiting_; left != 0; left &= left - 1) {
     const int lane = std::countr_zero(left);
-    Buffer& buffer = buffers_[lane];
-    buffer.refused_since =
-        enqueue(buffer) != 0 ? std::nullopt : std::optional(buffer.refused_since.value_or(now));
-    // A lane that is stuck must not hold up the others' tunnels.
-    if (buffer.refused_since && now - *buffer.refused_since >= limits::kHandoffStall) {
-      drop(Burst(buffer.packets).first(std::exchange(buffer.count, 0)), Drop::kLaneFull);
-    }
-    if (buffer.count == 0) waiting_ ^= uint64_t{1} << lane;
+    enqueue(buffers_[lane]);
+    if (buffers_[lane].count == 0) waiting_ ^= uint64_t{1} << lane;
   }
 }
 
@@ -52,7 +65,8 @@ void Handoff::drop(Burst packets, Drop reason) {
 
 void Handoff::drop_all(Drop reason) {
   for (Buffer& buffer : buffers_) {
-    drop(Burst(buffer.packets).first(std::exchange(buffer.count, 0)), reason);
+    drop(Burst(buffer.packets).first(buffer.count), reason);
+    remove_first(buffer, buffer.count);
   }
   waiting_ = 0;
   for (std::array<rte_mbuf*, limits::kBurst> room; !empty();) drop(receive(room), reason);

@@ -4,8 +4,9 @@
 #include <rte_ring.h>
 
 #include "common/dpdk.h"
-#include "common/time.h"
+#include "pipeline/engine/job.h"
 #include "pipeline/lane/stats.h"
+#include "pipeline/stack/fair_share.h"
 
 namespace warpseal {
 
@@ -22,34 +23,42 @@ class HandoffRings {
 };
 
 // One lane's use of the rings of one direction. It gathers packets, so that a ring is locked once
-// for a burst. What a full ring cannot take waits here, and the lane leaves its ports' packets in
-// their queues meanwhile.
+// for a burst. It never waits: what a full ring cannot take joins a backlog in which each SA has
+// its share, and an SA loses what exceeds that.
 class Handoff {
  public:
+  using Share = uint16_t;
+  // Those of the packets that have no SA.
+  enum : Share {
+    kNeighbourShare,
+    kOwnShare,
+    kPeerFragmentShare,
+    kStrangerFragmentShare,
+    kFirstSaShare
+  };
+  static Share share_of(KeySlot key) {
+    return kFirstSaShare + static_cast<size_t>(key) % (FairShare::kUsers - kFirstSaShare);
+  }
+
+  static constexpr size_t kBuffersNeeded =
+      limits::kHandoffRingPackets + limits::kMaxRxBurst + limits::kHandoffBacklog;
+
   Handoff(const HandoffRings& rings, size_t lane, Direction direction, Stats& stats);
 
   size_t lanes() const { return buffers_.size(); }
 
   // For a packet with a Packet::Metadata.
-  void pass(rte_mbuf* packet, size_t to_lane) {
+  void pass(rte_mbuf* packet, size_t to_lane, const Share& share) {
     Buffer& buffer = buffers_[to_lane];
-    if (!usually(buffer.count < buffer.packets.size()) && enqueue(buffer) == 0) {
+    if (!usually(buffer.count < buffer.limit) && !make_room(buffer, share)) {
       return stats_.drop(packet, direction_, Drop::kLaneFull);
     }
     buffer.packets[buffer.count++] = packet;
     waiting_ |= uint64_t{1} << to_lane;
   }
-  // For a packet whose sender no pause would slow. It leaves room for a burst of the others.
-  void pass_or_drop(rte_mbuf* packet, size_t to_lane) {
-    const Buffer& buffer = buffers_[to_lane];
-    rte_ring_free_count(buffer.ring) > buffer.count + limits::kMaxRxBurst
-        ? pass(packet, to_lane)
-        : stats_.drop(packet, direction_, Drop::kLaneFull);
+  void flush() {
+    if (waiting_ != 0) flush_buffers();
   }
-  void flush(Instant now) {
-    if (waiting_ != 0) flush_buffers(now);
-  }
-  bool is_congested() const { return waiting_ != 0; }
   void drop_all(Drop reason);
 
   Burst receive(Burst room) const {
@@ -60,14 +69,20 @@ class Handoff {
 
  private:
   struct Buffer {
+    static constexpr size_t kSize = limits::kMaxRxBurst + limits::kHandoffBacklog;
+
     rte_ring* ring = nullptr;
-    std::array<rte_mbuf*, limits::kHandoffBufferPackets> packets{};
     size_t count = 0;
-    std::optional<Instant> refused_since;
+    size_t limit = limits::kMaxRxBurst;  // 0 from when the ring is full until this is empty
+    size_t in_backlog = 0;               // the last so many packets
+    std::array<rte_mbuf*, kSize> packets{};
+    std::array<Share, limits::kHandoffBacklog> shares{};  // of those
   };
 
-  static size_t enqueue(Buffer& buffer);
-  void flush_buffers(Instant now);
+  [[gnu::noinline]] bool make_room(Buffer& buffer, Share share);
+  void enqueue(Buffer& buffer);
+  void remove_first(Buffer& buffer, size_t count);
+  void flush_buffers();
   void drop(Burst packets, Drop reason);
 
   Direction direction_;
@@ -76,6 +91,7 @@ class Handoff {
   std::vector<Buffer> buffers_;  // by lane
   uint64_t waiting_ = 0;         // a bit for each buffer that holds packets
   static_assert(limits::kLanes <= 64);
+  std::unique_ptr<FairShare> backlog_ = std::make_unique<FairShare>(limits::kHandoffBacklog);
 };
 
 }  // namespace warpseal

@@ -16,7 +16,11 @@ bool Lane::step(Instant now) {
 
   const Received received = receive();
   const bool has_received = !received.frames.empty();
-  if (has_received) look_up_and_prepare(received);
+  if (has_received) {
+    look_up_and_prepare(received);
+    (received.port != nullptr ? activity_.from_ports : activity_.from_handoff)
+        .add(received.frames.size());
+  }
   scheduler_.flush(now, has_received);  // submit
   worked |= complete();
   if (now >= next_housekeeping_) keep_house();
@@ -45,20 +49,14 @@ Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
       max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)) {
   use(*snapshot_);
   const size_t lanes = resources.rings.lanes();
-  sources_ = {{{std::nullopt, 0, {true, false}}}, {{std::nullopt, 0, {false, true}}}};
+  sources_ = {{{std::nullopt, 0, Role::kPlain}}, {{std::nullopt, 0, Role::kCipher}}};
   PortId id = 0;
   for (const Topology::PortInfo& port : snapshot_->topology->ports()) {
-    ByDirection<bool> brings{};
-    for (const Interface& interface : port.interfaces)
-      brings[direction_from(interface.role)] = true;
-    for (const Direction direction : kDirections) {
-      if (brings[direction]) egress_ports_[reverse(direction)].push_back(id);
-    }
     // A cipher port's queues are dealt from the last lane down, so that where each port has few,
     // different lanes poll them.
     const size_t first = port.role == Role::kPlain ? index : lanes - 1 - index;
     for (size_t queue = first; queue < port.device.receive_queues(); queue += lanes) {
-      sources_[direction_from(port.role)].push_back({id, static_cast<uint16_t>(queue), brings});
+      sources_[direction_from(port.role)].push_back({id, static_cast<uint16_t>(queue), port.role});
     }
     ++id;
   }
@@ -101,16 +99,9 @@ void Lane::use(const Snapshot& snapshot) {
   stats_.tracer.use(snapshot.sessions, index_);
 }
 
-// Overload is shed before the cipher: nothing comes in for a port that cannot keep up.
-size_t Lane::room_for(Direction direction) const {
-  for (const PortId port : egress_ports_[direction]) {
-    if (output_.queues()[port].is_congested()) return 0;
-  }
-  return (direction == Direction::kOutbound ? encryptor_.pending() : decryptor_.pending()).room();
-}
-
 // Takes one burst. The directions take turns, and so do the sources of each. Packets between two
-// tunnels come first, since they have already been decrypted.
+// tunnels come first, since they have already been decrypted. Only the lane's own engine can make
+// it pause, for a pause loses packets of every kind.
 Lane::Received Lane::receive() {
   const size_t room = std::min(scheduler_.room(), max_burst_);
   if (room < limits::kBurst) return {};
@@ -133,17 +124,9 @@ Lane::Received Lane::receive() {
 }
 
 Lane::Received Lane::receive_from(const RxSource& source, size_t count) {
-  for (const Direction direction : kDirections) {
-    if (!source.brings[direction]) continue;
-    const bool waits = source.port && handoff_[direction].is_congested();
-    count = waits ? 0 : std::min(count, room_for(direction));
-  }
-  if (count < limits::kBurst) return {};
   const Burst room = Burst(frames_).first(count);
-  if (!source.port) {
-    const Role role = source.brings.outbound ? Role::kPlain : Role::kCipher;
-    return {handoff_[direction_from(role)].receive(room), nullptr, role};
-  }
+  if (!source.port)
+    return {handoff_[direction_from(source.role)].receive(room), nullptr, source.role};
   const Topology::PortInfo& port = output_.topology().ports()[*source.port];
   const Burst frames = port.device.receive(source.queue, room);
   if (frames.empty()) return {};
@@ -164,7 +147,7 @@ bool Lane::complete() {
 }
 
 bool Lane::transmit() {
-  for (const Direction direction : kDirections) handoff_[direction].flush(now_);
+  for (const Direction direction : kDirections) handoff_[direction].flush();
   bool has_sent = false;
   for (size_t port = 0; port < output_.queues().size(); ++port) {
     const size_t sent = output_.queues()[port].flush(now_, [&](Burst frames) {
@@ -205,11 +188,11 @@ void Lane::abandon() {
 }
 
 size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports) {
-  const size_t for_each_direction =
-      limits::kHandoffRingPackets + limits::kHandoffBufferPackets + limits::kPendingPackets;
+  const size_t for_each_direction = Handoff::kBuffersNeeded + limits::kPendingPackets;
+  const size_t for_each_port =
+      limits::kTxBacklog + limits::kUnresolvedNeighbours + limits::kHeldPackets;
   return scheduler.depth * scheduler.batch_packets + kDirections.size() * for_each_direction +
-         ports * (limits::kBacklogPause + limits::kHeldPackets) + limits::kHeldFragments +
-         PacketPool::kCachePerThread;
+         ports * for_each_port + 2 * limits::kHeldFragments + PacketPool::kCachePerThread;
 }
 
 }  // namespace warpseal

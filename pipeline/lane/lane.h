@@ -39,7 +39,9 @@ class alignas(64) Lane {
 
   struct Activity {
     Counter busy_nanoseconds;
-    Counter rounds;  // of housekeeping, for as long as it is stepped
+    Counter rounds;      // of housekeeping, for as long as it is stepped
+    Counter from_ports;  // these two count packets once they have been looked up and prepared
+    Counter from_handoff;
   };
   const Activity& activity() const { return activity_; }
   const Stats& stats() const { return stats_; }
@@ -49,11 +51,11 @@ class alignas(64) Lane {
   static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports);
 
  private:
-  // A port's receive queue, or without a port the handoff ring of one direction.
+  // A port's receive queue, or without a port the handoff ring of one role's direction.
   struct RxSource {
     std::optional<PortId> port;
     uint16_t queue;
-    ByDirection<bool> brings;
+    Role role;
   };
   struct Received {
     Burst frames = {};
@@ -99,7 +101,6 @@ class alignas(64) Lane {
   [[gnu::noinline]] void quiesce();
   void use(const Snapshot& snapshot);
   Received receive_from(const RxSource& source, size_t count);
-  size_t room_for(Direction direction) const;
   void keep_house();
 
   const uint32_t index_;
@@ -123,7 +124,6 @@ class alignas(64) Lane {
   ByDirection<size_t> last_source_{};
   Direction next_direction_ = Direction::kOutbound;
   bool has_transit_ = false;  // in its own ring, since the last burst
-  ByDirection<std::vector<PortId>> egress_ports_;
   size_t max_burst_;
   std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchToL2> frames_{};
   FlowEntry missed_;  // the last answer that the flow cache did not have

@@ -32,9 +32,14 @@ void LocalInput::use(const Snapshot& snapshot, Instant now) {
 
 void LocalInput::tick(bool is_receiving, Instant now) {
   if (lane_ == 0) discovery_.tick(now);
-  reassembler_.expire(now);
+  expire_fragments(now);
   paths_.tick(*snapshot_->tunnels, now);
   if (lane_ == 0 && is_receiving) punt_.inject(now);
+}
+
+void LocalInput::expire_fragments(Instant now) {
+  from_peers_.expire(now);
+  from_strangers_.expire(now);
 }
 
 void LocalInput::input_link(rte_mbuf* packet, Arrival arrival, Instant now) {
@@ -54,8 +59,9 @@ void LocalInput::finish_discovery(rte_mbuf* packet, Arrival arrival,
   if (result.verdict) return stats_.drop(packet, arrival.direction(), *result.verdict);
   const PortId port = port_of(arrival);
   Handoff& handoff = handoff_[arrival.direction()];
-  RateLimit& limit = result.is_answer ? copy_limits_[port].answers : copy_limits_[port].others;
-  const bool is_shared = arrival.origin == Origin::kLink && limit.take(now);
+  FairRateLimit& limit = result.is_answer ? copy_limits_[port].answers : copy_limits_[port].others;
+  const uint64_t sender = ethernet::word_of(ethernet::source(frame_of(packet)));
+  const bool is_shared = arrival.origin == Origin::kLink && limit.take(sender ^ sender >> 32, now);
   for (size_t lane = 0; is_shared && lane < handoff.lanes(); ++lane) {
     rte_mbuf* copy = lane == lane_ ? nullptr : pool_.copy(packet);
     if (copy == nullptr) continue;
@@ -63,7 +69,7 @@ void LocalInput::finish_discovery(rte_mbuf* packet, Arrival arrival,
     Packet::Metadata{{arrival.interface, Origin::kCopy, arrival.role}, PacketType::kLink}.put_on(
         copy);
     stats_.count_generated(port, 1);
-    handoff.pass(copy, lane);
+    handoff.pass(copy, lane, Handoff::kNeighbourShare);
   }
   stats_.consume(packet, port);
 }
@@ -94,11 +100,13 @@ rte_mbuf* LocalInput::reassemble(rte_mbuf* fragment, Arrival arrival, Instant no
   const size_t lane = tunnels.empty() ? (peer.hash() >> 32) % handoff_.inbound.lanes()
                                       : tunnels.front()->inbound_lane;
   if (lane != lane_) {
-    handoff_.inbound.pass(fragment, lane);
+    handoff_.inbound.pass(
+        fragment, lane,
+        tunnels.empty() ? Handoff::kStrangerFragmentShare : Handoff::kPeerFragmentShare);
     return nullptr;
   }
   fragment->port = port_of(arrival);
-  rte_mbuf* whole = reassembler_.add(fragment, now);
+  rte_mbuf* whole = (tunnels.empty() ? from_strangers_ : from_peers_).add(fragment, now);
   if (whole == nullptr) return nullptr;
   Packet::Metadata{arrival, type_of_ip(whole)}.put_on(whole);
   if (!ip_of(whole).next_layer().is_fragment) return whole;
@@ -124,7 +132,7 @@ void LocalInput::input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now)
   if (sa == nullptr) {
     if (!punt_.punt(packet, arrival, now)) drop(Drop::kStrayIcmp);
   } else if (sa->spec.lane != lane_) {
-    handoff_.inbound.pass(packet, sa->spec.lane);
+    handoff_.inbound.pass(packet, sa->spec.lane, Handoff::share_of(sa->key));
   } else {
     PathMonitor::lower_mtu(*sa, *report, now);
     stats_.consume(packet, port_of(arrival));
@@ -134,7 +142,19 @@ void LocalInput::input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now)
 void LocalInput::deliver(rte_mbuf* packet, Arrival arrival, Instant now) {
   if (punt_.punt(packet, arrival, now)) return;
   if (icmp::is_echo_request(ip_of(packet))) return icmp_.answer_echo(packet, arrival, now);
+  if (const auto error = error_for_closed(ip_of(packet), arrival.role)) {
+    return icmp_.refuse(packet, arrival, Drop::kUnsupportedProtocol, *error, now);
+  }
   stats_.drop(packet, arrival.direction(), Drop::kUnsupportedProtocol);
+}
+
+// An address of the other role stays silent, even where a bypass leads to it.
+std::optional<icmp::Error> LocalInput::error_for_closed(const IpPacket& ip, Role role) const {
+  const NextLayer next = ip.next_layer();
+  const bool is_open = role == Role::kCipher && next.starts(protocol::kUdp, udp::kHeaderBytes) &&
+                       listens_on(udp::destination_port(next.bytes));
+  if (is_open || !output_.topology().vrf(role).owns(ip.destination())) return std::nullopt;
+  return icmp::unreachable_for(ip);
 }
 
 bool LocalInput::listens_on(uint16_t udp_port) const {
@@ -159,7 +179,7 @@ bool LocalInput::protects(const IpPacket& ip, const Interface& from, Instant now
 // By way of this lane's own ring, since the scheduler may have no room now.
 void LocalInput::send_through_tunnel(rte_mbuf* packet, const Interface& from) {
   Packet::Metadata{{from.id, Origin::kLocal, Role::kPlain}, type_of_ip(packet)}.put_on(packet);
-  handoff_.outbound.pass(packet, lane_);
+  handoff_.outbound.pass(packet, lane_, Handoff::kOwnShare);
 }
 
 }  // namespace warpseal

@@ -25,20 +25,22 @@ class LocalInput final : IpsecHooks {
   // For IP to an address of the networks that it came from. Returns the packet that it has
   // completed, if it is a fragment and has.
   rte_mbuf* input_ip(rte_mbuf* packet, Arrival arrival, Instant now);
-  // For IP that has come through a tunnel or a bypass: Linux may have it, or it may be a ping.
+  // For IP that has come through a tunnel or a bypass: Linux may have it, it may be a ping, or
+  // its sender is told that nothing listens.
   void deliver(rte_mbuf* packet, Arrival arrival, Instant now);
   IcmpOutput& icmp() { return icmp_; }
 
   // About once a millisecond.
   void tick(bool is_receiving, Instant now);
-  void drop_fragments(Instant now) { reassembler_.expire(now + 2 * limits::kReassemblyTime); }
+  void drop_fragments(Instant now) { expire_fragments(now + 2 * limits::kReassemblyTime); }
 
  private:
   // For what it copies to the other lanes. Answers have their own, so that a storm of broadcasts
   // keeps none from the lane that waits for it.
   struct CopyLimits {
-    RateLimit answers{limits::kSharedNeighbourMessagesPerSecond, limits::kHeldPackets};
-    RateLimit others{limits::kSharedNeighbourMessagesPerSecond, limits::kBacklogPause};
+    FairRateLimit answers{limits::kSharedNeighbourMessagesPerSecond, limits::kUnresolvedNeighbours};
+    FairRateLimit others{limits::kSharedNeighbourMessagesPerSecond,
+                         limits::kSharedNeighbourMessageBurst};
   };
 
   bool listens_on(uint16_t udp_port) const override;
@@ -51,6 +53,8 @@ class LocalInput final : IpsecHooks {
   void finish_discovery(rte_mbuf* packet, Arrival arrival, NeighbourDiscovery::Result result,
                         Instant now);
   rte_mbuf* reassemble(rte_mbuf* fragment, Arrival arrival, Instant now);
+  void expire_fragments(Instant now);
+  std::optional<icmp::Error> error_for_closed(const IpPacket& ip, Role role) const;
   void input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now);
 
   uint32_t lane_;
@@ -64,7 +68,9 @@ class LocalInput final : IpsecHooks {
   IcmpOutput icmp_{output_, *this, pool_, stats_};
   Punt punt_{output_, *this, stats_};
   NeighbourDiscovery discovery_{output_, pool_};
-  Reassembler reassembler_{pool_, stats_};
+  // Apart, so that strangers' fragments do not push out those of the tunnels' peers.
+  Reassembler from_peers_{pool_, stats_};
+  Reassembler from_strangers_{pool_, stats_};
   PathMonitor paths_{lane_, output_, pool_, stats_};
   std::vector<CopyLimits> copy_limits_{output_.topology().ports().size()};
 };

@@ -1,5 +1,6 @@
 #include "pipeline/lane/parser.h"
 
+#include "pipeline/net/arp.h"
 #include "pipeline/net/ndp.h"
 
 namespace warpseal {
@@ -20,6 +21,15 @@ void set_transport(Flow& flow, uint64_t transport) {
   flow.remote_port = is_outbound ? ports : ports >> 16;
   flow.protocol = static_cast<uint8_t>(transport >> FlowKey::kProtocolShift);
   flow.shown = static_cast<Flow::Shown>(transport >> FlowKey::kShownShift);
+}
+
+// A trunk also brings the broadcasts of other VLANs, and those are no sign of a mistake.
+bool is_meant_for(const Topology::PortInfo& port, ConstBytes frame) {
+  if (ethernet::destination(frame) == port.device.mac()) return true;
+  const auto arp = ethernet::type(frame) == ethernet::kTypeArp ? Arp::parse(frame) : std::nullopt;
+  return arp && std::ranges::any_of(port.interfaces, [&](const Interface& interface) {
+           return interface.link.owns(arp->target);
+         });
 }
 
 }  // namespace
@@ -59,7 +69,9 @@ Verdict Parser::parse_frame(Packet& packet, const Topology::PortInfo& port, Inst
   }
   strip_tags(packet.mbuf);
   const Interface* interface = port.find(vlan_of(packet.mbuf));
-  if (interface == nullptr) return Drop::kUnknownVlan;
+  if (interface == nullptr) {
+    return is_meant_for(port, frame_of(packet.mbuf)) ? Drop::kUnknownVlan : Drop::kNotForUs;
+  }
   packet.arrival = {interface->id, Origin::kLink, interface->role};
 
   const Bytes frame = frame_of(packet.mbuf);
@@ -125,8 +137,9 @@ Verdict Parser::parse_ip(Packet& packet, Bytes room, Instant now) {
   // Outer fragments are reassembled, and would push those that policies need out of the tracker.
   const bool is_outer = next.is_fragment && arrival.role == Role::kCipher &&
                         topology_->vrf(Role::kCipher).owns(ip->destination());
+  FragmentTracker& tracker = arrival.role == Role::kCipher ? untrusted_fragments_ : fragments_;
   packet.transport =
-      transport_of(is_outer ? Flow::of(*ip, direction) : fragments_.flow_of(*ip, direction, now));
+      transport_of(is_outer ? Flow::of(*ip, direction) : tracker.flow_of(*ip, direction, now));
   flows_.set_key<kType>(packet, packet.transport);
   if (protocol::is_icmp(next.protocol) && Flow::quoted_in(*ip, direction)) {
     packet.key.tag |= FlowKey::kUncached;

@@ -192,6 +192,7 @@ class Parser {
   const TunnelTable* tunnels_ = nullptr;
   const Topology* topology_ = nullptr;
   mutable ByDirection<bool> needs_second_line_{};  // only a hint for the next burst's prefetch
+  FragmentTracker untrusted_fragments_;            // so that strangers push out none of the others
 };
 
 }  // namespace warpseal

@@ -10,12 +10,21 @@ PendingQueue::PendingQueue(Direction direction, Stats& stats)
   waiting_.reserve(slots_.size());
 }
 
-uint16_t PendingQueue::hold(Sa& sa, rte_mbuf* packet) {
+std::optional<uint16_t> PendingQueue::hold(Sa& sa, rte_mbuf* packet) {
+  constexpr size_t kPerFreeSlot =
+      limits::kPendingPerSa / (limits::kPendingPackets - limits::kPendingPerSa);
+  const bool is_first = sa.first_pending == kNone;
+  const uint16_t number = is_first ? 0 : slots_[sa.last_pending].number + 1;
+  const uint16_t held = is_first ? 0 : number - slots_[sa.first_pending].number;
+  if (held >= kPerFreeSlot * free_.size()) {
+    stats_.drop(packet, direction_, Drop::kPendingFull);
+    return std::nullopt;
+  }
   const uint16_t slot = free_.back();
   free_.pop_back();
-  slots_[slot] = {packet, kNone, Proof::kNone};
-  if (sa.first_pending == kNone) waiting_.push_back(&sa);
-  (sa.first_pending == kNone ? sa.first_pending : slots_[sa.last_pending].next) = slot;
+  slots_[slot] = {packet, kNone, number, Proof::kNone};
+  if (is_first) waiting_.push_back(&sa);
+  (is_first ? sa.first_pending : slots_[sa.last_pending].next) = slot;
   sa.last_pending = slot;
   publish_count();
   return slot;

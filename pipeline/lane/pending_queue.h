@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "common/limits.h"
@@ -10,7 +11,8 @@
 namespace warpseal {
 
 // One lane's packets, of one direction, whose epoch's tables are not built yet. Each SA has its
-// own queue, so that it keeps its order and holds up no other.
+// own queue, so that it keeps its order and holds up no other. An SA may have three times as many
+// slots as are free, so it leaves some for the others.
 class PendingQueue {
  public:
   // What is known of an inbound packet's ICV.
@@ -19,6 +21,7 @@ class PendingQueue {
   struct Slot {
     rte_mbuf* packet;
     uint16_t next;
+    uint16_t number;  // it rises by one along an SA's queue
     Proof proof;
   };
 
@@ -29,10 +32,9 @@ class PendingQueue {
   bool holds_retired() const {
     return std::ranges::any_of(waiting_, [](const Sa* sa) { return sa->is_retired.load(); });
   }
-  size_t room() const { return free_.size(); }
 
-  // Returns the packet's slot.
-  uint16_t hold(Sa& sa, rte_mbuf* packet);
+  // Returns the packet's slot, or drops the packet.
+  std::optional<uint16_t> hold(Sa& sa, rte_mbuf* packet);
   const Slot& operator[](uint16_t slot) const { return slots_[slot]; }
 
   // Proofs are given in the order in which they were asked for. Returns the slot's packet.

@@ -1,5 +1,6 @@
 #include "pipeline/lane/resolver.h"
 
+#include "pipeline/lane/handoff.h"
 #include "pipeline/lane/parser.h"
 
 namespace warpseal {
@@ -12,8 +13,8 @@ FlowEntry drop_for(Drop reason, uint16_t policy = FlowEntry::kNotCounted) {
 }
 
 // The other lane will look again, and count.
-FlowEntry hand_to(const Sa& sa) {
-  return {kHandoff, static_cast<uint8_t>(sa.spec.lane)};
+FlowEntry hand_to(const auto& sa) {
+  return {kHandoff, static_cast<uint8_t>(sa.spec.lane), Handoff::share_of(sa.key)};
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
       !usually(ttl_of<kType>(bytes) > 1)) {
     return route(packet, static_cast<Role>(flow.detail));
   }
-  // A full port pauses only the other role's intake, so what stays within a role must give way.
+  // At a full port, what stays within a role gives way to the tunnels' traffic.
   TxQueue& queue = output_.queues()[adjacency->port];
   if (packet.arrival.origin == Origin::kLink &&
       packet.arrival.role == static_cast<Role>(flow.detail) && queue.is_behind()) {
@@ -113,9 +113,7 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
     case FlowAction::kForward:
       return packet.type == kIpv4 ? forward<kIpv4>(packet, flow) : forward<kIpv6>(packet, flow);
     case FlowAction::kHandoff:
-      return packet.arrival.origin == Origin::kTransit
-                 ? handoff_.outbound.pass_or_drop(packet.to_mbuf(), flow.detail)
-                 : handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail);
+      return handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail, flow.policy);
     default:
       count_policy(packet, flow);
       if (packet.arrival.origin != Origin::kTunnel || flow.action == FlowAction::kDrop ||

@@ -58,6 +58,17 @@ std::optional<HostTraffic> traffic_from_host(const IpPacket& ip, bool nat_port) 
   return either_way(ip, false, nat_port);
 }
 
+bool is_chatter(Bytes frame) {
+  if (frame.size() < ethernet::kHeaderBytes) return false;
+  const uint16_t type = ethernet::type(frame);
+  if (type != ethernet::kTypeIpv4 && type != ethernet::kTypeIpv6) return true;
+  const auto ip =
+      IpPacket::parse(frame.subspan(ethernet::kHeaderBytes), type == ethernet::kTypeIpv6);
+  if (!ip) return false;
+  return ndp::Message::is_in(*ip) ||
+         (!ip->destination().is_unicast() && ip->next_layer().protocol != protocol::kVrrp);
+}
+
 std::optional<Mac> group_mac_of(const Address& destination) {
   if (destination.is_ipv6) {
     if (destination.high >> 56 != 0xff) return std::nullopt;

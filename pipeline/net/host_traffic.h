@@ -14,6 +14,10 @@ inline constexpr size_t kHostTrafficKinds = static_cast<size_t>(HostTraffic::kOt
 std::optional<HostTraffic> traffic_to_host(const IpPacket& ip, bool nat_port);
 std::optional<HostTraffic> traffic_from_host(const IpPacket& ip, bool nat_port);
 
+// Whether a frame from Linux is one that it sends on any link unasked, and does not miss: ARP,
+// neighbour discovery, and multicasts and broadcasts other than VRRP.
+bool is_chatter(Bytes frame);
+
 // Of a multicast destination (RFC 1112 section 6.4; RFC 2464 section 7).
 std::optional<Mac> group_mac_of(const Address& destination);
 

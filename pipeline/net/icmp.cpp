@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pipeline/net/udp.h"
+
 namespace warpseal::icmp {
 namespace {
 
@@ -60,6 +62,27 @@ IpPacket turn_into_echo_reply(const IpPacket& request) {
   const IpPacket reply = header.write(request.bytes().first(header.size() + message.size()));
   set_checksum(reply);
   return reply;
+}
+
+std::optional<Error> unreachable_for(const IpPacket& packet) {
+  using namespace protocol;
+  constexpr Error kPortUnreachable{0x0303, 0x0104};
+  constexpr uint32_t kNextHeaderAt = 6;
+  constexpr Error kProtocolUnreachable{0x0302, 0x0401, kNextHeaderAt};
+  constexpr std::array kKnown{kIcmp, kIcmpv6, kIgmp, kEsp, kVrrp, kNoNextHeader};
+  const NextLayer next = packet.next_layer();
+  if (next.is_fragment || std::ranges::count(kKnown, next.protocol) != 0) return std::nullopt;
+  if (next.protocol == kUdp || next.protocol == kTcp) {
+    if (next.bytes.size() < udp::kHeaderBytes) return std::nullopt;
+    const bool has_no_checksum =
+        next.protocol == kUdp && !packet.is_ipv6() && load_be16(&next.bytes[6]) == 0;
+    const bool is_sound = has_no_checksum || packet.checksum_of(next.protocol, next.bytes) == 0;
+    return is_sound ? std::optional(kPortUnreachable) : std::nullopt;
+  }
+  if (!packet.is_ipv6()) return Error{kProtocolUnreachable.ipv4, 0};
+  // The error points at the field that names the protocol.
+  const bool has_extensions = is_extension(packet.bytes()[kNextHeaderAt]);
+  return has_extensions ? std::nullopt : std::optional(kProtocolUnreachable);
 }
 
 bool may_send_error_about(const IpPacket& packet) {

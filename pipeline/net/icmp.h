@@ -30,6 +30,11 @@ bool is_echo_request(const IpPacket& packet);
 // Turns the request into its reply, without options or extension headers.
 IpPacket turn_into_echo_reply(const IpPacket& request);
 
+// What a host answers that has no use for the packet: port or protocol unreachable (RFC 1122
+// section 3.2.2.1; RFC 4443 sections 3.1 and 3.4). Nothing if the packet is damaged or a fragment,
+// or if the gateway speaks its protocol.
+std::optional<Error> unreachable_for(const IpPacket& packet);
+
 // RFC 1812 section 4.3.2.7; RFC 4443 section 2.4.
 bool may_send_error_about(const IpPacket& packet);
 size_t error_length(const IpPacket& offender);

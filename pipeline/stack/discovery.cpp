@@ -1,5 +1,7 @@
 #include "pipeline/stack/discovery.h"
 
+#include <utility>
+
 #include "pipeline/net/arp.h"
 #include "pipeline/net/ndp.h"
 
@@ -74,33 +76,68 @@ void NeighbourDiscovery::note_new_addresses(const Topology& before, Instant now)
       if (before.interface(interface.id).link.owns(address)) continue;
       if (new_addresses_.size() == new_addresses_.capacity()) return;
       new_addresses_.push_back({address, interface.id});
-      announcements_left_ = kAnnouncements;
-      next_announcement_ = next_report_ = now;
+      of_new_addresses_.begin(now);
+      next_report_ = now;
     }
   }
 }
 
+void NeighbourDiscovery::Announcements::begin(Instant now) {
+  left = kAnnouncements;
+  next = now;
+}
+
+bool NeighbourDiscovery::Announcements::take_one(Instant now) {
+  if (left == 0 || now < next) return false;
+  --left;
+  next = now + limits::kNeighbourRetryInterval;
+  return true;
+}
+
 void NeighbourDiscovery::tick(Instant now) {
-  if (announcements_left_ != 0 && now >= next_announcement_) announce(now);
+  for (size_t port = 0; port < ports_.size(); ++port) announce_port(port, now);
+  if (of_new_addresses_.take_one(now)) {
+    for (const auto& [address, link] : new_addresses_) {
+      announce(output_.topology().interface(link), address);
+    }
+    if (of_new_addresses_.left == 0) new_addresses_.clear();
+  }
   if (now >= next_report_) report_groups(now);
 }
 
-// RFC 5227 section 2.3; RFC 4861 section 7.2.6.
-void NeighbourDiscovery::announce(Instant now) {
-  next_announcement_ = now + limits::kNeighbourRetryInterval;
-  for (const Neighbour& added : new_addresses_) {
-    const Address& address = added.address;
-    const size_t bytes = address.is_ipv6 ? ndp::kFrameBytes : Arp::kFrameBytes;
-    send(output_.topology().interface(added.link), bytes, [&](Bytes frame, const Mac& own) {
-      if (!address.is_ipv6) {
-        return Arp{Arp::kRequest, own, address.ipv4(), {}, address.ipv4()}.write(frame,
-                                                                                 kBroadcastMac);
-      }
-      ndp::Message{ndp::kAdvertisement, address, ndp::kAllNodes, address, own, false, true}.write(
-          frame, ndp::mac_of_group(ndp::kAllNodes));
-    });
+// Not the addresses that were added: while the link was down, a standby may have taken them over.
+void NeighbourDiscovery::announce_port(PortId port, Instant now) {
+  const Topology::PortInfo& info = output_.topology().ports()[port];
+  PortState& state = ports_[port];
+  const uint32_t changes = info.device.link_changes();
+  if (std::exchange(state.link_changes, changes) != changes) {
+    state.announcements.begin(now);
+    next_report_ = now;
+    if (changes != 0) {
+      std::erase_if(new_addresses_, [&](const Neighbour& own) {
+        return output_.topology().interface(own.link).port == port;
+      });
+    }
   }
-  if (--announcements_left_ == 0) new_addresses_.clear();
+  if (!state.announcements.take_one(now) || !info.announces) return;
+  for (const Interface& interface : info.interfaces) {
+    for (const auto& [address, length] : interface.link.addresses) {
+      if (std::ranges::count(interface.link.added, address) == 0) announce(interface, address);
+    }
+  }
+}
+
+// RFC 5227 section 2.3; RFC 4861 section 7.2.6.
+void NeighbourDiscovery::announce(const Interface& interface, const Address& address) {
+  const size_t bytes = address.is_ipv6 ? ndp::kFrameBytes : Arp::kFrameBytes;
+  send(interface, bytes, [&](Bytes frame, const Mac& own) {
+    if (!address.is_ipv6) {
+      return Arp{Arp::kRequest, own, address.ipv4(), {}, address.ipv4()}.write(frame,
+                                                                               kBroadcastMac);
+    }
+    ndp::Message{ndp::kAdvertisement, address, ndp::kAllNodes, address, own, false, true}.write(
+        frame, ndp::mac_of_group(ndp::kAllNodes));
+  });
 }
 
 // Often at first, since a link may come up after the daemon.

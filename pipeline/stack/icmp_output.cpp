@@ -8,8 +8,7 @@ IcmpOutput::IcmpOutput(IpOutput& output, IpsecHooks& ipsec, const PacketPool& po
       ipsec_(ipsec),
       pool_(pool),
       stats_(stats),
-      errors_(output.topology().ports().size() + 1,
-              {limits::kIcmpErrorsPerSecond, limits::kIcmpErrorBurst}) {}
+      limits_(output.topology().ports().size() + 1) {}
 
 void IcmpOutput::answer_echo(rte_mbuf* packet, Arrival arrival, Instant now) {
   const PortId port = output_.topology().interface(arrival.interface).port;
@@ -24,10 +23,13 @@ void IcmpOutput::refuse(rte_mbuf* packet, Arrival arrival, Drop reason, icmp::Er
   const Interface& interface = topology.interface(arrival.interface);
   const Vrf& vrf = topology.vrf(arrival.role);
   const IpPacket ip = ip_of(packet);
-  RateLimit& limit = arrival.is_decrypted() ? errors_.back() : errors_[interface.port];
-  if (icmp::may_send_error_about(ip) && !vrf.owns(ip.source()) && limit.take(now)) {
+  Limits& own = arrival.is_decrypted() ? limits_.back() : limits_[interface.port];
+  FairRateLimit& limit = reason == Drop::kTooBig ? own.too_big : own.others;
+  if (icmp::may_send_error_about(ip) && !vrf.owns(ip.source()) &&
+      limit.take(ip.source().hash(), now)) {
     // Through a tunnel, the address next to the destination is the one that its selectors cover.
-    const auto source = arrival.is_decrypted()
+    const auto source = vrf.owns(ip.destination()) ? std::optional(ip.destination())
+                        : arrival.is_decrypted()
                             ? topology.source_towards(arrival.role, ip.destination())
                             : vrf.source_on(interface, ip.source());
     if (rte_mbuf* answer = source ? pool_.allocate_ip(icmp::error_length(ip)) : nullptr) {

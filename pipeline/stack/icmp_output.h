@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/rate_limit.h"
 #include "pipeline/net/icmp.h"
+#include "pipeline/stack/fair_share.h"
 #include "pipeline/stack/ip_output.h"
 #include "pipeline/stack/ipsec_hooks.h"
 
@@ -21,6 +21,12 @@ class IcmpOutput {
   bool may_forward(rte_mbuf* packet, Arrival arrival, size_t max_length, Instant now);
 
  private:
+  // Path MTU discovery has its own, since connections hang without it.
+  struct Limits {
+    FairRateLimit too_big{limits::kIcmpErrorsPerSecond, limits::kIcmpErrorBurst};
+    FairRateLimit others{limits::kIcmpErrorsPerSecond, limits::kIcmpErrorBurst};
+  };
+
   void send_back(rte_mbuf* answer, const rte_mbuf* cause, Arrival arrival, Instant now);
 
   IpOutput& output_;
@@ -28,7 +34,7 @@ class IcmpOutput {
   const PacketPool& pool_;
   Accounting& stats_;
   // For each port and then for the tunnels, so that strangers cannot use up the hosts' share.
-  std::vector<RateLimit> errors_;
+  std::vector<Limits> limits_;
 };
 
 }  // namespace warpseal

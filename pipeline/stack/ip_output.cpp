@@ -1,5 +1,7 @@
 #include "pipeline/stack/ip_output.h"
 
+#include <utility>
+
 #include "pipeline/net/fragments.h"
 
 namespace warpseal {
@@ -14,8 +16,11 @@ IpOutput::IpOutput(const Topology& topology, size_t in_flight, const PacketPool&
                    Accounting& stats)
     : topology_(&topology), pool_(pool), stats_(stats) {
   for (const Topology::PortInfo& port : topology.ports()) {
-    queues_.emplace_back(limits::kBacklogPause + in_flight * kMaxFragments + limits::kHeldPackets,
+    queues_.emplace_back(port.device,
+                         limits::kTxBacklog + in_flight * kMaxFragments + limits::kHeldPackets +
+                             limits::kUnresolvedNeighbours,
                          direction_towards(port.role), stats);
+    link_changes_.push_back(port.device.link_changes());
   }
   for (TxQueue& queue : queues_) {
     neighbours_.emplace_back(topology, neighbours_.size(), pool, queue, stats);
@@ -70,7 +75,19 @@ void IpOutput::send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu,
   }
 }
 
+void IpOutput::drop_for_lost_links() {
+  for (size_t port = 0; port < queues_.size(); ++port) {
+    const uint32_t changes = topology_->ports()[port].device.link_changes();
+    const uint32_t before = std::exchange(link_changes_[port], changes);
+    const bool has_only_returned = before % 2 == 1 && changes == before + 1;
+    if (changes == before || has_only_returned) continue;
+    neighbours_[port].drop_held(Drop::kLinkDown);
+    queues_[port].drop_all(Drop::kLinkDown);
+  }
+}
+
 bool IpOutput::tick(Instant now) {
+  drop_for_lost_links();
   bool has_ended = false;
   for (Neighbours& neighbours : neighbours_) has_ended |= neighbours.tick(now);
   return has_ended;

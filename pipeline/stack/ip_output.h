@@ -36,13 +36,15 @@ class IpOutput {
   void drop_all(Drop reason);
 
  private:
+  void drop_for_lost_links();
   void send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu, uint32_t id, Instant now);
 
   const Topology* topology_;
   const PacketPool& pool_;
   Accounting& stats_;
-  std::vector<TxQueue> queues_;  // these two by port
+  std::vector<TxQueue> queues_;  // these three by port
   std::deque<Neighbours> neighbours_;
+  std::vector<uint32_t> link_changes_;  // at the last tick
 };
 
 }  // namespace warpseal

@@ -19,6 +19,10 @@ struct Link {
   std::vector<Prefix> addresses;  // the gateway's own
   uint16_t outer_tag_type = ethernet::kTypeQinq;
   std::optional<Role> role = {};  // none: its port's
+  // Those of the addresses that were added at run time. Another gateway may take them over.
+  std::vector<Address> added = {};
+  // Routers on the link that are in none of its subnets, sorted. A Topology finds them.
+  std::vector<Address> routers = {};
 
   bool operator==(const Link&) const = default;
   bool has_ipv6() const {
@@ -29,7 +33,13 @@ struct Link {
   }
   bool reaches(const Address& other) const {
     if (other.is_link_local()) return has_ipv6();
-    return std::ranges::any_of(addresses, [&](const Prefix& own) { return own.contains(other); });
+    return std::ranges::any_of(addresses, [&](const Prefix& own) { return own.contains(other); }) ||
+           std::ranges::binary_search(routers, other);
+  }
+  // Whether it has an address from which to ask for that neighbour.
+  bool has_version_of(const Address& other) const {
+    return std::ranges::any_of(
+        addresses, [&](const Prefix& own) { return own.address.is_ipv6 == other.is_ipv6; });
   }
 };
 

@@ -66,17 +66,33 @@ void Neighbours::send(rte_mbuf* packet, const Neighbour& neighbour, Instant now)
     entry->adjacency.is_used = true;
     return transmit(packet, entry->adjacency);
   }
-  // Every request holds a packet, so the limit on held packets also limits broadcasts.
-  const bool has_room = held_ < limits::kHeldPackets;
-  if (entry == nullptr && has_room) {
-    entry = add(neighbour, Status::kResolving);
-    if (entry != nullptr) request(*entry, now);
-  }
-  if (entry != nullptr && has_room && entry->held < limits::kHeldPerNeighbour) {
+  if (!queue_.is_link_up()) return drop(packet, neighbour, Drop::kLinkDown);
+  if (entry == nullptr) entry = begin_resolving(neighbour, ip_of(packet), now);
+  if (entry != nullptr && may_hold(*entry)) {
     hold(*entry, packet);
   } else {
     drop(packet, neighbour, Drop::kNoNeighbour);
   }
+}
+
+Neighbours::Entry* Neighbours::begin_resolving(const Neighbour& neighbour, const IpPacket& packet,
+                                               Instant now) {
+  const auto share = requests_.admit(neighbour, packet, now);
+  if (!share) return nullptr;
+  Entry* entry = add(neighbour, Status::kResolving);
+  if (entry == nullptr) {
+    requests_.release(*share);
+    return nullptr;
+  }
+  entry->share = *share;
+  request(*entry, now);
+  return entry;
+}
+
+// As in FairShare, so that dead neighbours leave room for the others.
+bool Neighbours::may_hold(const Entry& entry) const {
+  return entry.held == 0 ||
+         entry.held < std::min(limits::kHeldPerNeighbour, limits::kHeldPackets - held_);
 }
 
 void Neighbours::transmit(rte_mbuf* packet, Adjacency to) {
@@ -104,17 +120,29 @@ void Neighbours::learn(const Neighbour& neighbour, const Mac& mac, Update update
 }
 
 void Neighbours::resolve(Entry& entry, Status status, const Mac& mac) {
+  if (entry.status == Status::kResolving) requests_.release(entry.share);
   entry.status = status;
   entry.adjacency = {topology_->interface(entry.neighbour.link), mac};
   while (entry.held > 0) transmit(release_one(entry), entry.adjacency);
 }
 
 bool Neighbours::tick(Instant now) {
+  if (is_crowded() && now >= next_eviction_) {
+    next_eviction_ = now + limits::kNeighbourRetryInterval;
+    eviction_visits_ = positions_used_;
+  }
   bool has_ended = false;
   for (size_t visits = std::min(kVisitsPerTick, positions_used_); visits > 0; --visits) {
     if (purge_visits_ != 0) --purge_visits_;
     next_to_visit_ = next_to_visit_ + 1 < positions_used_ ? next_to_visit_ + 1 : 0;
     Entry& entry = entries_[next_to_visit_];
+    if (eviction_visits_ != 0) {
+      --eviction_visits_;
+      if (entry.status == Status::kKnown && !entry.adjacency.is_used) {
+        has_ended = true;
+        remove(entry);
+      }
+    }
     if (entry.status == Status::kFree || entry.status == Status::kStatic || now < entry.due)
       continue;
     const bool wanted = entry.adjacency.is_used || entry.status == Status::kResolving;
@@ -122,6 +150,7 @@ bool Neighbours::tick(Instant now) {
       request(entry, now);
     } else if (wanted || may_purge(now)) {
       has_ended |= entry.status == Status::kKnown;
+      if (entry.status == Status::kResolving) requests_.note_unanswered(entry.neighbour, now);
       remove(entry);
     }
   }
@@ -137,9 +166,15 @@ bool Neighbours::may_purge(Instant now) {
   return purge_visits_ != 0;
 }
 
+// As after a sweep that a proxy has answered. Idle entries then go before they are due.
+bool Neighbours::is_crowded() const {
+  return count_ >= entries_.size() / 4 * 3;
+}
+
 void Neighbours::drop_held(Drop reason) {
-  for (Entry& entry : entries_) {
+  for (Entry& entry : std::span(entries_).first(positions_used_)) {
     while (entry.held > 0) drop(release_one(entry), entry.neighbour, reason);
+    if (entry.status == Status::kResolving) remove(entry);
   }
 }
 
@@ -165,6 +200,7 @@ Neighbours::Entry* Neighbours::add(const Neighbour& neighbour, Status status) {
 
 void Neighbours::remove(Entry& entry) {
   while (entry.held > 0) drop(release_one(entry), entry.neighbour, Drop::kNoNeighbour);
+  if (entry.status == Status::kResolving) requests_.release(entry.share);
   rte_hash_del_key(positions_.get(), key_of(entry.neighbour).data());
   --count_;
   entry = {};
@@ -196,15 +232,13 @@ void Neighbours::request(Entry& entry, Instant now) {
 void Neighbours::hold(Entry& entry, rte_mbuf* packet) {
   (entry.held == 0 ? entry.first_held : entry.last_held->next) = packet;
   entry.last_held = packet;
-  ++entry.held;
-  ++held_;
+  if (entry.held++ != 0) ++held_;
 }
 
 rte_mbuf* Neighbours::release_one(Entry& entry) {
   rte_mbuf* packet = entry.first_held;
   entry.first_held = std::exchange(packet->next, nullptr);
-  --entry.held;
-  --held_;
+  if (--entry.held != 0) --held_;
   return packet;
 }
 

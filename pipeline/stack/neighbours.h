@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/hash_table.h"
+#include "pipeline/stack/request_limiter.h"
 #include "pipeline/stack/tx_queue.h"
 
 namespace warpseal {
@@ -29,6 +30,7 @@ class Neighbours {
   // Retries and expires a share of the entries; call it about once a millisecond. Says whether an
   // adjacency has ended.
   bool tick(Instant now);
+  // It also gives up on the neighbours that they were for.
   void drop_held(Drop reason);
 
  private:
@@ -40,6 +42,7 @@ class Neighbours {
     Status status = Status::kFree;
     uint8_t requests = 0;
     uint16_t held = 0;
+    RequestLimiter::Share share = 0;  // while it is resolving
     Instant due;
     rte_mbuf* first_held = nullptr;  // chained through `next`
     rte_mbuf* last_held = nullptr;
@@ -48,8 +51,11 @@ class Neighbours {
   void add_static();
   Entry* find(const Neighbour& neighbour);
   Entry* add(const Neighbour& neighbour, Status status);
+  Entry* begin_resolving(const Neighbour& neighbour, const IpPacket& packet, Instant now);
+  bool may_hold(const Entry& entry) const;
   void resolve(Entry& entry, Status status, const Mac& mac);
   bool may_purge(Instant now);
+  bool is_crowded() const;
   void remove(Entry& entry);
   void request(Entry& entry, Instant now);
   void hold(Entry& entry, rte_mbuf* packet);
@@ -66,9 +72,12 @@ class Neighbours {
   size_t count_ = 0;
   size_t positions_used_ = 0;
   size_t next_to_visit_ = 0;
-  size_t held_ = 0;
+  RequestLimiter requests_;
+  size_t held_ = 0;  // besides the first of each entry
   size_t purge_visits_ = 0;
   Instant next_purge_;
+  size_t eviction_visits_ = 0;
+  Instant next_eviction_;
 };
 
 }  // namespace warpseal

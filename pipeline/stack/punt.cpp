@@ -17,7 +17,7 @@ Punt::Punt(IpOutput& output, IpsecHooks& ipsec, Accounting& stats)
     const unsigned rate = port.host->packets_per_second;
     // The bursts of all kinds together fit the queue.
     const unsigned burst = std::min<unsigned>(rate, limits::kHostQueuePackets / 8);
-    state.limits.assign(2 * kHostTrafficKinds, RateLimit(rate, burst));
+    state.limits.assign(2 * kHostTrafficKinds, FairRateLimit(rate, burst));
   }
 }
 
@@ -27,8 +27,10 @@ bool Punt::is_nat_port(const IpPacket& ip, Role role, size_t port_offset) const 
          ipsec_.listens_on(load_be16(&next.bytes[port_offset]));
 }
 
-bool Punt::is_within_rate(PortId port, bool to_host, HostTraffic kind, Instant now) {
-  return ports_[port].limits[2 * static_cast<size_t>(kind) + (to_host ? 1 : 0)].take(now);
+bool Punt::is_within_rate(PortId port, bool to_host, HostTraffic kind, const Address& peer,
+                          Instant now) {
+  return ports_[port].limits[2 * static_cast<size_t>(kind) + (to_host ? 1 : 0)].take(peer.hash(),
+                                                                                     now);
 }
 
 bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
@@ -45,7 +47,7 @@ bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
                          kGatewayAsLinuxSeesIt, ethernet::type_of_ip(ip.is_ipv6()));
   // Once it is in the queue it is not ours to look at, so a trace needs a second reference.
   rte_mbuf_refcnt_update(packet, 1);
-  if (is_within_rate(interface.port, true, *kind, now) && host->to_host.put(packet)) {
+  if (is_within_rate(interface.port, true, *kind, ip.source(), now) && host->to_host.put(packet)) {
     stats_.count_delivery(packet, ingress.port, Delivery::kPunted);
   } else {
     stats_.drop(packet, arrival.direction(), Drop::kHostRate);
@@ -57,14 +59,18 @@ bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
 void Punt::inject(Instant now) {
   for (size_t id = 0; id < ports_.size(); ++id) {
     const Topology::PortInfo& port = output_.topology().ports()[id];
-    for (size_t i = 0; port.host != nullptr && i < limits::kBacklogPause; ++i) {
+    TxQueue& queue = output_.queues()[id];
+    const size_t first_injected = queue.size();
+    for (size_t i = 0; port.host != nullptr && i < limits::kInjectedAtOnce; ++i) {
       rte_mbuf* packet = port.host->from_host.take();
       if (packet == nullptr) break;
       stats_.count_generated(id, 1);
       if (const Verdict verdict = inject(packet, id, now)) {
-        stats_.drop(packet, direction_from(port.role), *verdict);
+        const bool is_harmless = verdict == Drop::kHostRefused && is_chatter(frame_of(packet));
+        stats_.drop(packet, direction_from(port.role), is_harmless ? Drop::kHostChatter : *verdict);
       }
     }
+    queue.expedite(first_injected, limits::kTxBacklog / 2);
   }
 }
 
@@ -90,7 +96,7 @@ Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
   }
   // Last, since it lets the rest of the datagram follow.
   if (!follows_its_first_fragment(*ip, port)) return Drop::kHostRefused;
-  if (!is_within_rate(port, false, *kind, now)) return Drop::kHostRate;
+  if (!is_within_rate(port, false, *kind, to, now)) return Drop::kHostRate;
 
   if (const auto group = group_mac_of(to)) {
     output_.neighbours(port).transmit(packet, {*from, *group});

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/rate_limit.h"
 #include "pipeline/net/host_traffic.h"
+#include "pipeline/stack/fair_share.h"
 #include "pipeline/stack/ip_output.h"
 #include "pipeline/stack/ipsec_hooks.h"
 
@@ -21,12 +21,13 @@ class Punt {
  private:
   struct PortState {
     // Each kind has its own, each way, so that a flood of IKE cannot starve VRRP or BFD.
-    std::vector<RateLimit> limits;
+    std::vector<FairRateLimit> limits;
     std::array<uint64_t, 16> first_fragments{};  // that Linux has sent last
   };
 
   bool is_nat_port(const IpPacket& ip, Role role, size_t port_offset) const;
-  bool is_within_rate(PortId port, bool to_host, HostTraffic kind, Instant now);
+  bool is_within_rate(PortId port, bool to_host, HostTraffic kind, const Address& peer,
+                      Instant now);
   bool follows_its_first_fragment(const IpPacket& ip, PortId port);
   Verdict inject(rte_mbuf* packet, PortId port, Instant now);
 

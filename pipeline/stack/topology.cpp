@@ -5,6 +5,18 @@
 #include "pipeline/net/ndp.h"
 
 namespace warpseal {
+namespace {
+
+std::vector<Address> routers_outside(const Link& link, size_t index,
+                                     std::span<const Route> routes) {
+  std::set<Address> routers;
+  for (const Route& route : routes) {
+    if (route.link == index && route.via && !link.reaches(*route.via)) routers.insert(*route.via);
+  }
+  return {routers.begin(), routers.end()};
+}
+
+}  // namespace
 
 Vrf::Vrf(std::vector<const Interface*> members, std::span<const Route> routes)
     : interfaces(std::move(members)), fib(routes) {
@@ -55,11 +67,13 @@ Topology::Topology(std::span<const PortSpec> specs) {
   for (const PortSpec& spec : specs) {
     const auto first = static_cast<InterfaceId>(interfaces_.size());
     const auto id = static_cast<PortId>(ports_.size());
-    PortInfo& port = ports_.emplace_back(PortInfo{*spec.device, spec.host, spec.role});
+    PortInfo& port =
+        ports_.emplace_back(PortInfo{*spec.device, spec.host, spec.role, spec.announces});
     port.by_vlan.resize(Vlan::kIdMask + 1);
     const bool has_ipv6 = std::ranges::any_of(spec.links, &Link::has_ipv6);
     for (Link link : spec.links.empty() ? std::vector<Link>(1) : spec.links) {
       if (link.has_ipv6()) link.addresses.push_back({ndp::link_local_of(port.device.mac()), 64});
+      link.routers = routers_outside(link, interfaces_.size() - first, spec.routes);
       const Interface& added =
           interfaces_.emplace_back(Interface{.id = static_cast<InterfaceId>(interfaces_.size()),
                                              .port = id,

@@ -78,6 +78,7 @@ struct PortSpec {
   std::vector<Link> links;
   std::vector<Route> routes;
   std::vector<StaticNeighbour> neighbours;
+  bool announces = true;
 };
 
 struct NextHop {
@@ -96,6 +97,7 @@ class Topology {
     Port& device;
     const HostQueues* host;
     Role role;
+    bool announces;  // its addresses, when its link comes up
     std::vector<StaticNeighbour> neighbours = {};
     std::span<const Interface> interfaces = {};
     std::vector<const Interface*> by_vlan = {};  // for one tag; the untagged interface is at 0

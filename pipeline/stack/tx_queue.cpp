@@ -3,11 +3,21 @@
 namespace warpseal {
 
 void TxQueue::send_own(rte_mbuf* frame, const Interface& interface) {
+  if (!is_link_up()) return rte_pktmbuf_free(frame);
   const Bytes bytes = frame_of(frame);
   Adjacency(interface, ethernet::destination(bytes))
       .write(frame, bytes.subspan(ethernet::kHeaderBytes), ethernet::type(bytes));
   stats_.count_generated(interface.port, 1);
+  const size_t place = size();
   send(frame);
+  expedite(place, limits::kBurst);  // few, since anyone can ask for an ARP reply
+}
+
+void TxQueue::expedite(size_t first, size_t most) {
+  const size_t count = size() - first;
+  if (!is_behind_ || expedited_ + count > most) return;
+  std::rotate(head_ + expedited_, head_ + first, tail_);
+  expedited_ += count;
 }
 
 bool TxQueue::compact() {
@@ -19,12 +29,14 @@ bool TxQueue::compact() {
 
 void TxQueue::note_progress(size_t sent, Instant now) {
   is_behind_ = !empty();
+  expedited_ -= std::min(expedited_, sent);
+  while (size() > limits::kTxBacklog) stats_.drop(*--tail_, direction_, Drop::kTransmitFull);
   if (sent != 0) {
     refused_since_ = Instant::max();
     if (empty()) compact();  // so that little of the backlog passes through the cache
     return;
   }
-  // A dead link must not pause the ports that feed it for ever.
+  // Old frames are of no use when the port recovers.
   refused_since_ = std::min(refused_since_, now);
   if (now - refused_since_ >= limits::kTransmitStall) drop_all(Drop::kTransmitFull);
 }
@@ -32,6 +44,7 @@ void TxQueue::note_progress(size_t sent, Instant now) {
 void TxQueue::drop_all(Drop reason) {
   while (!empty()) stats_.drop(*head_++, direction_, reason);
   is_behind_ = false;
+  expedited_ = 0;
 }
 
 }  // namespace warpseal

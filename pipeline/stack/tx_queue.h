@@ -7,12 +7,12 @@
 namespace warpseal {
 
 // One lane's frames on their way to one port, in order. What the port cannot take yet waits here,
-// and the lane receives less meanwhile, so that overload is shed before the cipher and not after.
+// up to a limit. The lane goes on receiving, since other packets are not for this port.
 class alignas(64) TxQueue {
  public:
   // What it drops counts under `direction`.
-  TxQueue(size_t capacity, Direction direction, Accounting& stats)
-      : backlog_(capacity), direction_(direction), stats_(stats) {}
+  TxQueue(const Port& port, size_t capacity, Direction direction, Accounting& stats)
+      : backlog_(capacity), port_(port), direction_(direction), stats_(stats) {}
 
   TxQueue(TxQueue&&) = default;
 
@@ -23,13 +23,19 @@ class alignas(64) TxQueue {
       stats_.drop(frame, direction_, Drop::kTransmitFull);
     }
   }
-  // For an untagged frame that began in the gateway.
+  // For an untagged frame that began in the gateway. While the link is down, it only frees it.
   void send_own(rte_mbuf* frame, const Interface& interface);
+  // If the port is behind, the frames from that place on overtake the others, until `most` have.
+  void expedite(size_t first, size_t most);
 
   // transmit(burst) returns how many the port took. Returns how many frames left.
   template <class Transmit>
   size_t flush(Instant now, const Transmit& transmit) {
     if (empty()) return 0;
+    if (!usually(is_link_up())) {
+      drop_all(Drop::kLinkDown);
+      return 0;
+    }
     rte_mbuf** const before = head_;
     for (bool took_all = true; took_all && !empty();) {
       const Burst run(head_, std::min(size(), limits::kMaxRxBurst));
@@ -46,10 +52,10 @@ class alignas(64) TxQueue {
   bool empty() const { return head_ == tail_; }
   // Whether the port left frames behind at the last flush.
   bool is_behind() const { return is_behind_; }
-  bool is_congested() const { return size() >= limits::kBacklogPause; }
+  size_t size() const { return tail_ - head_; }
+  bool is_link_up() const { return port_.is_link_up(); }
 
  private:
-  size_t size() const { return tail_ - head_; }
   // Says whether that has made room.
   WARPSEAL_COLD bool compact();
   void note_progress(size_t sent, Instant now);
@@ -59,6 +65,8 @@ class alignas(64) TxQueue {
   rte_mbuf** tail_ = head_;
   rte_mbuf** end_ = head_ + backlog_.size();
   Instant refused_since_ = Instant::max();
+  const Port& port_;
+  size_t expedited_ = 0;  // they are at the head
   bool is_behind_ = false;
   Direction direction_;
   Accounting& stats_;

@@ -106,6 +106,7 @@ void GatewayTest::start_with(Engine& chosen, size_t lanes) {
   ports.resize(config.ports.size());
   for (size_t id = 0; id < ports.size(); ++id) {
     config.ports[id].device = ports[id].emplace(lanes, kRingPackets).device();
+    config.ports[id].announces = announces;
   }
   gateway.emplace(config, chosen, clock, lanes * kRingPackets);
 }

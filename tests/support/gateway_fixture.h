@@ -97,6 +97,7 @@ class GatewayTest : public EngineTest {
   Instant now = Clock::now();
   uint16_t frame_shift = 0;  // from where drivers mostly put a frame in its buffer
   size_t buffers_withheld = 0;
+  bool announces = false;  // most tests count every frame
   ScratchFolder state;
   SetClock clock;
   std::deque<std::optional<RingPort>> ports;

@@ -123,8 +123,10 @@ GatewayReport GatewayBench::run(const GatewayOptions& options) {
   report.cores = options.lanes + (engine->kind() == EngineKind::kCpu ? options.cipher_workers : 0);
   measure_link(options, report);
 
-  const std::array<RingPort, 2> ports{RingPort(options.lanes, kRingPackets),
-                                      RingPort(options.lanes, kRingPackets)};
+  const auto make_port = [&](bool is_output) {
+    return RingPort(options.lanes, is_output ? Window::kOutputRingPackets : kRingPackets);
+  };
+  const std::array<RingPort, 2> ports{make_port(!options.encrypt), make_port(options.encrypt)};
   config.ports[kPlainPort].device = ports[kPlainPort].device();
   config.ports[kCipherPort].device = ports[kCipherPort].device();
   const size_t prepared =

@@ -24,14 +24,19 @@ Rig::Rig(Gateway& gateway, const Workload& workload, const CorePlan& plan,
   const Direction direction = workload.encrypts() ? Direction::kOutbound : Direction::kInbound;
   const PortId in = workload.encrypts() ? kPlainPort : kCipherPort;
   const PortId out = workload.encrypts() ? kCipherPort : kPlainPort;
-  std::vector<std::vector<const Source*>> by_group(plan.groups);
-  for (size_t stream = 0; stream < plan.streams.size(); ++stream) {
-    by_group[plan.streams[stream].group].push_back(&sources_.emplace_back(
-        workload, stream, gateway.pool(), ports[in], gateway.port(in).mac()));
-  }
   const std::vector<TunnelReport> tunnels = gateway.supervisor().report_tunnels();
   for (size_t group = 0; group < plan.groups; ++group) {
-    sinks_.emplace_back(workload, ports[out], tunnels[group].lanes[direction], by_group[group]);
+    windows_.emplace_back(workload, *gateway.lanes()[tunnels[group].lanes[direction]], plan.groups);
+  }
+  std::vector<std::vector<const Source*>> by_group(plan.groups);
+  for (size_t stream = 0; stream < plan.streams.size(); ++stream) {
+    const size_t group = plan.streams[stream].group;
+    by_group[group].push_back(&sources_.emplace_back(workload, stream, gateway.pool(), ports[in],
+                                                     gateway.port(in).mac(), windows_[group]));
+  }
+  for (size_t group = 0; group < plan.groups; ++group) {
+    sinks_.emplace_back(workload, ports[out], tunnels[group].lanes[direction], by_group[group],
+                        windows_[group]);
   }
 }
 

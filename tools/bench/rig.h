@@ -44,6 +44,7 @@ class Rig {
   const Workload& workload_;
   const CorePlan& plan_;
   size_t prepared_packets_;
+  std::deque<Window> windows_;  // by group
   std::deque<Source> sources_;  // by stream
   std::deque<Sink> sinks_;      // by group
 };

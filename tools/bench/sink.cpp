@@ -9,7 +9,8 @@ namespace warpseal::bench {
 namespace {
 
 constexpr std::chrono::milliseconds kGiveUpAfter{500};
-constexpr size_t kPrefetchAhead = 24;  // packets
+constexpr uint64_t kPollsPerLook = 1024;  // at the clock
+constexpr size_t kPrefetchAhead = 24;     // packets
 
 std::vector<uint8_t> copy_of(const rte_mbuf* packet) {
   return {frame_of(packet).begin(), frame_of(packet).end()};
@@ -27,11 +28,12 @@ void Totals::add(const Totals& other) {
 }
 
 Sink::Sink(const Workload& workload, const RingPort& port, size_t port_queue,
-           std::vector<const Source*> sources)
+           std::vector<const Source*> sources, Window& window)
     : workload_(workload),
       port_(port),
       port_queue_(port_queue),
       sources_(std::move(sources)),
+      window_(window),
       link_(workload.encrypts() ? cipher_link_of(workload.options())
                                 : plain_link_of(workload.options())),
       takes_fragments_(workload.encrypts() && workload.fragments() > 1),
@@ -59,7 +61,12 @@ bool Sink::is_done() {
 bool Sink::step() {
   std::array<rte_mbuf*, limits::kMaxRxBurst> room;
   const Burst packets = port_.collect(port_queue_, room);
-  if (packets.empty()) return false;
+  if (packets.empty()) {
+    if (++empty_polls_ % kPollsPerLook == 0 && !is_done() &&
+        Clock::now() - last_arrival_ > 4 * kGiveUpAfter)
+      window_.give_up();
+    return false;
+  }
   const Instant now = Clock::now();
   const auto prefetch = [&](size_t i) {
     prefetch_to_l2(packets[i]);
@@ -76,6 +83,7 @@ bool Sink::step() {
     ++arrived;
   });
   frames_ += arrived;
+  window_.note_arrivals(takes_fragments_ ? frames_ / workload_.fragments() : frames_);
   // Each is one segment with one user, and a source renews all that the gateway changed.
   rte_mempool_put_bulk(packets[0]->pool, reinterpret_cast<void**>(packets.data()), packets.size());
   if (arrived != 0) last_arrival_ = now;

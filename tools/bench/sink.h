@@ -21,7 +21,7 @@ struct Totals {
 class alignas(64) Sink {
  public:
   Sink(const Workload& workload, const RingPort& port, size_t port_queue,
-       std::vector<const Source*> sources);
+       std::vector<const Source*> sources, Window& window);
 
   void begin(Instant now);
   // Says whether any packet came.
@@ -49,6 +49,7 @@ class alignas(64) Sink {
   const RingPort& port_;
   size_t port_queue_;
   std::vector<const Source*> sources_;
+  Window& window_;
   LinkHeader link_;
   bool takes_fragments_;
   size_t sequence_at_;                   // in a frame of ESP
@@ -56,6 +57,7 @@ class alignas(64) Sink {
   std::vector<uint64_t> last_sequence_;  // by tunnel
   uint64_t frames_ = 0;                  // arrived, or given up on
   Instant last_arrival_;
+  uint64_t empty_polls_ = 0;
   std::vector<Sample> samples_;
   bool is_sampling_ = false;  // the last packet
   Totals totals_;

@@ -8,10 +8,11 @@
 namespace warpseal::bench {
 
 Source::Source(const Workload& workload, uint16_t stream, const PacketPool& pool,
-               const RingPort& port, const Mac& gateway_mac)
+               const RingPort& port, const Mac& gateway_mac, Window& window)
     : workload_(workload),
       pool_(pool),
       port_(port),
+      window_(window),
       gateway_mac_(workload.is_layer2() && workload.encrypts() ? kFarHostMac : gateway_mac),
       link_(workload.encrypts() ? plain_link_of(workload.options())
                                 : cipher_link_of(workload.options())),
@@ -67,8 +68,15 @@ void Source::begin(bool takes_part, double phase) {
 }
 
 bool Source::step(const Stretch& stretch) {
-  if (waiting_.empty() && !is_done()) take_burst(stretch);
+  if (waiting_.empty() && !is_done()) {
+    take_burst(stretch);
+    is_reserved_ = false;
+  }
   if (waiting_.empty()) return false;
+  if (!stretch.interval && !is_reserved_) {
+    is_reserved_ = window_.reserve(waiting_.size() / frames_per_packet_);
+    if (!is_reserved_) return false;
+  }
   const size_t taken = port_.offer(workload_.stream(next_.stream).queue, waiting_);
   enqueued_ += taken;
   waiting_ = waiting_.subspan(taken);

@@ -5,6 +5,7 @@
 
 #include "pipeline/io/packet_pool.h"
 #include "tools/bench/peer.h"
+#include "tools/bench/window.h"
 #include "tools/testbed/ring_port.h"
 
 namespace warpseal::bench {
@@ -14,7 +15,7 @@ struct Stretch {
   Instant start;
   Instant end;  // for encryption; decryption ends with its prepared packets
   // Nanoseconds between one stream's packets. With it a source never waits, and what finds the
-  // queue full is lost; without it a source keeps its queue full.
+  // queue full is lost; without it a source keeps its queue as full as its window allows.
   std::optional<double> interval;
 };
 
@@ -22,7 +23,7 @@ struct Stretch {
 class alignas(64) Source {
  public:
   Source(const Workload& workload, uint16_t stream, const PacketPool& pool, const RingPort& port,
-         const Mac& gateway_mac);
+         const Mac& gateway_mac, Window& window);
 
   // For decryption, untimed: reserve() once, then prepare() each share, on any threads.
   void reserve(size_t packets);
@@ -51,12 +52,14 @@ class alignas(64) Source {
   const Workload& workload_;
   const PacketPool& pool_;
   const RingPort& port_;
+  Window& window_;
   Mac gateway_mac_;
   LinkHeader link_;
   size_t frames_per_packet_;
   std::vector<rte_mbuf*> prepared_;
   std::array<rte_mbuf*, kBurst> written_{};
   Burst waiting_;
+  bool is_reserved_ = false;  // in the window
   Workload::Stamper next_;
   uint64_t first_number_ = 0;  // of this stretch
   double phase_ = 0;

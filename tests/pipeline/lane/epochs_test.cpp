@@ -125,6 +125,7 @@ TEST_P(Epochs, WhileTheWorkersAreBehindPacketsWaitInOrderAndOtherTunnelsGoOn) {
   add_tunnel("10.3.0.0/24");
   start_with(gated.emplace(engine()));
   constexpr size_t kBuilt = limits::kEpochSlotsPerSa * kPacketsEach;
+  constexpr size_t kWaiting = 1536;
   {
     const std::lock_guard closed(gated->gate);
     send(0, kBuilt + 100);
@@ -134,13 +135,30 @@ TEST_P(Epochs, WhileTheWorkersAreBehindPacketsWaitInOrderAndOtherTunnelsGoOn) {
     EXPECT_EQ(stats().pending.outbound.value(), 100U);
 
     send(kBuilt + 100, 2900);
-    for (int i = 0; i < 200; ++i) step();
-    EXPECT_GT(stats().pending.outbound.value(), limits::kPendingPackets - limits::kBurst);
-    EXPECT_LT(stats().ports[kPlainPort].received.value(), kBuilt + 3000);
+    offer(kPlainPort, Ip{"10.1.0.2", "10.3.0.2"}.sized(60));
+    step_until([&] { return stats().ports[kCipherPort].sent.value() == kBuilt + 1; });
+    EXPECT_EQ(stats().pending.outbound.value(), kWaiting);
+    frames_so_far(kCipherPort);
   }
-  expect_sent(0, kBuilt + 3000);
+  expect_sent(kBuilt, kWaiting);
   EXPECT_EQ(stats().pending.outbound.value(), 0U);
-  EXPECT_GE(tunnel_report().traffic.outbound.stalls, limits::kPendingPackets - limits::kBurst);
+  EXPECT_GE(tunnel_report().traffic.outbound.stalls, kWaiting);
+  EXPECT_EQ(drops(), (Drops{{"pending_full", 3000 - kWaiting}}));
+}
+
+TEST_P(Epochs, OneSaLeavesRoomInThePendingQueueForAnother) {
+  add_tunnel("10.3.0.0/24", "seal-sha256").epoch_bytes = kPacketsEach * kSize;
+  start_with(gated.emplace(engine()));
+  constexpr size_t kBuilt = limits::kEpochSlotsPerSa * kPacketsEach;
+  {
+    const std::lock_guard closed(gated->gate);
+    send(0, 3000);
+    for (size_t i = 0; i < kBuilt + 300; ++i)
+      offer(kPlainPort, Ip{"10.1.0.2", "10.3.0.2"}.sized(kSize));
+    step_until([&] { return stats().ports[kPlainPort].received.value() == 3300 + kBuilt; });
+  }
+  settle();
+  EXPECT_EQ(tunnel_report(1).traffic.outbound.packets, kBuilt + 300);
 }
 
 TEST_P(Epochs, LatePacketsAndARestartedPeerAllDecryptInOrder) {
@@ -166,6 +184,7 @@ TEST_P(Epochs, AForgedEpochCostsOneHmacAndNoKey) {
     Data forged = in_epoch({7, 0}, 1 + i);
     forged[28 + i % 13] ^= 1 + i % 255;
     offer(kCipherPort, forged);
+    if (i % 1000 == 999) settle();
   }
   EXPECT_EQ(drops(), (Drops{{"auth_failed", 3000}}));
   EXPECT_EQ(engine_packets(), 3000U);

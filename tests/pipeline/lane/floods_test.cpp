@@ -83,7 +83,9 @@ TEST_P(Floods, ArpIsAnsweredOnceAndLittleOfItTroublesTheOtherLanes) {
     generated += lane->stats().ports[kCipherPort].generated.value();
   const uint64_t shared = (generated - kPackets) / 3;
   EXPECT_GT(shared, 0);
-  EXPECT_LE(shared, limits::kBacklogPause + limits::kSharedNeighbourMessagesPerSecond / 20);
+  EXPECT_LE(shared, (limits::kSharedNeighbourMessageBurst +
+                     limits::kSharedNeighbourMessagesPerSecond / 20) *
+                        5 / 4);
 }
 
 TEST_P(Floods, ANewNeighbourIsFoundAmidArpThatWouldFillTheTable) {
