@@ -1,5 +1,5 @@
-add_library(warpseal_config encapsulation.cpp encoding.cpp load.cpp policies.cpp ports.cpp restart.cpp
-            routes.cpp sa.cpp setting.cpp syntax.cpp tunnels.cpp)
+add_library(warpseal_config encapsulation.cpp encoding.cpp hidden_tunnels.cpp key_text.cpp load.cpp
+            policies.cpp ports.cpp restart.cpp routes.cpp sa.cpp setting.cpp syntax.cpp tunnels.cpp)
 target_link_libraries(warpseal_config PUBLIC warpseal_cipher warpseal_common
                       PRIVATE PkgConfig::LIBCONFIG)
 compile_together(warpseal_config)

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "config/key_text.h"
 
 namespace warpseal::config {
 
@@ -37,6 +39,10 @@ class Findings {
     warnings.push_back(fmt::format("{}: and {} more warnings", file_, warned_ - warnings.size()));
   }
 
+  void warn_once(const Finding& finding) {
+    if (warned_once_.insert(finding.problem).second) warn(finding);
+  }
+
   // Says whether `read` came to its end.
   template <class Read>
   bool attempt(const Read& read) {
@@ -61,20 +67,14 @@ class Findings {
 
   std::string file_;
   size_t warned_ = 0;
+  std::set<std::string> warned_once_;
 };
 
-// Users' text for a message. A key pasted into the wrong place must not be echoed, so text with a
-// long run of hex digits is withheld.
+// Users' text for a message. A key pasted into the wrong place must not be echoed.
 inline std::string shown(std::string_view text) {
   constexpr size_t kMaxShown = 200;
-  size_t run = 0;
-  for (const char c : text) {
-    if (parse_unsigned({&c, 1}, 16)) {
-      if (++run > 16) return "(withheld: it looks like a key)";
-    } else if (c != ' ' && c != ':' && c != '-') {
-      run = 0;
-    }
-  }
+  // Far enough to judge a key that begins within what is shown.
+  if (may_hold_key(text.substr(0, 2 * kMaxShown))) return "(withheld: it looks like a key)";
   return printable(text.substr(0, kMaxShown)) + (text.size() > kMaxShown ? "..." : "");
 }
 

@@ -24,7 +24,7 @@ class FirstUses {
 // A name that serves as a metric's label. `kind` is what it names.
 inline std::string read_name(const Setting& setting, std::string_view kind,
                              FirstUses<std::string>& names) {
-  std::string name = setting.text();
+  std::string name = setting.logged_text(limits::kNameBytes);
   if (trimmed(name).empty()) throw setting.finding("it is empty", fmt::format("name the {}", kind));
   // One bad label makes Prometheus refuse the whole page.
   if (!is_utf8(name)) throw setting.finding("it is not UTF-8", "save the file as UTF-8");

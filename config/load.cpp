@@ -12,6 +12,7 @@
 #include "common/file.h"
 #include "common/limits.h"
 #include "config/encoding.h"
+#include "config/hidden_tunnels.h"
 #include "config/policies.h"
 #include "config/ports.h"
 #include "config/routes.h"
@@ -49,7 +50,8 @@ void read_dpdk(const Setting& setting, Config& config) {
     dpdk.idle_sleep = std::chrono::microseconds(sleep->number(0, 10000));
   }
   if (const auto arguments = group.find("eal_arguments")) {
-    for (const Setting& entry : arguments->entries(256)) dpdk.eal_arguments.push_back(entry.text());
+    for (const Setting& entry : arguments->entries(256))
+      dpdk.eal_arguments.push_back(entry.logged_text(limits::kTextBytes));
   }
 }
 
@@ -112,7 +114,7 @@ void read_gpus(const Setting& setting, Config& config) {
 }
 
 void read_control_socket(const Setting& setting, Config& config) {
-  config.control_socket = setting.file_path();
+  config.control_socket = setting.logged_path();
   constexpr size_t kMaxPath = sizeof(sockaddr_un::sun_path) - 1;
   if (config.control_socket.native().size() <= kMaxPath) return;
   throw setting.finding(fmt::format("a socket's path has at most {} bytes", kMaxPath),
@@ -136,10 +138,11 @@ void read_network(const Group& root, Findings& findings, Config& config) {
   });
   if (plain) attempt("neighbours", read_neighbours);
   const bool routes_are_sound = plain && attempt("routes", read_routes);
-  const bool tunnels_are_sound = read_tunnels(
-      root.require("tunnels", "( { name = \"site-b\"; ... } )"), routes_are_sound, config);
+  const Setting tunnels = root.require("tunnels", "( { name = \"site-b\"; ... } )");
+  const bool tunnels_are_sound = read_tunnels(tunnels, routes_are_sound, config);
   if (plain && tunnels_are_sound) findings.attempt([&] { check_plain_port(*plain, config); });
   attempt("policies", [&](const Setting& s, Config& c) { read_policies(s, tunnels_are_sound, c); });
+  if (findings.errors.empty()) warn_of_covered_tunnels(tunnels, config);
 }
 
 void read_root(const Setting& setting, Config& config) {
@@ -153,7 +156,7 @@ void read_root(const Setting& setting, Config& config) {
   };
   optional("engine", read_engine);
   optional("gpus", read_gpus);
-  optional("state_dir", [](const Setting& s, Config& c) { c.state_dir = s.file_path(); });
+  optional("state_dir", [](const Setting& s, Config& c) { c.state_dir = s.logged_path(); });
   optional("control_socket", read_control_socket);
   optional("log_level", read_log_level);
   optional("key_workers",
@@ -192,7 +195,8 @@ LoadedConfig load_config(const std::filesystem::path& file,
     findings.attempt([&] {
       libconfig::Config tree;
       config::parse_syntax(text ? *text : config::read_text(file), tree);
-      const config::Source source{file.parent_path(), findings};
+      const config::Source source{file.parent_path(), findings,
+                                  !text && config::is_world_readable(file)};
       config::read_root({tree.getRoot(), "", source}, config);
     });
   } catch (const config::Findings::TooMany&) {

@@ -12,7 +12,7 @@ namespace {
 void read_device(const Setting& setting, PortConfig& port) {
   static const std::regex kPciAddress("([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
   static const std::regex kVirtualName("[a-z][a-z0-9]*_[a-z0-9_.-]+");
-  port.device = trimmed(setting.text());
+  port.device = trimmed(setting.logged_text(limits::kTextBytes));
   const std::string name = lower_case(port.device_name());
   const std::string arguments = port.device.substr(name.size());
   const bool plausible = name.size() < 64;
@@ -99,10 +99,11 @@ void read_host_port(const Group& group, PortConfig& port) {
 
 void read_port(const Setting& setting, bool needs_addresses, PortConfig& port) {
   const Group group(setting, {"device", "addresses", "vlan", "subinterfaces", "outer_tag_type",
-                              "mtu", "queues", "host_interface", "host_rate"});
+                              "mtu", "queues", "host_interface", "host_rate", "announce"});
   read_device(group.require("device", "\"0000:3b:00.0\""), port);
   if (const auto mtu = group.find("mtu")) port.mtu = mtu->number(limits::kMinMtu, limits::kMaxMtu);
   if (const auto queues = group.find("queues")) port.queues = queues->number(1, limits::kLanes);
+  if (const auto announce = group.find("announce")) port.announces = announce->boolean();
   read_host_port(group, port);
 
   const auto list = group.find("subinterfaces");
@@ -136,6 +137,13 @@ Setting read_ports(const Setting& setting, Config& config) {
     throw cipher.finding("both ports are " + in_quotes(config.ports[kPlainPort].device_name()),
                          "give each its own device; virtual ones differ in their number, as in "
                          "net_af_packet0 and net_af_packet1");
+  }
+  const auto shared = config.ports[kPlainPort].linux_interface();
+  if (shared && shared == config.ports[kCipherPort].linux_interface() &&
+      std::ranges::all_of(config.ports, &PortConfig::is_af_packet)) {
+    cipher.findings().warn(cipher.finding(
+        fmt::format("both ports use the interface {}, so traffic may not pass", in_quotes(*shared)),
+        "give each port its own interface"));
   }
   if ((config.ports[kPlainPort].is_pci || config.ports[kCipherPort].is_pci) &&
       !config.dpdk.hugepages.value_or(true)) {

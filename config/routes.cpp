@@ -23,6 +23,7 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
   const auto vlan = group.find("vlan");
 
   std::vector<Place> places;
+  std::vector<Place> outside;  // of their subnets
   for (PortConfig* port : ports) {
     for (size_t i = 0; i < port->links.size(); ++i) {
       const Link& link = port->links[i];
@@ -31,13 +32,20 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
         throw setting.finding(to_string(address) + " is the gateway itself", "name a neighbour");
       }
       if (link.reaches(address)) places.push_back({port, static_cast<LinkIndex>(i)});
+      if (link.has_version_of(address)) outside.push_back({port, static_cast<LinkIndex>(i)});
     }
+  }
+  // With `port`, the address is on the link whatever the subnets are, as with a /32 address.
+  if (places.empty() && group.find("port") && !outside.empty()) {
+    if (outside.size() == 1) return outside;
+    throw setting.finding(to_string(address) + " could be on several links", "add vlan");
   }
   if (places.empty()) {
     const char* where =
         ports.size() == 1 || vlan ? "no subnet of that port or VLAN" : "no port's subnet";
     throw setting.finding(fmt::format("{} is in {}", to_string(address), where),
-                          "name a direct neighbour, or give a port an address in its subnet");
+                          "name a direct neighbour, or give a port an address in its subnet; if it "
+                          "is on the link all the same, add port = \"cipher\"; or \"plain\"");
   }
   if (address.is_link_local() && places.size() > 1) {
     throw setting.finding(to_string(address) + " could be on several links",

@@ -45,8 +45,7 @@ void wipe(std::string& text) {
 }
 
 std::string read_key_file(const Setting& setting) {
-  namespace fs = std::filesystem;
-  const fs::path path = setting.file_path();
+  const std::filesystem::path path = setting.file_path();
   std::string saved;
   try {
     saved = read_file(path, limits::kKeyFileBytes);
@@ -55,8 +54,7 @@ std::string read_key_file(const Setting& setting) {
         fmt::format("cannot read {}: {}", in_quotes(setting.text()), error.code().message()),
         "name a file that holds the key in hex; a relative path starts from this file's folder");
   }
-  std::error_code ignored;
-  if ((fs::status(path, ignored).permissions() & fs::perms::others_read) != fs::perms::none) {
+  if (is_world_readable(path)) {
     setting.findings().warn(setting.finding("every user can read this file", "chmod 600 it"));
   }
   auto text = decode_text(saved);
@@ -97,7 +95,7 @@ std::pair<SecretBytes, Setting> read_key(const Group& group, const std::string& 
   const auto file = group.find(name + "_file");
   if (file && group.find(name)) throw file->finding(name + " is set as well", "keep only one");
   const Setting key = file ? *file : group.require(name, "\"0x...\"");
-  return {parse_key(file ? read_key_file(key) : key.text(), key, suite, bytes, parts), key};
+  return {parse_key(file ? read_key_file(key) : key.secret_text(), key, suite, bytes, parts), key};
 }
 
 }  // namespace

@@ -37,6 +37,14 @@ std::string suggest(std::string_view given, std::span<const std::string_view> kn
 
 }  // namespace
 
+bool is_world_readable(const std::filesystem::path& file) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status status = fs::status(file, error);
+  return fs::is_regular_file(status) &&
+         (status.permissions() & fs::perms::others_read) != fs::perms::none;
+}
+
 Finding Setting::finding(std::string problem, std::string remedy) const {
   return {value_->getSourceLine(), path_, std::move(problem), std::move(remedy)};
 }
@@ -48,6 +56,29 @@ std::string Setting::where() const {
 std::string Setting::text() const {
   if (!is_text()) throw finding("it must be text", "put it in \"double quotes\"");
   return value_->c_str();
+}
+
+std::string Setting::logged_text(size_t most) const {
+  constexpr size_t kShortestKey = 32;  // hex digits
+  std::string given = text();
+  const size_t digits_at = given.starts_with("0x") ? 2 : 0;
+  if (given.size() > most) {
+    findings().warn(finding(fmt::format("it is {} bytes long", given.size()),
+                            fmt::format("shorten it to at most {}", most)));
+  } else if (given.size() >= digits_at + kShortestKey &&
+             given.find_first_not_of("0123456789abcdefABCDEF", digits_at) == std::string::npos) {
+    findings().warn(finding("it looks like a key, and the log will show it",
+                            "if it is a key, replace it here and make a new key"));
+  }
+  return given;
+}
+
+std::string Setting::secret_text() const {
+  if (source_->is_world_readable) {
+    findings().warn_once(finding("every user can read the keys in this file",
+                                 "chmod o-r the file, or move the keys to a key_file"));
+  }
+  return text();
 }
 
 bool Setting::boolean() const {
@@ -77,6 +108,11 @@ size_t Setting::choice(std::span<const std::string_view> choices) const {
 std::filesystem::path Setting::file_path() const {
   if (text().empty()) throw finding("it is empty", "give a path");
   return source_->folder / text();
+}
+
+std::filesystem::path Setting::logged_path() const {
+  logged_text(limits::kTextBytes);
+  return file_path();
 }
 
 std::vector<std::pair<uint64_t, uint64_t>> Setting::ranges(uint64_t most, std::string_view of_what,

@@ -16,7 +16,10 @@ namespace warpseal::config {
 struct Source {
   std::filesystem::path folder;
   Findings& findings;
+  bool is_world_readable = false;
 };
+
+bool is_world_readable(const std::filesystem::path& file);
 
 class Setting {
  public:
@@ -33,11 +36,17 @@ class Setting {
   bool is_text() const { return value_->getType() == libconfig::Setting::TypeString; }
 
   std::string text() const;
+  // For text that logs and metrics will show. It warns of more than `most` bytes, and of a key.
+  std::string logged_text(size_t most) const;
+  // It warns if every user can read the file.
+  std::string secret_text() const;
   bool boolean() const;
   uint64_t number(uint64_t least, uint64_t most) const;
   // The index of the choice that the text names, in either case.
   size_t choice(std::span<const std::string_view> choices) const;
   std::filesystem::path file_path() const;
+  // The same for a path that logs will show.
+  std::filesystem::path logged_path() const;
   // One number, or text such as `example`: numbers and ranges between commas.
   std::vector<std::pair<uint64_t, uint64_t>> ranges(uint64_t most, std::string_view of_what,
                                                     std::string_view example) const;

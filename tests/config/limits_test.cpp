@@ -71,6 +71,24 @@ TEST(ConfigLimits, Tunnels) {
   expect_limit(65536, [](size_t count) { return Parts{.tunnels = count}; });
 }
 
+TEST(ConfigLimits, AHiddenTunnelIsFoundAmongTheMostThatAFileMayHave) {
+  std::string text = Parts{.tunnel = "suite = \"aes128gcm16\"; local_subnets = \"10.1.0.0/16\"; #",
+                           .tunnels = 65536}
+                         .text();
+  text.replace(text.rfind(numbered_host(65535)), numbered_host(65535).size(), numbered_host(7));
+  std::string keyed;
+  size_t number = 0;
+  for (const char c : text) {
+    keyed += c != '#' ? std::string(1, c)
+                      : fmt::format("outbound = {}; inbound = {};", numbered_sa(number),
+                                    numbered_sa(number + 1));
+    number += c == '#' ? 2 : 0;
+  }
+  EXPECT_THAT(load_text(keyed).warnings,
+              testing::ElementsAre(testing::HasSubstr("RFC 8221"),
+                                   testing::ContainsRegex("tunnels.65535.*earlier tunnel \"t7\"")));
+}
+
 TEST(ConfigLimits, PairsOfSubnets) {
   expect_limit(
       262144, [](size_t count) { return Parts{.remote_subnets = listed(count, numbered_subnet)}; });

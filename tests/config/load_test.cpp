@@ -64,6 +64,13 @@ class ConfigTest : public testing::Test {
  protected:
   void save(const char* name, std::string_view text) const {
     std::ofstream(folder_.path() / name, std::ios::binary) << text;
+    chmod(name, 0600);
+  }
+  void chmod(const char* name, unsigned mode) const {
+    std::filesystem::permissions(folder_.path() / name, static_cast<std::filesystem::perms>(mode));
+  }
+  std::vector<std::string> warnings_again() const {
+    return load_config(folder_.path() / "gateway.conf").warnings;
   }
   LoadedConfig load(std::string_view text) const {
     save("gateway.conf", text);
@@ -91,7 +98,7 @@ TEST(Examples, AllLoadWithOnlyTheStaticKeyWarning) {
   for (const auto& file :
        std::filesystem::directory_iterator(source_folder() / "config/examples")) {
     if (file.is_directory()) continue;
-    const LoadedConfig loaded = load_config(file);
+    const LoadedConfig loaded = load_config(file, read_file(file, limits::kConfigBytes));
     EXPECT_THAT(loaded.errors, IsEmpty());
     EXPECT_THAT(loaded.warnings, ElementsAre(HasSubstr("RFC 8221")));
     ++files;
@@ -194,6 +201,7 @@ TEST_F(ConfigTest, RefusalsNameFileLineSettingAndRemedyButNoKey) {
       {"\"net_null1\";", "\"net_null1\"; host_interface = \"a/b\";",
        ":4: ports.cipher.host_interface", "15 letters"},
       {"addresses", "host_interface = \"ws\"; addresses", ":4: ports.cipher", "give each its own"},
+      {"null0\";", "null0\"; announce = 0;", ":3: ports.plain.announce", "without quotes"},
       {"engine", "engin", ":1: engin: unknown", "did you mean \"engine\"?"},
       {"replay_window", "replay_windw", ":15: tunnels[1].replay_windw", "\"replay_window\"?"},
       {"\"cpu\"", "\"cuda\"", ":1: engine", "auto, gpu, cpu"},
@@ -332,6 +340,118 @@ TEST_F(ConfigTest, APolicyThatHidesATunnelDrawsAWarning) {
     EXPECT_FALSE(warns(wide + R"(protocol = "icmp";)"));
     EXPECT_FALSE(warns(action + R"(remote_subnets = "10.3.0.9";)"));
   }
+}
+
+TEST_F(ConfigTest, AStaticTunnelThatHidesALaterOneDrawsAWarning) {
+  const auto warns = [&](const std::string& text) {
+    const LoadedConfig loaded = load(text);
+    EXPECT_TRUE(loaded.config);
+    return testing::Value(
+        loaded.warnings,
+        Contains(AllOf(HasSubstr(":12: tunnels[1]: traffic from 10.1.0.0/24 to 10.3.0.0/24"),
+                       HasSubstr("earlier tunnel \"b\""))));
+  };
+  const std::string wide = replaced("10.2.0.0/24", "10.0.0.0/8");
+  EXPECT_TRUE(warns(wide));
+  EXPECT_TRUE(warns(replaced("10.2.0.0/24", "10.3.0.0/24")));
+  EXPECT_FALSE(warns(std::string(kSound)));
+  EXPECT_FALSE(warns(replaced("10.2.0.0/24", "10.3.0.0/25")));
+  EXPECT_FALSE(warns(replaced(R"(1.0.0/24"]; remote_subnets = ["10.0)",
+                              R"(1.0.0/25"]; remote_subnets = ["10.0)", wide)));
+  for (const std::string name : {"b", "c"}) {
+    EXPECT_FALSE(
+        warns(wide + R"(policies = ( { name = "p"; action = "protect"; protocol = 6; tunnel = ")" +
+              name + "\"; } );"));
+  }
+}
+
+TEST_F(ConfigTest, KeysThatEveryUserCanReadDrawOneWarning) {
+  const auto has_only = [](const char* words) {
+    return ElementsAre(HasSubstr(words), HasSubstr("RFC 8221"));
+  };
+  save("out.key", kKey);
+  load(replaced("key = \"0x" + std::string(kKey) + '"', "key_file = \"out.key\""));
+  chmod("gateway.conf", 0640);
+  EXPECT_THAT(warnings_again(), ElementsAre(HasSubstr("RFC 8221")));
+  chmod("out.key", 0644);
+  EXPECT_THAT(warnings_again(), has_only("outbound.key_file: every user can read"));
+  chmod("out.key", 0600);
+  chmod("gateway.conf", 0644);
+  EXPECT_THAT(warnings_again(), has_only(":11: tunnels[0].inbound.key: every user can read"));
+}
+
+TEST_F(ConfigTest, TwoPortsOnOneInterfaceDrawAWarning) {
+  const auto with = [&](const std::string& second) {
+    return load(replaced("net_null0", "net_af_packet0,iface=eth0",
+                         replaced("net_null1", "net_af_packet1,iface=" + second)));
+  };
+  const auto warning = Contains(HasSubstr("both ports use the interface \"eth0\""));
+  EXPECT_TRUE(with("eth0,qpairs=2").config);
+  EXPECT_THAT(with("eth0,qpairs=2").warnings, warning);
+  EXPECT_THAT(with("eth01").warnings, Not(warning));
+}
+
+TEST_F(ConfigTest, HugeTextsDrawShortMessages) {
+  const std::string huge(1 << 20, 'z');
+  const auto is_short = testing::Each(testing::SizeIs(testing::Lt(600U)));
+  for (const std::string& text :
+       {replaced("\"b\"", '"' + huge + '"'), replaced("net_null0", "net_null0," + huge.substr(10)),
+        std::string(kSound) + "state_dir = \"" + huge + "\";",
+        std::string(kSound) + "dpdk = { eal_arguments = \"" + huge + "\"; };"}) {
+    const LoadedConfig loaded = load(text);
+    EXPECT_TRUE(loaded.config);
+    EXPECT_THAT(loaded.warnings, AllOf(Contains(HasSubstr("it is 1048576 bytes long")), is_short));
+  }
+  for (const char* value : {"cpu", "engine", "10.3.0.0/24", "0x2001", "net_null0"}) {
+    const std::vector<std::string> errors = load(replaced(value, huge)).errors;
+    EXPECT_TRUE(!errors.empty() && testing::Value(errors, is_short)) << value;
+  }
+}
+
+TEST_F(ConfigTest, AKeyInTheWrongSettingIsNotEchoedHoweverItIsWritten) {
+  const auto grouped = [](std::string_view before, size_t digits) {
+    std::string text;
+    for (size_t at = 0; at < kKey.size(); at += digits)
+      text.append(before).append(kKey.substr(at, digits));
+    return text;
+  };
+  const std::vector<std::string> keys{std::string(kKey),
+                                      grouped(", 0x", 2),
+                                      grouped(".", 4),
+                                      grouped("\\n", 16),
+                                      grouped("\\\\x", 2),
+                                      grouped("\\x", 2),
+                                      "a0a1a2a3a4a5a6a7O8a9aaabacadaeaf",
+                                      "oKGio6SlpqeoqaqrrK2urwAAAAo="};
+  const std::string config =
+      replaced("key = \"0x" + std::string(kKey) + '"', "key_file = \"out.key\"");
+  save("out.key", kKey);
+  for (const std::string& key : keys) {
+    for (const char* value :
+         {"out.key", "cpu", "10.3.0.0/24", "192.0.2.3", "0x2001", "net_null0"}) {
+      EXPECT_THAT(load(replaced(value, key, config)).errors, ElementsAre(HasSubstr("withheld")))
+          << key;
+    }
+  }
+  EXPECT_THAT(
+      load(replaced("out.key", "/etc/warpseal/keys/site-b/outbound-2024.key", config)).errors,
+      ElementsAre(HasSubstr("site-b/outbound-2024.key")));
+  EXPECT_THAT(load(replaced("\"b\"", '"' + std::string(kKey) + '"')).warnings,
+              Contains(AllOf(HasSubstr("name: it looks like a key"), Not(HasSubstr("a2a3")))));
+}
+
+TEST_F(ConfigTest, WithItsPortARouterIsOnTheLink) {
+  const auto with = [&](const std::string& route) {
+    return load(replaced("192.0.2.1/24", "192.0.2.1/32") + "routes = ( { to = \"0.0.0.0/0\"; " +
+                route + " } );");
+  };
+  const LoadedConfig loaded = with(R"(via = "172.31.1.1"; port = "cipher";)");
+  ASSERT_THAT(loaded.errors, IsEmpty());
+  EXPECT_EQ(loaded.config->ports[kCipherPort].routes.back(),
+            (Route{kAllIpv4, parse_address("172.31.1.1")}));
+  EXPECT_THAT(with(R"(via = "172.31.1.1";)").errors, ElementsAre(HasSubstr("add port")));
+  EXPECT_THAT(with(R"(via = "2001:db8::9"; port = "cipher";)").errors,
+              ElementsAre(HasSubstr("is in no subnet")));
 }
 
 TEST_F(ConfigTest, LinksRoutesAndOuterSettings) {

@@ -1,7 +1,9 @@
 """Two daemons between Linux hosts: behind a narrow router, with jumbo frames, and at layer 2."""
 
 import os
+import re
 import socket
+import time
 
 import pytest
 from testbed import ENGINE, Gateway, Tunnel, run, wait_for
@@ -123,3 +125,45 @@ def test_frames_with_any_tags_and_type_cross_unchanged(bed):
         sender.send(frame)
     assert listener.wait(10) == 0
     assert [frame for frame in frames if frame not in captured.read_bytes()] == []
+
+
+def test_a_healthy_gateway_drops_only_chatter(bed):
+    bed.cable("wan1", "wan2")
+    hosts = [bed.host(site, ipv6=True) for site in (1, 2)]
+    tunnel = Tunnel(ipv6=True)
+    plain = 'addresses = ["10.1.0.1/16", "2001:db8:1::1/64"]; host_interface = "ws0";'
+    gateways = [
+        Gateway(bed, 1, [tunnel], ENGINE, plain=plain).start(),
+        Gateway(bed, 2, [tunnel], ENGINE).start(),
+    ]
+    # Each of these makes Linux run duplicate address detection and report its groups.
+    for host, link in zip(hosts, ("host1", "host2"), strict=True):
+        run(*host, "ip", "address", "add", "fe80::77/64", "dev", link)
+        run(*host, "ping", "-c1", "-w1", "-I", link, "224.0.0.1", check=False)
+    run("ip", "address", "add", "fe80::78/64", "dev", "ws0")
+    run(*hosts[0], "ping", "-c1", "-w1", "10.1.0.77", check=False)
+    for address in ("10.2.0.2", "2001:db8:2::2"):
+        assert ping(hosts[0], address, 56).returncode == 0
+    time.sleep(2)
+    pages = "".join(gateway.page() for gateway in gateways)
+    reasons = set(re.findall(r'^warpseal_drops_total{reason="(\w+)".* [1-9]\d*$', pages, re.M))
+    assert "not_for_us" in reasons
+    assert reasons <= {"not_for_us", "host_chatter"}
+
+
+def test_host_addresses_reach_their_router_and_linux_learns_of_a_closed_port(bed):
+    add_router(bed, 1500)
+    hosts = [bed.host(site) for site in (1, 2)]
+    tunnel = Tunnel(ends={site: f"198.18.{site}.1" for site in (1, 2)})
+    for site in (1, 2):
+        route = f'{{ to = "0.0.0.0/0"; via = "198.18.{site}.9"; port = "cipher"; }}'
+        cipher = f'addresses = ["198.18.{site}.1/32"];'
+        Gateway(bed, site, [tunnel], f"{ENGINE} routes = ({route});", cipher=cipher).start()
+    assert ping(hosts[0], "10.2.0.2", 56).returncode == 0
+    for address in ("10.1.0.1", "10.2.0.1"):
+        with bed.socket_in(hosts[0]) as prober:
+            prober.settimeout(10)
+            prober.connect((address, 33434))
+            prober.send(b"probe")
+            with pytest.raises(ConnectionRefusedError):
+                prober.recv(100)
