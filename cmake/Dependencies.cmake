@@ -3,15 +3,15 @@ find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
 find_library(CRYPTOPP_LIBRARY cryptopp REQUIRED)  # a peer in tests and benchmarks only
 # prometheus-cpp's own CMake package would demand the push client and libcurl as well.
 find_library(PROMETHEUS_CORE_LIBRARY prometheus-cpp-core REQUIRED)
-find_library(PROMETHEUS_PULL_LIBRARY prometheus-cpp-pull REQUIRED)
-find_library(CIVETWEB_LIBRARY civetweb REQUIRED)  # which that serves with
-find_library(CIVETWEB_CPP_LIBRARY civetweb-cpp REQUIRED)
+find_library(CIVETWEB_LIBRARY civetweb REQUIRED)  # the benchmark's HTTP client
+pkg_check_modules(LIBMICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.74)
 pkg_check_modules(LIBSYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(LIBCONFIG REQUIRED IMPORTED_TARGET libconfig++)
 pkg_check_modules(LIBMNL REQUIRED IMPORTED_TARGET libmnl)

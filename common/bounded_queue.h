@@ -16,6 +16,7 @@ class BoundedQueue {
     return cells_.size() -
            (posted_.load(std::memory_order_relaxed) - taken_.load(std::memory_order_acquire));
   }
+  bool empty() const { return room() == cells_.size(); }
   bool post(const Value& value) {
     if (room() == 0) return false;
     const uint64_t place = posted_.load(std::memory_order_relaxed);

@@ -22,11 +22,14 @@ class FileDescriptor {
   int descriptor_;
 };
 
-// Throws std::system_error; with EFBIG if the file has more than `max_bytes`.
+// Throws std::system_error; with EFBIG if the file has more than `max_bytes`. A pipe is read too,
+// but only if some program opens it for writing within two seconds.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
 // After a crash or power loss the file has its old or its new contents, whole; after a return, the
 // new. Throws std::system_error.
 void replace_file(const std::filesystem::path& path, std::string_view contents);
+// To a file that exists. After a return, the text is on disk. Throws std::system_error.
+void append_to_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace warpseal

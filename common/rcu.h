@@ -35,6 +35,7 @@ class Rcu {
     }
     return least;
   }
+  bool has_retired() const { return !retired_.empty(); }
   void reclaim(uint64_t released) {
     while (!retired_.empty() && retired_.front().first <= released) retired_.pop_front();
   }

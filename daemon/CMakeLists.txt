@@ -4,7 +4,7 @@ foreach(folder gateway control monitoring host)
   compile_quickly(warpseal_daemon_${folder})
 endforeach()
 
-add_executable(warpseald main.cpp service.cpp wiping_free.cpp)
+add_executable(warpseald background_log.cpp main.cpp service.cpp wiping_free.cpp)
 target_link_libraries(warpseald PRIVATE warpseal_daemon_control warpseal_daemon_host
                       warpseal_daemon_monitoring CLI11::CLI11)
 compile_together(warpseald)

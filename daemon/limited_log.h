@@ -1,21 +1,24 @@
 #pragma once
 
-#include <spdlog/sinks/dist_sink.h>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
 
 #include <array>
 #include <functional>
 #include <mutex>
 
-#include "common/limits.h"
 #include "common/rate_limit.h"
+#include "common/service_limits.h"
 
 namespace warpseal {
 
-// Passes lines on to its sinks, but only so many of each level a second, so that no driver, client
+// Passes lines on to a logger, but only so many of each level a second, so that no driver, client
 // or lasting fault can fill the disk or crowd out an error. Debug lines all pass.
-class LimitedLog final : public spdlog::sinks::dist_sink<std::mutex> {
+class LimitedLog final : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  explicit LimitedLog(std::function<Instant()> now = Clock::now) : now_(std::move(now)) {}
+  explicit LimitedLog(std::shared_ptr<spdlog::logger> next,
+                      std::function<Instant()> now = Clock::now)
+      : next_(std::move(next)), now_(std::move(now)) {}
 
  private:
   struct Level {
@@ -29,13 +32,15 @@ class LimitedLog final : public spdlog::sinks::dist_sink<std::mutex> {
       ++level.left_out;
       return;
     }
-    if (level.left_out == 0) return dist_sink::sink_it_(line);
+    if (level.left_out == 0) return next_->log(line.time, line.source, line.level, line.payload);
     const std::string text =
         fmt::format("{} ({} earlier lines were suppressed)", line.payload, level.left_out);
     level.left_out = 0;
-    dist_sink::sink_it_({line.time, line.source, line.logger_name, line.level, text});
+    next_->log(line.time, line.source, line.level, text);
   }
+  void flush_() override { next_->flush(); }
 
+  std::shared_ptr<spdlog::logger> next_;
   std::function<Instant()> now_;
   std::array<Level, spdlog::level::n_levels> levels_;
 };

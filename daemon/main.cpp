@@ -1,4 +1,3 @@
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,7 +11,6 @@
 #include "config/load.h"
 #include "daemon/gateway/setup.h"
 #include "daemon/gateway/tunnel_specs.h"
-#include "daemon/limited_log.h"
 #include "daemon/service.h"
 
 namespace warpseal {
@@ -35,14 +33,12 @@ std::string describe(const TunnelSpec& tunnel) {
                      tunnel.suite->name, tunnel.header().inner_mtu(*tunnel.suite, tunnel.mtu));
 }
 
-// Blocked before any thread starts, so that only the main loop sees them.
-sigset_t block_signals() {
+// Threads inherit the mask, so the signals wait for the event loop.
+void block_signals(std::initializer_list<int> numbers) {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  for (const int number : numbers) sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  (void)std::signal(SIGPIPE, SIG_IGN);
-  return signals;
 }
 
 // All of it, since keys also pass through stacks and libraries' buffers. Pages count only once they
@@ -76,8 +72,9 @@ void log_ready(const TunnelTable& tunnels, size_t lanes) {
   spdlog::info("ready: tunnels {}, lanes {}", tunnels.size(), lanes);
 }
 
-int run(const std::filesystem::path& file, Config config) {
-  const sigset_t signals = block_signals();
+int run(const std::filesystem::path& file, Config config, const BackgroundLog& log) {
+  block_signals({SIGTERM, SIGINT});
+  (void)std::signal(SIGPIPE, SIG_IGN);
   const auto engine = make_engine(config, key_slots_needed(config));
   warn_of_unusable_interfaces(config);
   const Eal eal(eal_settings_for(config));
@@ -88,10 +85,10 @@ int run(const std::filesystem::path& file, Config config) {
   // Only now: it also takes /proc/self from an unprivileged process, and drivers read that.
   prctl(PR_SET_DUMPABLE, 0);
   try {
-    Service service(file, config, gateway);
+    Service service(file, config, gateway, log);
     gateway.start_lanes();
     log_ready(*gateway.snapshot()->tunnels, gateway.lanes().size());
-    service.run(signals);
+    service.run();
   } catch (const std::exception&) {
     bound_the_stop(gateway, kMaxStopTime, kExitFailure);
     throw;
@@ -123,7 +120,7 @@ int check(const std::string& file, const LoadedConfig& loaded) {
   return 0;
 }
 
-int start(int argc, char** argv) {
+int start(int argc, char** argv, const BackgroundLog& log) {
   CLI::App app("An inline IPsec gateway that does its cryptography on the GPU.", "warpseald");
   std::string file;
   bool check_only = false;
@@ -144,25 +141,39 @@ int start(int argc, char** argv) {
   if (!loaded.config) return kExitFailure;
   spdlog::set_level(spdlog::level::from_str(loaded.config->log_level));
   for (const std::string& warning : loaded.warnings) spdlog::warn("{}", warning);
-  return run(file, *std::move(loaded.config));
+  return run(file, *std::move(loaded.config), log);
 }
 
-}  // namespace
-}  // namespace warpseal
-
-int main(int argc, char** argv) {
+int start_or_report(int argc, char** argv, const BackgroundLog& log) {
   try {
-    const auto log = std::make_shared<warpseal::LimitedLog>();
-    log->add_sink(std::make_shared<spdlog::sinks::stderr_color_sink_mt>());
-    spdlog::set_default_logger(std::make_shared<spdlog::logger>("warpseald", log));
-    spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$: %v");
-    const int code = warpseal::start(argc, argv);
+    const int code = start(argc, argv, log);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       throw std::runtime_error("cannot write standard output");
     }
     return code;
   } catch (const std::exception& error) {
     spdlog::critical("{}", error.what());
+    return kExitFailure;
+  }
+}
+
+// Before the libraries' initialisers, which take most of the time until main().
+void hold_reloads(int /*argc*/, char** /*argv*/, char** /*environment*/) {
+  block_signals({SIGHUP});
+}
+[[gnu::section(".preinit_array"), gnu::used]] const auto kHoldReloads = &hold_reloads;
+
+}  // namespace
+}  // namespace warpseal
+
+int main(int argc, char** argv) {
+  try {
+    warpseal::BackgroundLog log;
+    const int code = warpseal::start_or_report(argc, argv, log);
+    if (!log.finish()) _exit(code);
+    return code;
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "cannot start the log: %s\n", error.what());
     return warpseal::kExitFailure;
   }
 }

@@ -2,14 +2,17 @@
 
 #include <spdlog/spdlog.h>
 
+#include <csignal>
 #include <utility>
 
 #include "cipher/secret.h"
 
 namespace warpseal {
 
-Service::Service(const std::filesystem::path& file, const Config& config, Gateway& gateway)
+Service::Service(const std::filesystem::path& file, const Config& config, Gateway& gateway,
+                 const BackgroundLog& log)
     : gateway_(gateway),
+      log_(log),
       reloader_(file, config, gateway, counters_),
       metrics_(std::make_shared<Metrics>(
           gateway, counters_, Clock::now(),
@@ -21,6 +24,9 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
   for (size_t id = 0; id < config.ports.size(); ++id) {
     if (has_host_port(config.ports[id])) host_ports_.emplace_back(gateway, id);
   }
+  const auto wake = [this] { tick_soon(); };
+  wakers_.emplace_back(loop_, gateway.supervisor().bell().descriptor(), wake);
+  for (const host::HostPort& port : host_ports_) wakers_.emplace_back(loop_, port.changes(), wake);
   listen(config);
   if (config.metrics_listen) web_server_.emplace(*config.metrics_listen, metrics_, health_);
 }
@@ -28,7 +34,7 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
 // Static tunnels work without the socket, as for a user who may not write to /run.
 void Service::listen(const Config& config) {
   try {
-    control_.emplace(config.control_socket, gateway_, &reloader_, counters_);
+    control_.emplace(loop_, config.control_socket, gateway_, &reloader_, counters_);
     spdlog::info("control socket at {}", printable(config.control_socket.string()));
   } catch (const std::runtime_error& error) {
     if (gateway_.snapshot()->tunnels->has_negotiated()) throw;
@@ -37,33 +43,49 @@ void Service::listen(const Config& config) {
   }
 }
 
-void Service::run(const sigset_t& signals) {
-  for (bool has_failed_over = false; !gateway_.engine_has_failed();) {
-    if (gateway_.has_failed_over() && !std::exchange(has_failed_over, true)) {
-      spdlog::critical(
-          "the GPU failed ({}), and its batches were dropped; the CPU takes over until a restart. "
-          "See the kernel log",
-          gateway_.engine().failure().value_or("it did not finish a batch in time"));
-    }
-    const Instant next_tick = Clock::now() + Supervisor::kTickInterval;
-    control_ ? control_->serve_until(next_tick) : std::this_thread::sleep_until(next_tick);
-
-    const timespec at_once{};
-    const int number = sigtimedwait(&signals, nullptr, &at_once);
-    if (number == SIGTERM || number == SIGINT) break;
-    if (number == SIGHUP) reloader_.request();
-
-    reloader_.tick(Clock::now());
-    links_.tick(Clock::now());
-    for (host::HostPort& port : host_ports_) port.tick();
-    const Instant now = Clock::now();
-    const std::vector<Event> events = gateway_.tick(now);
-    if (control_) control_->announce(events);
-    metrics_->tick(now);
-    health_.tick(now);
-    wipe_stack<65536>();
+void Service::run() {
+  bool is_stopping = false;
+  const control::SignalWatch terminate(loop_, SIGTERM, [&] { is_stopping = true; });
+  const control::SignalWatch interrupt(loop_, SIGINT, [&] { is_stopping = true; });
+  const control::SignalWatch hang_up(loop_, SIGHUP, [this] {
+    reloader_.request();
+    tick_soon();
+  });
+  tick_soon();
+  while (!is_stopping && !gateway_.engine_has_failed()) {
+    const Instant before = last_tick_;
+    loop_.run_once();
+    if (last_tick_ != before) wipe_stack<65536>();
   }
   health_.note_stopping();
+}
+
+void Service::tick_soon() {
+  for (control::DescriptorWatch& waker : wakers_) waker.wait_for(false, false);
+  next_tick_.fire_by(last_tick_ + Supervisor::kTickInterval);
+}
+
+void Service::tick() {
+  gateway_.supervisor().bell().reset();
+  for (control::DescriptorWatch& waker : wakers_) waker.wait_for(true, false);
+  if (gateway_.has_failed_over() && !std::exchange(has_failed_over_, true)) {
+    spdlog::critical(
+        "the GPU failed ({}), and its batches were dropped; the CPU takes over until a restart. "
+        "See the kernel log",
+        gateway_.engine().failure().value_or("it did not finish a batch in time"));
+  }
+  reloader_.tick(Clock::now());
+  links_.tick(Clock::now());
+  for (host::HostPort& port : host_ports_) port.tick();
+  const Instant now = last_tick_ = Clock::now();
+  const std::vector<Event> events = gateway_.tick(now);
+  if (control_) control_->announce(events);
+  metrics_->tick(now);
+  health_.tick(now);
+  counters_.lost_log_lines.set(log_.lost_lines());
+
+  next_tick_.fire_by(std::min(gateway_.supervisor().next_tick(now), links_.next_check()));
+  if (reloader_.is_busy()) next_tick_.fire_by(now + Supervisor::kTickInterval);
 }
 
 }  // namespace warpseal

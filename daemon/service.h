@@ -1,7 +1,6 @@
 #pragma once
 
-#include <csignal>
-
+#include "daemon/background_log.h"
 #include "daemon/control/server.h"
 #include "daemon/host/host_port.h"
 #include "daemon/host/link_monitor.h"
@@ -14,15 +13,24 @@ namespace warpseal {
 // and health.
 class Service {
  public:
-  Service(const std::filesystem::path& file, const Config& config, Gateway& gateway);
+  Service(const std::filesystem::path& file, const Config& config, Gateway& gateway,
+          const BackgroundLog& log);
 
-  // Until a signal, which the caller has blocked, says to stop, or the engine fails.
-  void run(const sigset_t& signals);
+  // Until a signal says to stop, or the engine fails. Every thread has blocked the signals.
+  void run();
 
  private:
   void listen(const Config& config);
 
+  void tick_soon();
+  void tick();
+
   Gateway& gateway_;
+  const BackgroundLog& log_;
+  control::EventLoop loop_;
+  control::Timer next_tick_{loop_, [this] { tick(); }};
+  Instant last_tick_;
+  bool has_failed_over_ = false;
   ControlCounters counters_;
   host::LinkMonitor links_{gateway_};
   std::deque<host::HostPort> host_ports_;
@@ -31,6 +39,7 @@ class Service {
   std::shared_ptr<Metrics> metrics_;
   Health health_{gateway_};
   std::optional<WebServer> web_server_;
+  std::deque<control::DescriptorWatch> wakers_;  // a tick reads their descriptors
 };
 
 }  // namespace warpseal

@@ -1,6 +1,7 @@
-add_library(warpseal_daemon_control client.cpp fields.cpp frame_filter.cpp frame_summary.cpp
-            listener.cpp messages.cpp operations.cpp server.cpp status.cpp trace_service.cpp)
+add_library(warpseal_daemon_control client.cpp event_loop.cpp fields.cpp frame_filter.cpp
+            frame_summary.cpp listener.cpp messages.cpp operations.cpp server.cpp status.cpp
+            trace_service.cpp)
 target_link_libraries(warpseal_daemon_control
                       PUBLIC warpseal_daemon_gateway nlohmann_json::nlohmann_json
-                      PRIVATE PkgConfig::LIBPCAP)
+                      PRIVATE PkgConfig::LIBPCAP PkgConfig::LIBSYSTEMD)
 target_compile_definitions(warpseal_daemon_control PUBLIC WARPSEAL_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,5 @@
 #include "daemon/control/listener.h"
 
-#include <poll.h>
 #include <spdlog/spdlog.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kLinesPerTurn = 64;
+constexpr std::chrono::milliseconds kTimePerTurn{1};
 // A client that has this much to read is not listened to until it has.
 constexpr size_t kMaxUnreadAnswers = 256 << 10;
 
@@ -28,10 +28,15 @@ bool is_trusted(int socket) {
          (peer.uid == 0 || peer.uid == geteuid());
 }
 
+std::string refusal(std::string_view kind, const std::string& why) {
+  return as_line({{"ok", false}, {"error", kind}, {"message", why}});
+}
+
 }  // namespace
 
-Listener::Listener(fs::path path, Handlers handlers)
-    : path_(std::move(path)),
+Listener::Listener(EventLoop& loop, fs::path path, Handlers handlers)
+    : loop_(loop),
+      path_(std::move(path)),
       handlers_(std::move(handlers)),
       socket_(new_socket(), "cannot make the control socket") {
   const auto failure = [&](const std::string& why) {
@@ -53,6 +58,7 @@ Listener::Listener(fs::path path, Handlers handlers)
     throw failure(errno == EADDRINUSE ? "a file already has that name"
                                       : std::generic_category().message(errno));
   }
+  accepting_.emplace(loop_, socket_.get(), [this] { accept_clients(); });
 }
 
 Listener::~Listener() {
@@ -67,73 +73,44 @@ bool Listener::Connection::has_line() const {
   return input.find('\n') != SecretText::npos;
 }
 
-void Listener::serve(Instant deadline) {
-  const Instant now = Clock::now();
-  Duration wait = std::max(deadline - now, Duration::zero());
-  std::vector<pollfd> watched{{now >= accepts_again_ ? socket_.get() : -1, POLLIN, 0}};
-  for (const auto& [client, connection] : connections_) {
-    const bool has_work = connection.can_go_on() && connection.has_line();
-    const bool reads = connection.can_go_on() && !connection.has_ended && !has_work;
-    const auto events =
-        static_cast<short>((reads ? POLLIN : 0) | (connection.output.empty() ? 0 : POLLOUT));
-    watched.push_back({events != 0 ? connection.socket.get() : -1, events, 0});
-    if (has_work || connection.is_broken) wait = {};
-  }
-  const timespec timeout{wait / std::chrono::seconds(1),
-                         std::chrono::nanoseconds(wait % std::chrono::seconds(1)).count()};
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
-
-  const pollfd* state = watched.data();
-  for (auto& [client, connection] : connections_) {
-    ++state;
-    if (state->revents != 0 && (state->events & POLLIN) != 0) read_from(connection);
-  }
-  // From where the last round ran out of time, so that each gets its turn.
-  auto next = connections_.upper_bound(served_last_);
-  for (size_t left = connections_.size(); left != 0; --left, ++next) {
-    if (next == connections_.end()) next = connections_.begin();
-    take_lines(served_last_ = next->first, next->second, deadline);
-    if (Clock::now() >= deadline) break;
-  }
-  for (auto at = connections_.begin(); at != connections_.end();) {
-    Connection& connection = at->second;
-    write_to(connection);
-    const bool is_done = connection.has_ended && !connection.is_paused &&
-                         connection.input.empty() && connection.output.empty();
-    const ClientId client = at++->first;
-    if (!is_done && !connection.is_broken) continue;
+void Listener::serve(ClientId client) {
+  Connection& connection = connections_.at(client);
+  if (connection.wants_input()) read_from(connection);
+  being_served_ = client;
+  take_lines(client, connection);
+  being_served_ = 0;
+  write_to(connection);
+  const bool is_done = connection.has_ended && !connection.is_paused && connection.input.empty() &&
+                       connection.output.empty();
+  if (is_done || connection.is_broken) {
     connections_.erase(client);
-    handlers_.on_close(client);
+    return handlers_.on_close(client);
   }
-  if (watched[0].revents != 0) accept_clients();
+  connection.watch.wait_for(connection.wants_input(), !connection.output.empty());
+  if (connection.can_go_on() && connection.has_line()) connection.again.fire_by({});
 }
 
 void Listener::accept_clients() {
   for (size_t i = 0; i < limits::kControlClients; ++i) {
     const int accepted = accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (accepted < 0) {
+      if (errno == EAGAIN) return;
       // Out of descriptors, the socket would stay readable.
-      if (errno != EAGAIN) accepts_again_ = Clock::now() + std::chrono::milliseconds(100);
-      return;
+      accepting_->wait_for(false, false);
+      return accept_again_.fire_by(Clock::now() + std::chrono::milliseconds(100));
     }
     if (connections_.size() < limits::kControlClients && is_trusted(accepted)) {
-      connections_.emplace(++last_id_, accepted);
+      const ClientId client = ++last_id_;
+      connections_.try_emplace(client, loop_, accepted, [this, client] { serve(client); });
       continue;
     }
-    Connection refused(accepted);
-    if (is_trusted(accepted)) {
-      turn_away(refused, "limit", fmt::format("there are {} clients already", connections_.size()));
-    } else {
-      turn_away(refused, "denied", "only root and the daemon's own user may connect");
-    }
-    write_to(refused);
+    const FileDescriptor refused(accepted, "cannot accept");
+    const std::string line =
+        is_trusted(accepted)
+            ? refusal("limit", fmt::format("there are {} clients already", connections_.size()))
+            : refusal("denied", "only root and the daemon's own user may connect");
+    ::send(accepted, line.data(), line.size(), MSG_NOSIGNAL);
   }
-}
-
-void Listener::turn_away(Connection& connection, std::string_view kind, const std::string& why) {
-  connection.output += as_line({{"ok", false}, {"error", kind}, {"message", why}});
-  connection.input = SecretText();
-  connection.has_ended = true;
 }
 
 // Only while it has no whole line, so its input is bounded.
@@ -151,12 +128,15 @@ void Listener::read_from(Connection& connection) {
     if (!input.empty()) input += '\n';
   }
   if (std::min(input.find('\n'), input.size()) > limits::kControlMessageBytes) {
-    turn_away(connection, "limit",
-              fmt::format("a request has at most {} bytes", limits::kControlMessageBytes));
+    connection.output += refusal(
+        "limit", fmt::format("a request has at most {} bytes", limits::kControlMessageBytes));
+    input = SecretText();
+    connection.has_ended = true;
   }
 }
 
-void Listener::take_lines(ClientId client, Connection& connection, Instant deadline) {
+void Listener::take_lines(ClientId client, Connection& connection) {
+  const Instant deadline = Clock::now() + kTimePerTurn;
   SecretText& input = connection.input;
   size_t taken = 0;
   for (size_t lines = 0; lines < kLinesPerTurn && connection.can_go_on(); ++lines) {
@@ -189,6 +169,7 @@ void Listener::send(ClientId client, std::string_view line) {
   if (found == connections_.end() || found->second.is_broken) return;
   Connection& connection = found->second;
   connection.output += line;
+  if (client != being_served_) connection.again.fire_by({});
   if (connection.output.size() <= limits::kControlBacklogBytes) return;
   spdlog::warn("a control client has left {} MiB unread, so it was disconnected",
                limits::kControlBacklogBytes >> 20);
@@ -202,7 +183,9 @@ size_t Listener::backlog(ClientId client) const {
 
 void Listener::set_paused(ClientId client, bool paused) {
   const auto found = connections_.find(client);
-  if (found != connections_.end()) found->second.is_paused = paused;
+  if (found == connections_.end()) return;
+  found->second.is_paused = paused;
+  found->second.again.fire_by({});
 }
 
 }  // namespace warpseal::control

@@ -2,10 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "cipher/secret.h"
 #include "common/file.h"
-#include "common/time.h"
+#include "daemon/control/event_loop.h"
 
 namespace warpseal::control {
 
@@ -21,13 +22,10 @@ class Listener {
   };
 
   // Creates the folder if need be, and replaces a socket that nobody listens on. Throws.
-  Listener(std::filesystem::path path, Handlers handlers);
+  Listener(EventLoop& loop, std::filesystem::path path, Handlers handlers);
   ~Listener();
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-
-  // One round, which waits and works until about then at the latest.
-  void serve(Instant deadline);
 
   // These do nothing for a client that has gone.
   void send(ClientId client, std::string_view line);
@@ -37,12 +35,16 @@ class Listener {
 
  private:
   struct Connection {
-    explicit Connection(int descriptor) : socket(descriptor, "cannot accept") {}
+    Connection(EventLoop& loop, int descriptor, const EventSource::Callback& serve)
+        : socket(descriptor, "cannot accept"), watch(loop, descriptor, serve), again(loop, serve) {}
 
     bool can_go_on() const;
     bool has_line() const;
+    bool wants_input() const { return can_go_on() && !has_ended && !has_line(); }
 
     FileDescriptor socket;
+    DescriptorWatch watch;
+    Timer again;  // for work that does not wait for the socket
     SecretText input;
     std::string output;
     bool is_paused = false;
@@ -51,18 +53,20 @@ class Listener {
   };
 
   void accept_clients();
-  void read_from(Connection& connection);
-  void take_lines(ClientId client, Connection& connection, Instant deadline);
+  void serve(ClientId client);
+  static void read_from(Connection& connection);
+  void take_lines(ClientId client, Connection& connection);
   static void write_to(Connection& connection);
-  static void turn_away(Connection& connection, std::string_view kind, const std::string& why);
 
+  EventLoop& loop_;
   std::filesystem::path path_;
   Handlers handlers_;
   FileDescriptor socket_;
+  std::optional<DescriptorWatch> accepting_;
+  Timer accept_again_{loop_, [this] { accepting_->wait_for(true, false); }};
   std::map<ClientId, Connection> connections_;
   ClientId last_id_ = 0;
-  ClientId served_last_ = 0;
-  Instant accepts_again_;
+  ClientId being_served_ = 0;
 };
 
 }  // namespace warpseal::control

@@ -17,20 +17,14 @@ Json failure(std::string_view kind, std::string_view why) {
 
 }  // namespace
 
-Server::Server(const std::filesystem::path& path, Gateway& gateway, Reloader* reloader,
-               ControlCounters& counters)
+Server::Server(EventLoop& loop, const std::filesystem::path& path, Gateway& gateway,
+               Reloader* reloader, ControlCounters& counters)
     : gateway_(gateway),
       reloader_(reloader),
       counters_(counters),
-      listener_(path,
+      listener_(loop, path,
                 {[this](ClientId client, std::string_view line) { handle_line(client, line); },
                  [this](ClientId client) { forget(client); }}) {}
-
-void Server::serve_until(Instant deadline) {
-  do {
-    listener_.serve(deadline);
-  } while (Clock::now() < deadline);
-}
 
 void Server::announce(std::span<const Event> events) {
   if (subscribers_.empty()) return;
@@ -63,6 +57,7 @@ void Server::handle_line(ClientId client, std::string_view line) {
     fields = failure("failed", error.what());
   }
   if (fields) answer(client, id, *std::move(fields));
+  gateway_.supervisor().bell().ring();  // a change leaves work for its next tick
 }
 
 std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json& id) {
@@ -91,9 +86,11 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     reload(client, id);
     return std::nullopt;
   }
-  if (auto fields = traces_.operate(client, operation, root)) return fields;
-  return operate(gateway_, operation, root,
-                 owners_.contains(client) ? Owner{client} : Owner::kNone);
+  if (auto traced = traces_.operate(client, operation, root)) return traced;
+  Json fields =
+      operate(gateway_, operation, root, owners_.contains(client) ? Owner{client} : Owner::kNone);
+  if (operation == "status") fields["lost_log_lines"] = counters_.lost_log_lines.value();
+  return fields;
 }
 
 void Server::reload(ClientId client, const Json& id) {
@@ -117,6 +114,7 @@ void Server::answer(ClientId client, const Json& id, Json fields) {
 }
 
 void Server::forget(ClientId client) {
+  gateway_.supervisor().bell().ring();
   traces_.forget(client);
   subscribers_.erase(client);
   counters_.subscribers.set(subscribers_.size());

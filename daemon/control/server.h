@@ -12,10 +12,9 @@ namespace warpseal::control {
 class Server {
  public:
   // Without a reloader, reloads are refused. Throws if it cannot listen.
-  Server(const std::filesystem::path& path, Gateway& gateway, Reloader* reloader,
+  Server(EventLoop& loop, const std::filesystem::path& path, Gateway& gateway, Reloader* reloader,
          ControlCounters& counters);
 
-  void serve_until(Instant deadline);
   void announce(std::span<const Event> events);
 
  private:

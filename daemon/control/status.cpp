@@ -5,18 +5,27 @@ namespace {
 
 constexpr size_t kTunnelsPerPage = 2000;
 
+Json seconds_or_null(std::optional<Duration> time) {
+  return time ? Json(in_seconds(*time)) : Json();
+}
+
+// Member by member, since a list in braces allocates an array for each, and there may be thousands.
 Json tunnel_status(const TunnelReport& tunnel) {
-  Json status{
-      {"name", tunnel.name},
-      {"up", tunnel.is_up},
-      {"keying", tunnel.is_negotiated ? "ike" : "static"},
-      {"remote", tunnel.remote ? Json(to_string(*tunnel.remote)) : Json()},
-      {"suite", tunnel.suite != nullptr ? Json(tunnel.suite->name) : Json()},
-      {"trouble", tunnel.trouble != Trouble::kNone ? Json(name_of(tunnel.trouble)) : Json()},
-      {"inner_mtu", tunnel.inner_mtu}};
+  Json status;
+  status["name"] = tunnel.name;
+  status["up"] = tunnel.is_up;
+  status["keying"] = tunnel.is_negotiated ? "ike" : "static";
+  status["remote"] = tunnel.remote ? Json(to_string(*tunnel.remote)) : Json();
+  status["suite"] = tunnel.suite != nullptr ? Json(tunnel.suite->name) : Json();
+  status["trouble"] = tunnel.trouble != Trouble::kNone ? Json(name_of(tunnel.trouble)) : Json();
+  status["inner_mtu"] = tunnel.inner_mtu;
+  status["sa_age_seconds"] = seconds_or_null(tunnel.sa_age);
+  status["seconds_since_received"] = seconds_or_null(tunnel.since_received);
   for (const Direction direction : kDirections) {
-    status[std::string(label_of(direction))] = {{"packets", tunnel.traffic[direction].packets},
-                                                {"bytes", tunnel.traffic[direction].bytes}};
+    Json& traffic = status[std::string(label_of(direction))];
+    traffic["packets"] = tunnel.traffic[direction].packets;
+    traffic["bytes"] = tunnel.traffic[direction].bytes;
+    traffic["drops"] = tunnel.drops[direction];
   }
   return status;
 }
@@ -41,16 +50,17 @@ Json drops_of(const Gateway& gateway, Direction direction) {
 }  // namespace
 
 Json status_of(Gateway& gateway, size_t first_tunnel) {
-  const std::vector<TunnelReport> tunnels = gateway.supervisor().report_tunnels();
+  const Supervisor::Page page = gateway.supervisor().report_page(first_tunnel, kTunnelsPerPage);
+  const std::optional<std::string> state_trouble = gateway.supervisor().state_trouble();
   Json status{{"daemon", WARPSEAL_VERSION},
               {"seconds", in_seconds(Clock::now().time_since_epoch())},
               {"engine", name_of(gateway.engine_in_use())},
               {"device", gateway.engine().description()},
-              {"tunnel_count", tunnels.size()},
+              {"state_trouble", state_trouble ? Json(*state_trouble) : Json()},
+              {"tunnel_count", page.total},
               {"tunnels", Json::array()}};
-  for (size_t i = first_tunnel; i < std::min(tunnels.size(), first_tunnel + kTunnelsPerPage); ++i) {
-    status["tunnels"].push_back(tunnel_status(tunnels[i]));
-  }
+  for (const TunnelReport& tunnel : page.tunnels)
+    status["tunnels"].push_back(tunnel_status(tunnel));
   for (size_t id = 0; id < gateway.port_count(); ++id) {
     status["ports"].push_back(port_status(gateway, id));
   }

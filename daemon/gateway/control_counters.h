@@ -9,6 +9,7 @@ struct ControlCounters {
   Counter reloads_failed;
   Counter last_reload_failed;
   Counter subscribers;
+  Counter lost_log_lines;
 };
 
 }  // namespace warpseal

@@ -4,14 +4,19 @@
 
 #include <utility>
 
+#include "common/service_limits.h"
 #include "common/text.h"
 #include "config/restart.h"
+#include "daemon/gateway/tunnel_specs.h"
 
 namespace warpseal {
 
 Reloader::Reloader(const std::filesystem::path& file, Config running, Gateway& gateway,
                    ControlCounters& counters)
-    : file_(file), running_(std::move(running)), gateway_(gateway), counters_(counters) {}
+    : file_(std::make_shared<const std::filesystem::path>(file)),
+      running_(std::move(running)),
+      gateway_(gateway),
+      counters_(counters) {}
 
 void Reloader::request(Callback callback) {
   if (callback || waiting_.empty()) waiting_.push_back(std::move(callback));
@@ -19,23 +24,60 @@ void Reloader::request(Callback callback) {
 
 void Reloader::tick(Instant now) {
   if (reading_.valid() && reading_.wait_for(Duration::zero()) == std::future_status::ready) {
-    const Outcome outcome = apply(reading_.get(), now);
+    reserve_ahead(read_.emplace(reading_.get()));
+  }
+  if (read_ && !(read_->compiled && gateway_.supervisor().is_saving_ahead())) {
+    const Outcome outcome = apply(*std::exchange(read_, std::nullopt), now);
     for (const Callback& callback : std::exchange(being_served_, {})) {
       if (callback) callback(outcome);
     }
   }
-  if (reading_.valid() || waiting_.empty()) return;
+  if (!being_served_.empty() || waiting_.empty()) return;
   being_served_ = std::exchange(waiting_, {});
   reading_ = std::async(std::launch::async, [this] { return read(); });
 }
 
+// Nothing can interrupt a read from a dead file server, so a thread that hangs is left behind.
+LoadedConfig Reloader::load() const {
+  const auto failure = [&](const std::string& why) {
+    LoadedConfig failed;
+    failed.errors.push_back(printable(file_->string()) + ": " + why);
+    return failed;
+  };
+  if (static_cast<size_t>(file_.use_count()) > limits::kHungReloads) {
+    return failure(fmt::format("{} earlier reads of it or its key files still hang; restart",
+                               limits::kHungReloads));
+  }
+  std::packaged_task task([file = file_] { return load_config(*file); });
+  std::future<LoadedConfig> loaded = task.get_future();
+  std::thread(std::move(task)).detach();
+  const Instant deadline = Clock::now() + limits::kConfigReadTime;
+  while (loaded.wait_for(std::chrono::milliseconds(500)) != std::future_status::ready) {
+    if (!is_ending_ && Clock::now() < deadline) continue;
+    return failure(fmt::format("it or one of its key files could not be read within {} s",
+                               limits::kConfigReadTime.count()));
+  }
+  return loaded.get();
+}
+
+void Reloader::reserve_ahead(Reading& reading) {
+  if (!reading.compiled) return;
+  try {
+    gateway_.supervisor().reserve_ahead(*reading.compiled->tunnels,
+                                        static_sas_of(*reading.loaded.config));
+  } catch (const std::exception& error) {
+    reading.loaded.errors.emplace_back(error.what());
+    reading.compiled.reset();
+  }
+}
+
 Reloader::Reading Reloader::read() const {
-  Reading reading{load_config(file_)};
+  Reading reading{load()};
   LoadedConfig& loaded = reading.loaded;
   if (!loaded.config) return reading;
   for (const std::string& name : changes_that_need_a_restart(running_, *loaded.config)) {
     loaded.errors.push_back(fmt::format("{}: {} cannot change in a reload; undo that, or restart",
-                                        printable(file_.string()), name));
+                                        printable(file_->string()), name));
   }
   if (!has_socket_ && std::ranges::any_of(loaded.config->tunnels, &TunnelConfig::is_negotiated)) {
     loaded.errors.emplace_back(

@@ -9,7 +9,8 @@
 namespace warpseal {
 
 // Reads the configuration again and applies all of it or none. The reading has a thread of its own,
-// since for a large file it takes longer than the lanes can do without the supervisor.
+// since for a large file it takes longer than the lanes can do without the supervisor. Neither a
+// file nor the state folder that hangs holds up the supervisor, a later reload or the stop.
 class Reloader {
  public:
   // It has been applied if there are no errors.
@@ -22,14 +23,18 @@ class Reloader {
   // `running` need not have its tunnels.
   Reloader(const std::filesystem::path& file, Config running, Gateway& gateway,
            ControlCounters& counters);
+  ~Reloader() { is_ending_ = true; }
+  Reloader(const Reloader&) = delete;
+  Reloader& operator=(const Reloader&) = delete;
 
-  const std::filesystem::path& file() const { return file_; }
+  const std::filesystem::path& file() const { return *file_; }
 
   // For a daemon without a control socket, before any request.
   void refuse_negotiated_tunnels() { has_socket_ = false; }
   // A later tick() calls back, after a reading that began after this call.
   void request(Callback callback = {});
   void tick(Instant now);
+  bool is_busy() const { return !waiting_.empty() || !being_served_.empty(); }
 
  private:
   struct Reading {
@@ -37,16 +42,20 @@ class Reloader {
     std::optional<Gateway::Compiled> compiled = {};
   };
 
+  LoadedConfig load() const;
   Reading read() const;
+  void reserve_ahead(Reading& reading);
   Outcome apply(Reading reading, Instant now);
 
-  std::filesystem::path file_;
+  const std::shared_ptr<const std::filesystem::path> file_;  // each loading thread has a share
   Config running_;
   bool has_socket_ = true;
   Gateway& gateway_;
   ControlCounters& counters_;
   std::vector<Callback> being_served_;
   std::vector<Callback> waiting_;
+  std::atomic<bool> is_ending_{false};
+  std::optional<Reading> read_;  // it waits for the state folder
   std::future<Reading> reading_;
 };
 

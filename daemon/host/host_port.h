@@ -17,6 +17,8 @@ class HostPort {
 
   // On the thread that changes the gateway. Throws if the interface has been removed.
   void tick();
+  // A descriptor that is readable when Linux has changed something for tick() to follow.
+  int changes() const { return netlink_.events_descriptor(); }
 
  private:
   std::set<Prefix> own_addresses() const;

@@ -109,6 +109,10 @@ std::set<Prefix> Netlink::addresses() {
   return all;
 }
 
+int Netlink::events_descriptor() const {
+  return mnl_socket_get_fd(events_.get());
+}
+
 bool Netlink::has_anything_changed() {
   bool changed = false;
   while (mnl_socket_recvfrom(events_.get(), buffer_.data(), buffer_.size()) > 0 ||

@@ -23,6 +23,7 @@ class Netlink {
   std::set<Prefix> addresses();
   // Any link, address or rule, since the last call. It does not wait.
   bool has_anything_changed();
+  int events_descriptor() const;
 
   void change_address(Change change, const Prefix& address);
   // Has Linux look in the table for what it sends from that address.

@@ -17,7 +17,7 @@ void Health::tick(Instant now) {
 }
 
 void Health::note_stopping() {
-  is_serving_ = false;
+  is_stopping_ = true;
   sd_notify(0, "STOPPING=1");
 }
 

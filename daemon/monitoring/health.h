@@ -15,7 +15,8 @@ class Health {
 
   // Any thread. It is alive until that loop or a lane has stood still for a while.
   bool is_alive(Instant now) const { return now - last_progress_.load() < kPatience; }
-  bool is_ready(Instant now) const { return is_serving_ && is_alive(now); }
+  bool is_ready(Instant now) const { return is_serving_ && !is_stopping_ && is_alive(now); }
+  bool is_stopping() const { return is_stopping_; }
 
  private:
   static constexpr std::chrono::seconds kPatience{10};
@@ -24,6 +25,7 @@ class Health {
   std::vector<uint64_t> rounds_;  // by lane, at the last progress
   std::atomic<Instant> last_progress_{Clock::now()};
   std::atomic<bool> is_serving_{false};
+  std::atomic<bool> is_stopping_{false};
   Instant next_look_;
 };
 

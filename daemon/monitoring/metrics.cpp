@@ -50,6 +50,9 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
   auto& packets = counter(page, "tunnel_packets", "Packets encrypted, or decrypted and accepted.");
   auto& bytes =
       counter(page, "tunnel_bytes", "Inner IP bytes encrypted, or decrypted and accepted.");
+  auto& drops = counter(page, "tunnel_drops", "Packets of the tunnel that were dropped.");
+  auto& received = gauge(page, "tunnel_last_received_timestamp_seconds",
+                         "When the last authentic packet arrived, or 0.");
   auto& inner_mtu = gauge(page, "tunnel_inner_mtu_bytes", "Maximum unfragmented inner packet.");
   auto& path_mtu = gauge(page, "tunnel_path_mtu_bytes", "Maximum size of an outer packet.");
   auto& port = gauge(page, "tunnel_remote_port", "The UDP port that the tunnel sends to.");
@@ -57,6 +60,8 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
   for (const TunnelReport& tunnel : tunnels) {
     const auto name = label("tunnel", tunnel.name);
     add(up, {name}, tunnel.is_up ? 1 : 0);
+    add(received, {name},
+        std::chrono::duration<double>(tunnel.received_at.time_since_epoch()).count());
     add(used, {name}, tunnel.sequence_used);
     add(inner_mtu, {name}, tunnel.inner_mtu);
     add(path_mtu, {name}, tunnel.path_mtu);
@@ -65,6 +70,7 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
       const Labels labels{name, label("direction", label_of(direction))};
       add(packets, labels, tunnel.traffic[direction].packets);
       add(bytes, labels, tunnel.traffic[direction].bytes);
+      add(drops, labels, tunnel.drops[direction]);
     }
   }
 }
@@ -97,6 +103,8 @@ void collect_keys(Gateway& gateway, std::span<const TunnelReport> tunnels, Page&
   const KeyCounters& keys = gateway.supervisor().key_counters();
   add(gauge(page, "key_slots_free", "Key slots that are left for new SAs."), {},
       gateway.supervisor().free_key_slots());
+  add(gauge(page, "state_folder_ok", "0 while the state folder cannot be saved, else 1."), {},
+      gateway.supervisor().state_trouble() ? 0 : 1);
   add(counter(page, "keys_built", "Keys prepared: one for each SA, and one for each epoch."), {},
       keys.built.load());
   add(counter(page, "key_build_seconds", "Time that key workers spent preparing keys."), {},
@@ -223,6 +231,8 @@ void collect_control(const ControlCounters& control, Page& page) {
       {}, control.last_reload_failed.value() == 0 ? 1 : 0);
   add(gauge(page, "control_subscribers", "Key managers that are listening for events."), {},
       control.subscribers.value());
+  add(counter(page, "log_lost_lines", "Log lines lost because nothing read the log."), {},
+      control.lost_log_lines.value());
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ def quantiles(histogram: str) -> dict[str, str]:
 
 
 def overview() -> list[Any]:
-    up = now("tunnel_up", TUNNEL)
+    up, link = now("tunnel_up", TUNNEL), now("port_link_up")
     return [
         panel(
             "Tunnels",
@@ -54,6 +54,20 @@ def overview() -> list[Any]:
             "bool_yes_no",
             "Whether the last reload succeeded on every gateway.",
             {"succeeded": f"min({now('last_reload_successful')})"},
+            stat,
+        ),
+        panel(
+            "Links",
+            "none",
+            "Ports with and without a link.",
+            {"up": f"sum({link})", "down": f"count({link}) - sum({link})"},
+            stat,
+        ),
+        panel(
+            "State folder",
+            "bool_yes_no",
+            "Whether every gateway can save its counters. Static keys need that to keep sending.",
+            {"saved": f"min({now('state_folder_ok')})"},
             stat,
         ),
         panel(
@@ -88,6 +102,7 @@ def overview() -> list[Any]:
 
 def tunnels() -> list[Any]:
     each, both = "{{tunnel}} at {{instance}}", "{{tunnel}} {{direction}}"
+    received = now("tunnel_last_received_timestamp_seconds", TUNNEL)
     return [
         panel(
             "Throughput",
@@ -100,6 +115,19 @@ def tunnels() -> list[Any]:
             "pps",
             "Packets per second, for the 20 busiest tunnels.",
             {both: f"topk(20, {rate('tunnel_packets_total', 'tunnel, direction', TUNNEL)})"},
+        ),
+        panel(
+            "Drops",
+            "pps",
+            "Dropped packets, for the 20 tunnels with the most. The overview has the reasons.",
+            {both: f"topk(20, {rate('tunnel_drops_total', 'tunnel, direction', TUNNEL)})"},
+        ),
+        panel(
+            "Silence",
+            "s",
+            "The time since the peer's last authentic packet. Shows the 20 longest, of the tunnels "
+            "that have received one.",
+            {each: f"topk(20, time() - ({received} > 0))"},
         ),
         panel(
             "Up",

@@ -11,6 +11,23 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "The tunnel has no keys to send with. See the logs of strongSwan and warpseald."}
+      - alert: WarpsealTunnelUnanswered
+        expr: >-
+          increase(warpseal_tunnel_packets_total{direction="encrypt"}[2m]) > 5
+          and ignoring (direction) time() - warpseal_tunnel_last_received_timestamp_seconds > 120
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "The tunnel is sending, but nothing comes back. The peer may be down or have other keys, a firewall may block ESP, or the path may be an MTU black hole. Run warpseal status."}
+      - alert: WarpsealLinkDown
+        expr: warpseal_port_link_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The port has no link. Check the cable and the switch, or the Linux interface."}
+      - alert: WarpsealStateNotSaved
+        expr: warpseal_state_folder_ok == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The state folder cannot be saved, so tunnels with static keys will stop sending. Run warpseal status to see why."}
       - alert: WarpsealAuthenticationFailures
         expr: rate(warpseal_drops_total{reason="auth_failed"}[5m]) > 1
         for: 5m

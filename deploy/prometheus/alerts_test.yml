@@ -9,6 +9,16 @@ tests:
       - {series: 'up{job="other",instance="bad"}', values: "0x30"}
       - {series: 'warpseal_tunnel_up{instance="bad"}', values: "1x9 0x20"}
       - {series: 'warpseal_tunnel_up{instance="good"}', values: "1x27 0x2"}
+      - {series: 'warpseal_tunnel_packets_total{instance="bad",direction="encrypt"}', values: "0+60x30"}
+      - {series: 'warpseal_tunnel_packets_total{instance="good",direction="encrypt"}', values: "0+60x30"}
+      - {series: 'warpseal_tunnel_packets_total{instance="idle",direction="encrypt"}', values: "60x30"}
+      - {series: 'warpseal_tunnel_last_received_timestamp_seconds{instance="bad"}', values: "0+60x9 540x20"}
+      - {series: 'warpseal_tunnel_last_received_timestamp_seconds{instance="good"}', values: "0+60x30"}
+      - {series: 'warpseal_tunnel_last_received_timestamp_seconds{instance="idle"}', values: "0x30"}
+      - {series: 'warpseal_port_link_up{instance="bad"}', values: "1x9 0x20"}
+      - {series: 'warpseal_port_link_up{instance="good"}', values: "0x9 1x20"}
+      - {series: 'warpseal_state_folder_ok{instance="bad"}', values: "1x9 0x20"}
+      - {series: 'warpseal_state_folder_ok{instance="good"}', values: "0x9 1x20"}
       - {series: 'warpseal_drops_total{instance="bad",reason="auth_failed"}', values: "0+120x30"}
       - {series: 'warpseal_drops_total{instance="good",reason="auth_failed"}', values: "0+5x30"}
       - {series: 'warpseal_drops_total{instance="bad",reason="replay"}', values: "0+120x30"}
@@ -35,6 +45,9 @@ tests:
         exp_samples:
           - {labels: '{alertname="WarpsealAway",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealTunnelDown",instance="bad"}', value: 1}
+          - {labels: '{alertname="WarpsealTunnelUnanswered",instance="bad"}', value: 1}
+          - {labels: '{alertname="WarpsealLinkDown",instance="bad"}', value: 1}
+          - {labels: '{alertname="WarpsealStateNotSaved",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealAuthenticationFailures",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealReplayDrops",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealGpuFailedOver",instance="bad"}', value: 1}

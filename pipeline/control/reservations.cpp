@@ -20,25 +20,26 @@ constexpr uint64_t kMarkLead = 500'000'000;
 constexpr uint64_t kMaxWait = 1'000'000'000;
 constexpr uint64_t kMaxIv = (uint64_t{1} << 63) - 1;
 
-// A crash skips what is left of a reservation, which matters without ESN. So it starts small and
-// doubles only while traffic uses it up quickly.
-constexpr uint64_t kMinStep = uint64_t{1} << 22;
+// A reservation lasts this long at the SA's present rate, and is renewed when a quarter is used. So
+// the disk may stall for seconds.
+constexpr double kSecondsReserved = 8;
+// A crash skips what is left of a reservation. That uses up an SA without ESN, and with ESN a peer
+// can bridge only so many skips. So the reservations of quiet SAs are small.
+constexpr uint64_t min_step(bool esn) {
+  return uint64_t{1} << (esn ? 24 : 22);
+}
 constexpr uint64_t kMaxStep = uint64_t{1} << 28;
-constexpr std::chrono::seconds kQuickRefill{2};
 // SAs that join later start above the mark, which may lead the clock by this much.
 constexpr uint64_t kMaxHeadStart = kMarkLead - kMaxStep;
 static_assert(kMaxStep < kMarkLead);
 
-constexpr std::chrono::seconds kCheckpointInterval{1};
-
 }  // namespace
 
 Reservations::Reservations(const std::filesystem::path& state_folder, WallClock& clock,
-                           size_t max_keys)
+                           std::shared_ptr<Doorbell> bell, size_t max_keys)
     : clock_(clock),
       max_keys_(max_keys),
-      store_(state_folder),
-      state_(store_.load()),
+      writer_(state_folder, state_, std::move(bell)),
       started_(clock.now()) {}
 
 uint64_t Reservations::wait_out_iv_floor() {
@@ -66,7 +67,7 @@ uint64_t Reservations::wait_out_iv_floor() {
 
 // Its new self could be on another lane, and there overtake it or accept a packet a second time.
 void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) const {
-  std::set<const uint64_t*> leaving;
+  std::set<const Entry*> leaving;
   for (const auto& [keyed, sender] : senders_) {
     if (sender.is_retired) leaving.insert(sender.saved);
   }
@@ -77,7 +78,7 @@ void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) co
     const auto& counters =
         keyed->direction() == Direction::kOutbound ? state_.outbound : state_.inbound;
     const auto saved = counters.find(fingerprint);
-    if (saved == counters.end() || !leaving.contains(&saved->second)) continue;
+    if (saved == counters.end() || !leaving.contains(&*saved)) continue;
     throw Refusal(Refusal::kExists,
                   fmt::format("tunnel \"{}\": packets from before its key was removed are still "
                               "in flight; reload again",
@@ -86,13 +87,9 @@ void Reservations::check_none_is_leaving(std::span<const Newcomer> newcomers) co
 }
 
 // None can be forgotten: if it returned, its old packets would be accepted again.
-void Reservations::check_room_for(std::span<const Newcomer> newcomers) const {
-  const size_t unknown = std::ranges::count_if(newcomers, [this](const Newcomer& newcomer) {
-    const auto& counters =
-        newcomer.sa->direction() == Direction::kOutbound ? state_.outbound : state_.inbound;
-    return !counters.contains(newcomer.fingerprint);
-  });
-  if (unknown == 0 || state_.outbound.size() + state_.inbound.size() + unknown <= max_keys_) return;
+void Reservations::check_room_for(size_t unknown_keys) const {
+  const size_t known = state_.outbound.size() + state_.inbound.size();
+  if (unknown_keys == 0 || known + unknown_keys <= max_keys_) return;
   throw Refusal(
       Refusal::kLimit,
       fmt::format("the state folder is limited to {} static keys; stop, give every tunnel "
@@ -100,32 +97,78 @@ void Reservations::check_room_for(std::span<const Newcomer> newcomers) const {
                   max_keys_));
 }
 
+void Reservations::raise(Entry& saved, uint64_t sequence, uint64_t iv) {
+  changes_.outbound[saved.first] = saved.second = std::max(saved.second, sequence);
+  changes_.iv_mark = state_.iv_mark = std::max(state_.iv_mark, iv);
+}
+
+// A number saved under ESN may lie beyond what the SA may use now that ESN is off.
+Reservations::Range Reservations::first_range(const OutboundKey& key, uint64_t iv_floor) {
+  Entry& saved = *state_.outbound.try_emplace(key.fingerprint).first;
+  const uint64_t after = saved.second;
+  const uint64_t max = SequenceCounter(key.esn).max();
+  const uint64_t count = std::min(min_step(key.esn), max - std::min(after, max));
+  raise(saved, after + count, iv_floor + count);
+  return {after, iv_floor, after + count};
+}
+
+void Reservations::reserve_ahead(std::span<const OutboundKey> keys) {
+  std::set<std::string_view> in_use;
+  for (const auto& [keyed, sender] : senders_) in_use.insert(sender.saved->first);
+  std::vector<const OutboundKey*> fresh;
+  size_t unknown = 0;
+  std::map<std::string, Range> earlier = std::exchange(ahead_, {});
+  for (const OutboundKey& key : keys) {
+    // A reload that keeps failing must not use up a key's numbers.
+    if (in_use.contains(key.fingerprint) ||
+        ahead_.insert(earlier.extract(key.fingerprint)).inserted)
+      continue;
+    fresh.push_back(&key);
+    unknown += state_.outbound.contains(key.fingerprint) ? 0 : 1;
+  }
+  check_room_for(unknown);
+  const uint64_t iv_floor = fresh.empty() ? 0 : wait_out_iv_floor();
+  for (const OutboundKey* key : fresh) ahead_[key->fingerprint] = first_range(*key, iv_floor);
+  if (!ahead_.empty()) submit();
+  ahead_save_ = ahead_.empty() ? 0 : last_save_;
+}
+
 void Reservations::enrol(std::span<const Newcomer> newcomers) {
   if (newcomers.empty()) return;
   check_none_is_leaving(newcomers);
-  check_room_for(newcomers);
-  const uint64_t iv_floor = wait_out_iv_floor();
-  note_inbound_progress();
+  check_room_for(std::ranges::count_if(newcomers, [this](const Newcomer& newcomer) {
+    const bool is_outbound = newcomer.sa->direction() == Direction::kOutbound;
+    return !(is_outbound ? state_.outbound : state_.inbound).contains(newcomer.fingerprint);
+  }));
+  std::map<const KeyedSa*, Range> ranges;
+  std::optional<uint64_t> iv_floor;
+  for (const auto& [keyed, fingerprint, tunnel] : newcomers) {
+    if (keyed->direction() == Direction::kInbound) continue;
+    if (const auto ahead = ahead_.find(fingerprint); ahead != ahead_.end()) {
+      writer_.wait(ahead_save_);
+      ranges[keyed] = ahead_.extract(ahead).mapped();
+      continue;
+    }
+    if (!iv_floor) iv_floor = wait_out_iv_floor();
+    ranges[keyed] = first_range({fingerprint, keyed->sa().spec.esn}, *iv_floor);
+  }
+  if (iv_floor) flush();
+
+  for (const auto& [keyed, receiver] : receivers_) note_progress(receiver);
   for (const auto& [keyed, fingerprint, tunnel] : newcomers) {
     if (keyed->direction() == Direction::kInbound) {
-      uint64_t& saved = state_.inbound[fingerprint];
-      keyed->inbound().window.resume_after(saved);
+      Entry& saved = *state_.inbound.try_emplace(fingerprint).first;
+      keyed->inbound().window.resume_after(saved.second);
       receivers_.emplace(keyed, Receiver{&keyed->inbound(), &saved});
       continue;
     }
-    uint64_t& saved = state_.outbound[fingerprint];
+    Entry& saved = *state_.outbound.find(fingerprint);
+    const Range& range = ranges[keyed];
     OutboundSa& sa = keyed->outbound();
-    sa.sequence.resume_after(saved, iv_floor);
-    sa.path.resume_after(saved);
-    plan_reservation(
-        senders_.emplace(keyed, Sender{&sa, &saved, saved, tunnel, kMinStep}).first->second,
-        Instant{});
-  }
-  try {
-    save_and_grant();
-  } catch (const std::system_error&) {
-    for (const Newcomer& newcomer : newcomers) release(*newcomer.sa);
-    throw;
+    sa.sequence.resume_after(range.after, range.iv);
+    sa.path.resume_after(range.after);
+    sa.sequence.grant_up_to(std::min(range.end, sa.sequence.max()));
+    senders_.emplace(keyed, Sender{&sa, &saved, range.end, tunnel, range.after});
   }
 }
 
@@ -138,90 +181,93 @@ void Reservations::retire(const KeyedSa& sa) {
 
 // The numbers that it has reserved are skipped if it returns, as after a crash.
 void Reservations::release(const KeyedSa& sa) {
-  senders_.erase(&sa);
+  if (senders_.erase(&sa) != 0 && !grants_.empty()) {
+    std::erase_if(grants_, [&](const Grant& grant) { return grant.sa == &sa; });
+  }
   const auto receiver = receivers_.find(&sa);
   if (receiver == receivers_.end()) return;
-  outdated_ |= receiver->second.note_progress();
+  note_progress(receiver->second);
   receivers_.erase(receiver);
 }
 
-void Reservations::tick(Instant now) {
-  const bool checkpoint = now >= next_checkpoint_;
-  if (unsaved_ && !checkpoint) return;
-
-  bool changed = unsaved_;
-  for (auto& [keyed, sender] : senders_) changed |= plan_reservation(sender, now);
-  if (checkpoint) {
-    next_checkpoint_ = now + kCheckpointInterval;
-    note_inbound_progress();
-    changed |= std::exchange(outdated_, false);
-    report_exhaustion();
-  }
-  if (!changed) return;
-  try {
-    save_and_grant();
-    if (std::exchange(unsaved_, false)) spdlog::info("the state is being saved again");
-  } catch (const std::system_error& error) {
-    if (!std::exchange(unsaved_, true)) {
-      spdlog::error(
-          "{}; each tunnel stops sending when its reserved numbers run out, and what arrives "
-          "meanwhile could be replayed once after a crash",
-          error.what());
-    }
-  }
-}
-
-// Raises the SA's entry in state_ when less than three quarters of a step remain.
-bool Reservations::plan_reservation(Sender& sender, Instant now) {
+void Reservations::reserve_more(const KeyedSa& sa, Instant now) {
+  const auto found = senders_.find(&sa);
+  if (found == senders_.end() || found->second.is_retired) return;
+  Sender& sender = found->second;
   const SequenceCounter& sequence = sender.sa->sequence;
   const uint64_t last = sequence.last();
-  const uint64_t reserved = sender.reserved;
-  if (sender.is_retired || reserved >= sequence.max() || reserved - last > sender.step / 4 * 3) {
-    return false;
-  }
-  const bool quick = now < sender.reserved_at + kQuickRefill;
-  sender.step = std::clamp(quick ? sender.step * 2 : sender.step / 2, kMinStep, kMaxStep);
-  sender.reserved_at = now;
+  const auto used = static_cast<double>(last - std::exchange(sender.sampled, last));
+  const Duration time = now - std::exchange(sender.sampled_at, now);
+  const double rate = used / std::max(in_seconds(time), 1e-3);
+  const uint64_t step = std::clamp(static_cast<uint64_t>(rate * kSecondsReserved),
+                                   min_step(sender.sa->spec.esn), kMaxStep);
+  if (sender.reserved >= sequence.max() || sender.reserved - last > step / 4 * 3) return;
   const uint64_t end =
-      last + std::min({sender.step, sequence.max() - last, kMaxIv - sequence.iv_of(last)});
-  if (end <= reserved) return false;
+      last + std::min({step, sequence.max() - last, kMaxIv - sequence.iv_of(last)});
+  if (end <= sender.reserved) return;
   sender.reserved = end;
-  *sender.saved = std::max(*sender.saved, end);
-  state_.iv_mark = std::max(state_.iv_mark, sequence.iv_of(end));
-  return true;
+  raise(*sender.saved, end, sequence.iv_of(end));
+  grants_.push_back({last_save_ + 1, &sa, end});
 }
 
-void Reservations::note_inbound_progress() {
-  for (const auto& [keyed, receiver] : receivers_) outdated_ |= receiver.note_progress();
+void Reservations::checkpoint(const KeyedSa& sa) {
+  const auto receiver = receivers_.find(&sa);
+  if (receiver != receivers_.end()) note_progress(receiver->second);
+  const auto sender = senders_.find(&sa);
+  if (sender == senders_.end() || !sender->second.sa->sequence.is_exhausted() ||
+      std::exchange(sender->second.reported_exhausted, true)) {
+    return;
+  }
+  spdlog::error(
+      "tunnel \"{}\" has used all its sequence numbers and sends no more; give it new keys, and "
+      "set esn = true at both ends",
+      printable(sender->second.tunnel));
 }
 
-void Reservations::save_and_grant() {
-  store_.save(state_);
-  for (const auto& [keyed, sender] : senders_) {
-    SequenceCounter& sequence = sender.sa->sequence;
-    // A number saved under ESN may lie beyond what the SA may use now that ESN is off.
-    const uint64_t granted = std::min(sender.reserved, sequence.max());
-    if (granted != sequence.granted()) sequence.grant_up_to(granted);
+void Reservations::note_progress(const Receiver& receiver) {
+  auto& [fingerprint, saved] = *receiver.saved;
+  const uint64_t highest = receiver.sa->window.highest();
+  if (highest > saved) changes_.inbound[fingerprint] = saved = highest;
+}
+
+void Reservations::submit() {
+  last_save_ = writer_.submit(std::exchange(changes_, {}));
+}
+
+void Reservations::grant_saved() {
+  for (const auto saved = writer_.saved(); !grants_.empty() && grants_.front().save <= saved;) {
+    senders_.at(grants_.front().sa).sa->sequence.grant_up_to(grants_.front().up_to);
+    grants_.pop_front();
   }
 }
 
-void Reservations::report_exhaustion() {
-  for (auto& [keyed, sender] : senders_) {
-    if (sender.sa->sequence.is_exhausted() && !std::exchange(sender.reported_exhausted, true)) {
-      spdlog::error(
-          "tunnel \"{}\" has used all its sequence numbers and sends no more; give it new keys, "
-          "and set esn = true at both ends",
-          printable(sender.tunnel));
-    }
-  }
+void Reservations::tick() {
+  if (!changes_.empty()) submit();
+  grant_saved();
+  const std::optional<std::string> trouble = writer_.trouble();
+  if (std::exchange(is_in_trouble_, trouble.has_value()) == trouble.has_value()) return;
+  if (!trouble) return spdlog::info("the state is being saved again");
+  spdlog::error(
+      "{}; each tunnel stops sending when its reserved numbers run out, and what arrives meanwhile "
+      "could be replayed once after a crash",
+      *trouble);
+}
+
+void Reservations::flush() {
+  submit();
+  writer_.wait(last_save_);
+  grant_saved();
 }
 
 void Reservations::finish() {
-  note_inbound_progress();
-  for (auto& [keyed, sender] : senders_) {
-    if (!sender.is_retired) *sender.saved = sender.reserved = sender.sa->sequence.last();
+  for (const auto& [keyed, receiver] : receivers_) note_progress(receiver);
+  for (const auto& [keyed, sender] : senders_) {
+    if (sender.is_retired) continue;
+    sender.saved->second = sender.sa->sequence.last();
+    sender.sa->sequence.grant_up_to(std::min(sender.saved->second, sender.sa->sequence.max()));
   }
-  save_and_grant();
+  grants_.clear();
+  writer_.wait(writer_.submit_final(state_));
 }
 
 }  // namespace warpseal

@@ -9,6 +9,10 @@ OutboundKey key_of(const OutboundSa& sa) {
   return {sa.header().remote, sa.spec.spi};
 }
 
+uint64_t highest_of(const KeyedSa& keyed) {
+  return keyed.direction() == Direction::kInbound ? keyed.inbound().window.highest() : 0;
+}
+
 }  // namespace
 
 std::shared_ptr<SadWriter::TunnelRecord> SadWriter::find_record(const std::string& name) const {
@@ -17,8 +21,8 @@ std::shared_ptr<SadWriter::TunnelRecord> SadWriter::find_record(const std::strin
 }
 
 const SadWriter::TunnelRecord* SadWriter::record_of(const Sa& sa) const {
-  const auto found = live_by_sa_.find(&sa);
-  return found == live_by_sa_.end() ? nullptr : found->second->tunnel_record.get();
+  const auto found = by_sa_.find(&sa);
+  return found == by_sa_.end() || sa.is_retired ? nullptr : found->second->tunnel_record.get();
 }
 
 // Tunnels are dealt to the lanes in turn, inbound SAs from the last lane down, so that even one
@@ -42,6 +46,7 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
   for (const auto& tunnel_record : records_) {
     tunnel_record->tunnel = nullptr;
     rcu.retire(std::move(tunnel_record->child_sas));
+    rcu.retire(tunnel_record->drops);
   }
   places_.clear();
   rcu.retire(std::exchange(tunnels_, std::move(tunnels)));
@@ -49,6 +54,7 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
   for (size_t i = 0; i < records_.size(); ++i) {
     records_[i]->tunnel = &(*tunnels_)[i];
     tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.inbound);
+    records_[i]->tunnel->drops = records_[i]->drops.get();
     places_.emplace(records_[i]->name, i);
     // Inbound SAs look at their policies as soon as they have moved.
     if (!records_[i]->policies.empty()) refresh(*records_[i]);
@@ -58,6 +64,9 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
 SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
                                     std::shared_ptr<TunnelRecord> tunnel_record) {
   keyed->sa().events = &shared_.events[keyed->sa().spec.lane];
+  keyed->sa().activity_list = &shared_.activity[keyed->sa().spec.lane];
+  keyed->sa().tunnel_drops = tunnel_record->drops.get();
+  const uint64_t highest = highest_of(*keyed);
   if (keyed->direction() == Direction::kInbound) {
     keyed->inbound().current_tunnel = tunnel_record->tunnel;
     shared_.sad.inbound.put(keyed->sa().spec.spi, keyed->inbound());
@@ -75,7 +84,8 @@ SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
   }
   Entry& entry = live_.emplace_back(Entry{std::move(keyed), std::move(tunnel_record)});
   entry.self = std::prev(live_.end());
-  live_by_sa_.emplace(&entry.keyed->sa(), &entry);
+  by_sa_.emplace(&entry.keyed->sa(), &entry);
+  entry.highest = highest;
   entry.tunnel_record->sas.push_back(&entry);
   return entry;
 }
@@ -95,6 +105,7 @@ void SadWriter::move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record,
     count(entry, Clock::now());
     std::erase(entry.tunnel_record->sas, &entry);
     entry.tunnel_record = std::move(tunnel_record);
+    keyed.sa().tunnel_drops = entry.tunnel_record->drops.get();
     entry.tunnel_record->sas.push_back(&entry);
   }
   if (keyed.direction() == Direction::kInbound) {
@@ -109,7 +120,6 @@ void SadWriter::erase(Entry& entry) {
                          ? shared_.sad.outbound.remove(key_of(keyed.outbound()), keyed.outbound())
                          : shared_.sad.inbound.remove(keyed.sa().spec.spi, keyed.inbound()));
   keyed.sa().is_retired = true;
-  live_by_sa_.erase(&keyed.sa());
   std::erase(entry.tunnel_record->sas, &entry);
   entry.retired_in = shared_.rcu.next();
   retired_.splice(retired_.end(), live_, entry.self);
@@ -128,19 +138,42 @@ void SadWriter::refresh(TunnelRecord& tunnel_record) {
       std::make_shared<const ChildSaMap>(tunnel_record.tunnel->spec, senders, policies);
   tunnels_->set_child_sas(tunnel_record.tunnel->index, *child_sas);
   shared_.rcu.retire(std::exchange(tunnel_record.child_sas, std::move(child_sas)));
+  refreshed_.push_back(records_[tunnel_record.tunnel->index]);
+}
+
+// An SA stays for one more sweep after its limit is cleared, for a packet that had just passed it.
+std::vector<SadWriter::Entry*> SadWriter::sweep(Instant now) {
+  std::vector<Entry*> swept(active_.begin(), active_.end());
+  for (Entry* entry : swept) {
+    count(*entry, now);
+    const KeyedSa& keyed = *entry->keyed;
+    const unsigned idle_sweeps = entry->idle_sweeps++;
+    if (idle_sweeps == 1) {
+      const bool is_outbound = keyed.direction() == Direction::kOutbound;
+      (is_outbound ? keyed.outbound().byte_limit : keyed.inbound().byte_limit) = 0;
+    } else if (idle_sweeps > 1) {
+      active_.erase(entry);
+    }
+  }
+  return swept;
 }
 
 void SadWriter::count(Instant now) {
-  for (std::list<Entry>* entries : {&live_, &retired_}) {
-    for (Entry& entry : *entries) count(entry, now);
-  }
+  for (Entry* entry : active_) count(*entry, now);
 }
 
 void SadWriter::count(Entry& entry, Instant now) {
   const Volume used = entry.keyed->used();
   const Traffic total{used.bytes, used.packets, entry.keyed->sa().stalls.value()};
   const Traffic before = std::exchange(entry.counted, total);
+  const uint64_t highest = highest_of(*entry.keyed);
   if (total.packets != before.packets) entry.last_used = now;
+  if (std::exchange(entry.highest, highest) != highest || total.packets != before.packets) {
+    entry.idle_sweeps = 0;
+    Liveness& liveness = entry.tunnel_record->liveness;
+    entry.keyed->direction() == Direction::kOutbound ? liveness.note_sent(now)
+                                                     : liveness.note_received(now);
+  }
   Traffic& sum = entry.tunnel_record->traffic[entry.keyed->direction()];
   sum.bytes += total.bytes - before.bytes;
   sum.packets += total.packets - before.packets;
@@ -149,9 +182,12 @@ void SadWriter::count(Entry& entry, Instant now) {
 }
 
 void SadWriter::wipe() {
+  collect_activity(Clock::now(), [](const Entry& /*entry*/) {});
   count(Clock::now());
   while (!live_.empty()) erase(live_.front());
   for (const auto& tunnel_record : records_) refresh(*tunnel_record);
+  active_.clear();
+  by_sa_.clear();
   retired_.clear();
 }
 

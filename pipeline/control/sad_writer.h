@@ -2,8 +2,10 @@
 
 #include <list>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "pipeline/control/keyring.h"
+#include "pipeline/control/liveness.h"
 #include "pipeline/ipsec/shared_state.h"
 #include "pipeline/ipsec/tunnel_table.h"
 
@@ -35,13 +37,20 @@ class SadWriter {
     std::vector<Entry*> sas = {};  // oldest first
     std::vector<std::pair<GroupPolicy, Owner>> policies = {};
     std::shared_ptr<const ChildSaMap> child_sas = {};
+    std::shared_ptr<TunnelDrops> drops = std::make_shared<TunnelDrops>();
+    Liveness liveness = {};
+    std::optional<bool> logged_up = {};
+    std::optional<Instant> logged_unanswered = {};
   };
   using TunnelRecords = std::vector<std::shared_ptr<TunnelRecord>>;
 
   struct Entry {
     std::unique_ptr<KeyedSa> keyed;
     std::shared_ptr<TunnelRecord> tunnel_record;
+    Instant added = Clock::now();
     Traffic counted = {};
+    uint64_t highest = 0;  // of its replay window, when it was counted
+    unsigned idle_sweeps = 0;
     std::optional<Instant> last_used = {};
     uint64_t retired_in = 0;
     std::list<Entry>::iterator self = {};
@@ -69,7 +78,27 @@ class SadWriter {
   void refresh(TunnelRecord& tunnel_record);
   void publish() { shared_.rcu.publish(); }
 
-  // Adds what the SAs have carried to their tunnels' records.
+  // The tunnels that have been refreshed since the last call.
+  TunnelRecords take_refreshed() { return std::exchange(refreshed_, {}); }
+
+  // Calls on_active(its Entry) for each SA that a lane has reported since the last call. The SA
+  // then counts as active, until it has been idle for two sweeps.
+  template <class OnActive>
+  void collect_activity(Instant now, const OnActive& on_active) {
+    for (ActivityList<Sa>& list : shared_.activity) {
+      list.drain([&](const Sa& sa) {
+        Entry& entry = *by_sa_.at(&sa);
+        entry.idle_sweeps = 0;
+        active_.insert(&entry);
+        count(entry, now);
+        on_active(entry);
+      });
+    }
+  }
+  // About once a second. Returns the SAs that were active, after counting them.
+  std::vector<Entry*> sweep(Instant now);
+
+  // Adds what the active SAs have carried to their tunnels' records.
   void count(Instant now);
   void count(Entry& entry, Instant now);
   ByDirection<uint64_t> bytes_carried() const { return bytes_carried_; }
@@ -84,9 +113,12 @@ class SadWriter {
       }
       count(*at, now);
       on_end(*at->keyed);
+      active_.erase(&*at);
+      by_sa_.erase(&at->keyed->sa());
       at = retired_.erase(at);
     }
   }
+  bool has_retired() const { return !retired_.empty(); }
   // Once no lane will run again.
   void wipe();
 
@@ -97,8 +129,10 @@ class SadWriter {
   std::map<std::string_view, size_t> places_;
   uint64_t identities_ = 0;
   std::list<Entry> live_;
-  std::unordered_map<const Sa*, const Entry*> live_by_sa_;
   std::list<Entry> retired_;
+  std::unordered_map<const Sa*, Entry*> by_sa_;
+  std::unordered_set<Entry*> active_;
+  TunnelRecords refreshed_;
   ByDirection<uint64_t> bytes_carried_{};
 };
 

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <openssl/sha.h>
+#include <spdlog/spdlog.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
 #include <nlohmann/json.hpp>
 
@@ -15,7 +17,10 @@ namespace {
 
 using nlohmann::json;
 
-constexpr uint64_t kFormatVersion = 1;
+// An older release must refuse a file that lags behind a journal.
+constexpr uint64_t kFormatWithoutJournal = 1;
+constexpr uint64_t kFormatWithJournal = 2;
+constexpr size_t kMinJournalBytes = size_t{1} << 20;  // at which it is merged into the file
 constexpr size_t kMaxFileBytes = size_t{256} << 20;
 
 const std::filesystem::path& created(const std::filesystem::path& folder) {
@@ -37,15 +42,61 @@ uint64_t counter_from(const json& value) {
   return value.get<uint64_t>();
 }
 
-std::map<std::string, uint64_t> counters_from(const json& object) {
-  std::map<std::string, uint64_t> counters;
+State::Counters counters_from(const json& object) {
+  State::Counters counters;
   for (const auto& [name, value] : object.get_ref<const json::object_t&>()) {
     counters[name] = counter_from(value);
   }
   return counters;
 }
 
+State state_from(const json& saved) {
+  return {counter_from(saved.at("iv_mark")), counters_from(saved.at("outbound")),
+          counters_from(saved.at("inbound"))};
+}
+
+json as_json(const State& state) {
+  return {{"iv_mark", state.iv_mark}, {"outbound", state.outbound}, {"inbound", state.inbound}};
+}
+
+// A crash can cut the last line short. Nothing that it reserved has been used then.
+void replay(std::string_view journal, State& state) {
+  for (size_t end = 0; (end = journal.find('\n')) != std::string_view::npos;) {
+    const json line = json::parse(journal.substr(0, end), nullptr, end + 1 != journal.size());
+    if (!line.is_discarded()) state.raise_to(state_from(line));
+    journal.remove_prefix(end + 1);
+  }
+}
+
+template <class Parse>
+void parse_file(const std::filesystem::path& file, const Parse& parse) {
+  const std::string text = read_file(file, kMaxFileBytes);
+  try {
+    parse(text);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(fmt::format(
+        "{} is damaged ({}); move it away, and give the tunnels new keys at both ends, because "
+        "peers will refuse sequence numbers that start again",
+        printable(file.string()), printable(error.what())));
+  }
+}
+
+bool has_size(const std::filesystem::path& file, size_t size) {
+  std::error_code error;
+  return std::filesystem::file_size(file, error) == size;
+}
+
 }  // namespace
+
+void State::raise_to(const State& other) {
+  iv_mark = std::max(iv_mark, other.iv_mark);
+  for (const auto member : {&State::outbound, &State::inbound}) {
+    for (const auto& [fingerprint, value] : other.*member) {
+      uint64_t& own = (this->*member)[fingerprint];
+      own = std::max(own, value);
+    }
+  }
+}
 
 std::string sa_fingerprint(Spi spi, ConstBytes key) {
   constexpr std::string_view kLabel = "warpseal state";
@@ -59,43 +110,101 @@ std::string sa_fingerprint(Spi spi, ConstBytes key) {
 }
 
 StateStore::StateStore(const std::filesystem::path& folder)
-    : file_(folder / "counters.json"), lock_(created(folder), O_RDONLY | O_DIRECTORY) {
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) {
+    : folder_(folder), file_(folder / "counters.json"), journal_(folder / "counters.journal") {
+  lock();
+}
+
+void StateStore::lock() {
+  auto opened = std::make_unique<FileDescriptor>(created(folder_), O_RDONLY | O_DIRECTORY);
+  if (flock(opened->get(), LOCK_EX | LOCK_NB) != 0) {
     throw std::runtime_error(
         fmt::format("another warpseald uses the state folder {}; give each its own state_dir",
-                    printable(folder.string())));
+                    printable(folder_.string())));
   }
+  lock_ = std::move(opened);
+}
+
+bool StateStore::holds_lock() const {
+  struct stat locked {};
+  struct stat named {};
+  return lock_ != nullptr && fstat(lock_->get(), &locked) == 0 &&
+         stat(folder_.c_str(), &named) == 0 && locked.st_dev == named.st_dev &&
+         locked.st_ino == named.st_ino;
 }
 
 State StateStore::load() const {
-  if (!std::filesystem::exists(file_)) return {};
-  const std::string text = read_file(file_, kMaxFileBytes);
-  const std::string shown = printable(file_.string());
-  uint64_t version = 0;
-  try {
-    const json saved = json::parse(text);
-    version = counter_from(saved.at("version"));
-    if (version == kFormatVersion) {
-      return {counter_from(saved.at("iv_mark")), counters_from(saved.at("outbound")),
-              counters_from(saved.at("inbound"))};
-    }
-  } catch (const std::exception& error) {
-    throw std::runtime_error(fmt::format(
-        "{} is damaged ({}); move it away, and give the tunnels new keys at both ends, because "
-        "peers will refuse sequence numbers that start again",
-        shown, printable(error.what())));
+  State state;
+  uint64_t version = kFormatWithoutJournal;
+  const auto is_known = [&] {
+    return version == kFormatWithoutJournal || version == kFormatWithJournal;
+  };
+  if (std::filesystem::exists(file_)) {
+    parse_file(file_, [&](const std::string& text) {
+      const json saved = json::parse(text);
+      version = counter_from(saved.at("version"));
+      if (is_known()) state = state_from(saved);
+    });
   }
-  throw std::runtime_error(
-      fmt::format("{} has format {}, and this warpseald reads format {}; run a later release",
-                  shown, version, kFormatVersion));
+  if (!is_known()) {
+    throw std::runtime_error(
+        fmt::format("{} has format {}, and this warpseald reads up to {}; run a later release",
+                    printable(file_.string()), version, kFormatWithJournal));
+  }
+  if (std::filesystem::exists(journal_)) {
+    parse_file(journal_, [&](const std::string& text) { replay(text, state); });
+  } else if (version == kFormatWithJournal) {
+    spdlog::warn("{} is missing, so peers may refuse sequence numbers that were used before",
+                 printable(journal_.string()));
+  }
+  return state;
 }
 
-void StateStore::save(const State& state) const {
-  const json saved{{"version", kFormatVersion},
-                   {"iv_mark", state.iv_mark},
-                   {"outbound", state.outbound},
-                   {"inbound", state.inbound}};
+void StateStore::write_whole(const State& state, uint64_t version) const {
+  json saved = as_json(state);
+  saved["version"] = version;
   replace_file(file_, saved.dump(1) + "\n");
+}
+
+void StateStore::save(const State& state) {
+  State merged = state;
+  if (!holds_lock()) {
+    lock();
+    merged.raise_to(load());
+  }
+  write_whole(merged, kFormatWithoutJournal);
+  std::filesystem::remove(journal_);
+}
+
+void StateStore::update(State& whole, const State& changes) {
+  whole.raise_to(changes);
+  is_in_use_ |= !changes.empty();
+  std::optional<Sizes> sizes = std::exchange(sizes_, std::nullopt);
+  if (!holds_lock()) {
+    sizes.reset();
+    lock_.reset();
+    lock();
+    // Until it has been read, the new folder must not count as ours.
+    auto held = std::move(lock_);
+    whole.raise_to(load());
+    lock_ = std::move(held);
+    spdlog::warn("the state folder {} was replaced, and is now locked again",
+                 printable(folder_.string()));
+  }
+  if (!is_in_use_) return;
+
+  if (!sizes || !has_size(file_, sizes->file) || !has_size(journal_, sizes->journal) ||
+      sizes->journal > std::max(sizes->file, kMinJournalBytes)) {
+    // In this order, the journal never lacks what the file lacks.
+    const FileDescriptor existing(journal_, O_WRONLY | O_CREAT);
+    write_whole(whole, kFormatWithJournal);
+    replace_file(journal_, "");
+    sizes = {std::filesystem::file_size(file_), 0};
+  } else if (!changes.empty()) {
+    const std::string line = as_json(changes).dump() + "\n";
+    append_to_file(journal_, line);
+    sizes->journal += line.size();
+  }
+  sizes_ = sizes;
 }
 
 }  // namespace warpseal

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 
 #include "common/bytes.h"
@@ -13,10 +15,16 @@
 namespace warpseal {
 
 struct State {
+  using Counters = std::map<std::string, uint64_t>;
+
+  bool empty() const { return iv_mark == 0 && outbound.empty() && inbound.empty(); }
+  // Takes the higher of each pair of counters.
+  void raise_to(const State& other);
+
   uint64_t iv_mark = 0;  // no IV above it has been used
   // By sa_fingerprint(). SAs that have left the config stay, in case they return.
-  std::map<std::string, uint64_t> outbound;  // no sequence number above this has been sent
-  std::map<std::string, uint64_t> inbound;   // the highest sequence number accepted
+  Counters outbound;  // no sequence number above this has been sent
+  Counters inbound;   // the highest sequence number accepted
 
   bool operator==(const State&) const = default;
 };
@@ -31,11 +39,28 @@ class StateStore {
 
   // Empty if nothing was saved yet.
   State load() const;
-  void save(const State& state) const;
+  // For a clean stop. It leaves one file, in a format that every release reads.
+  void save(const State& state);
+  // Raises `whole` to the changes, and saves it at a cost that follows the changes. If the folder
+  // or its files have been replaced, it locks the new folder and takes in what that holds.
+  void update(State& whole, const State& changes);
 
  private:
+  void lock();
+  bool holds_lock() const;
+  void write_whole(const State& state, uint64_t version) const;
+
+  std::filesystem::path folder_;
   std::filesystem::path file_;
-  FileDescriptor lock_;
+  std::filesystem::path journal_;
+  std::unique_ptr<FileDescriptor> lock_;
+  bool is_in_use_ = false;  // there has been something to update
+  // How the last update left the files. Nothing, if it failed.
+  struct Sizes {
+    size_t file;
+    size_t journal;
+  };
+  std::optional<Sizes> sizes_;
 };
 
 }  // namespace warpseal

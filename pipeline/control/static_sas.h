@@ -29,8 +29,8 @@ class StaticSas {
   };
 
   StaticSas(SadWriter& sad, Keyring& keyring, const std::filesystem::path& state_folder,
-            WallClock& clock)
-      : sad_(sad), keyring_(keyring), reservations_(state_folder, clock) {}
+            WallClock& clock, std::shared_ptr<Doorbell> bell)
+      : sad_(sad), keyring_(keyring), reservations_(state_folder, clock, std::move(bell)) {}
 
   // Does all that can fail, and nothing that lanes see. What it returns has to be carried out, once
   // the database has switched to those tunnels and while the keys last.

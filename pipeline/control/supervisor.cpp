@@ -4,44 +4,19 @@ namespace warpseal {
 namespace {
 
 // How closely an SA's last use is known.
-constexpr std::chrono::seconds kCountInterval{1};
+constexpr std::chrono::seconds kSweepInterval{1};
 // Anyone can forge suspects.
 constexpr std::chrono::milliseconds kExaminationInterval{100};
-
-TunnelReport report_on(const SadWriter::TunnelRecord& tunnel_record, const EsnCheck& esn_check) {
-  const TunnelSpec& tunnel = tunnel_record.tunnel->spec;
-  TunnelReport report{.name = tunnel.name,
-                      .is_negotiated = tunnel.is_negotiated,
-                      .remote = tunnel.remote,
-                      .suite = tunnel.suite,
-                      .may_have_epochs = tunnel.epoch_slots != 0,
-                      .lanes = tunnel_record.lanes,
-                      .traffic = tunnel_record.traffic};
-  for (const SadWriter::Entry* entry : tunnel_record.sas) {
-    if (tunnel.is_negotiated || entry->keyed->direction() != Direction::kInbound) continue;
-    report.trouble = std::max(report.trouble, esn_check.trouble_of(entry->keyed->inbound()));
-  }
-  if (tunnel.is_negotiated || tunnel.encapsulation.in_udp) report.remote_port = 0;
-  if (tunnel_record.child_sas->senders().empty()) return report;
-  const OutboundSa& sa = *tunnel_record.child_sas->senders().front();
-  const TunnelHeader& header = sa.header();
-  report.is_up = sa.sequence.can_take();
-  report.remote = header.remote;
-  report.suite = sa.spec.suite;
-  report.sequence_used =
-      static_cast<double>(sa.sequence.last()) / static_cast<double>(sa.sequence.max());
-  report.inner_mtu = sa.inner_mtu();
-  report.path_mtu = sa.path_mtu();
-  if (header.encapsulation.in_udp) report.remote_port = sa.remote_port.load();
-  return report;
-}
+// For lifetimes in seconds, and a key worker's failure.
+constexpr std::chrono::milliseconds kMaxTickInterval{100};
+constexpr size_t kTunnelsPerLock = 2000;
 
 }  // namespace
 
 Supervisor::Supervisor(Engine& engine, const SupervisorSettings& settings, WallClock& clock)
     : shared_(settings.key_slots, settings.lanes),
       keyring_(engine, settings.key_slots, settings.lanes, settings.key_workers),
-      static_(sad_, keyring_, settings.state_folder, clock) {}
+      static_(sad_, keyring_, settings.state_folder, clock, shared_.bell) {}
 
 void Supervisor::configure(std::shared_ptr<TunnelTable> tunnels, std::span<const StaticSa> sas,
                            Instant now) {
@@ -50,10 +25,32 @@ void Supervisor::configure(std::shared_ptr<TunnelTable> tunnels, std::span<const
   SadWriter::TunnelRecords records = sad_.records_for(*tunnels);
   StaticSas::Plan plan = static_.prepare(*tunnels, records, sas);
 
+  ++configurations_;
   sad_.switch_to(std::move(tunnels), std::move(records));
   negotiated_.follow_tunnels(before, now);
   static_.carry_out(std::move(plan), now);
   for (const auto& tunnel_record : sad_.records()) sad_.refresh(*tunnel_record);
+}
+
+void Supervisor::reserve_ahead(const TunnelTable& tunnels, std::span<const StaticSa> sas) {
+  std::vector<Reservations::OutboundKey> keys;
+  for (const StaticSa& sa : sas) {
+    if (sa.direction != Direction::kOutbound) continue;
+    keys.push_back({sa_fingerprint(sa.spi, sa.secrets.key), tunnels[sa.tunnel].spec.esn});
+  }
+  const std::lock_guard lock(mutex_);
+  static_.reservations().reserve_ahead(keys);
+}
+
+bool Supervisor::is_saving_ahead() {
+  const std::lock_guard lock(mutex_);
+  return static_.reservations().is_saving_ahead();
+}
+
+void Supervisor::collect_activity(Instant now) {
+  sad_.collect_activity(now, [&](const SadWriter::Entry& entry) {
+    static_.reservations().reserve_more(*entry.keyed, now);
+  });
 }
 
 void Supervisor::reclaim(Instant now) {
@@ -63,6 +60,7 @@ void Supervisor::reclaim(Instant now) {
   for (EventQueue& events : shared_.events) {
     events.drain([&](const SaEvent& event) { negotiated_.handle_event(event, now); });
   }
+  collect_activity(now);
   sad_.reclaim(released, now, [&](const KeyedSa& sa) { static_.reservations().release(sa); });
   shared_.rcu.reclaim(released);
 }
@@ -72,10 +70,17 @@ std::vector<Event> Supervisor::tick(Instant now) {
   const std::lock_guard lock(mutex_);
   keyring_.check();
   negotiated_.expire(now);
-  static_.reservations().tick(now);
-  if (now >= next_count_) {
-    next_count_ = now + kCountInterval;
-    sad_.count(now);
+  SadWriter::TunnelRecords changed = sad_.take_refreshed();
+  if (now >= next_sweep_) {
+    next_sweep_ = now + kSweepInterval;
+    for (const SadWriter::Entry* entry : sad_.sweep(now)) {
+      static_.reservations().checkpoint(*entry->keyed);
+      changed.push_back(entry->tunnel_record);
+    }
+  }
+  static_.reservations().tick();
+  for (const auto& record : changed) {
+    if (record->tunnel != nullptr) log_changes(*record, now);
   }
   if (now >= next_examination_) {
     next_examination_ = now + kExaminationInterval;
@@ -86,23 +91,43 @@ std::vector<Event> Supervisor::tick(Instant now) {
   return negotiated_.take_events();
 }
 
+Instant Supervisor::next_tick(Instant now) {
+  const std::lock_guard lock(mutex_);
+  const bool waits_for_lanes = sad_.has_retired() || shared_.rcu.has_retired();
+  return now + (waits_for_lanes ? kTickInterval : kMaxTickInterval);
+}
+
 void Supervisor::finish() {
   const std::lock_guard lock(mutex_);
   keyring_.stop();
   negotiated_.forget_all();
   static_.esn_check().forget_all();
+  collect_activity(Clock::now());
   static_.reservations().finish();
   sad_.wipe();
 }
 
-std::vector<TunnelReport> Supervisor::report_tunnels() {
+Supervisor::Page Supervisor::report_page(size_t first, size_t count) {
   const std::lock_guard lock(mutex_);
-  sad_.count(Clock::now());
-  std::vector<TunnelReport> reports;
-  for (const auto& tunnel_record : sad_.records()) {
-    reports.push_back(report_on(*tunnel_record, static_.esn_check()));
+  const Instant now = Clock::now();
+  collect_activity(now);
+  const SadWriter::TunnelRecords& records = sad_.records();
+  Page page{{}, records.size(), configurations_};
+  for (size_t i = first; i < records.size() && i - first < count; ++i) {
+    for (SadWriter::Entry* entry : records[i]->sas) sad_.count(*entry, now);
+    page.tunnels.push_back(report_on(*records[i], static_.esn_check(), now));
   }
-  return reports;
+  return page;
+}
+
+std::vector<TunnelReport> Supervisor::report_tunnels() {
+  Page all = report_page(0, kTunnelsPerLock);
+  while (all.tunnels.size() < all.total) {
+    Page page = report_page(all.tunnels.size(), kTunnelsPerLock);
+    if (page.configuration != all.configuration) return report_page(0, SIZE_MAX).tunnels;
+    std::ranges::move(page.tunnels, std::back_inserter(all.tunnels));
+  }
+  return std::move(all.tunnels);
 }
 
 std::string Supervisor::tunnel_of(const Sa& sa) {
@@ -113,6 +138,7 @@ std::string Supervisor::tunnel_of(const Sa& sa) {
 
 ByDirection<uint64_t> Supervisor::bytes_carried() {
   const std::lock_guard lock(mutex_);
+  collect_activity(Clock::now());
   sad_.count(Clock::now());
   return sad_.bytes_carried();
 }

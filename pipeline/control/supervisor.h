@@ -4,6 +4,7 @@
 
 #include "pipeline/control/negotiated_sas.h"
 #include "pipeline/control/static_sas.h"
+#include "pipeline/control/tunnel_reports.h"
 
 namespace warpseal {
 
@@ -14,26 +15,10 @@ struct SupervisorSettings {
   size_t key_workers;
 };
 
-// The numbers are 0 while the tunnel is down.
-struct TunnelReport {
-  std::string name;
-  bool is_up = false;
-  bool is_negotiated;
-  std::optional<Address> remote;
-  const Suite* suite;  // null if it is not known yet
-  bool may_have_epochs;
-  ByDirection<uint32_t> lanes;
-  ByDirection<Traffic> traffic;
-  Trouble trouble = Trouble::kNone;
-  double sequence_used = 0;  // as a fraction
-  uint16_t inner_mtu = 0;
-  uint16_t path_mtu = 0;
-  std::optional<uint16_t> remote_port = {};  // none if it can never be in UDP
-};
-
 // Owns the life of the SAs. One thread makes the changes, and any but a lane may ask for reports.
 class Supervisor {
  public:
+  // Ticks need be no closer than this, however often its bell rings.
   static constexpr std::chrono::milliseconds kTickInterval{5};
 
   Supervisor(Engine& engine, const SupervisorSettings& settings, WallClock& clock);
@@ -45,6 +30,10 @@ class Supervisor {
   // throws, nothing has changed. The first static keys take at least half a second.
   void configure(std::shared_ptr<TunnelTable> tunnels, std::span<const StaticSa> sas, Instant now);
 
+  // Before configure(), so that it need not wait for the disk. See Reservations.
+  void reserve_ahead(const TunnelTable& tunnels, std::span<const StaticSa> sas);
+  bool is_saving_ahead();
+
   // Returns use(NegotiatedSas&).
   template <class Use>
   auto negotiate(const Use& use) {
@@ -52,8 +41,11 @@ class Supervisor {
     return use(negotiated_);
   }
 
-  // Returns what has happened since the last call. Throws if a key worker has failed.
+  // Returns what has happened since the last call. Throws if a key worker has failed. Call it when
+  // the bell rings, after each change, and otherwise by next_tick().
   std::vector<Event> tick(Instant now);
+  Instant next_tick(Instant now);
+  Doorbell& bell() const { return *shared_.bell; }
   // A part of tick(): ends what no lane uses any more.
   void reclaim(Instant now);
   // Once no batch is in flight and no lane will run again: saves exact counters, wipes the keys.
@@ -61,20 +53,32 @@ class Supervisor {
 
   SharedState& shared() { return shared_; }
   const KeyCounters& key_counters() const { return keyring_.counters(); }
+  // The lock is held for one page at a time, so that the supervisor goes on meanwhile.
   std::vector<TunnelReport> report_tunnels();
+  struct Page {
+    std::vector<TunnelReport> tunnels;
+    size_t total;
+    uint64_t configuration;  // pages of one belong together
+  };
+  Page report_page(size_t first, size_t count);
+  // Why the state folder is falling behind, if it is.
+  std::optional<std::string> state_trouble() { return static_.reservations().trouble(); }
   // Its name, or none.
   std::string tunnel_of(const Sa& sa);
   ByDirection<uint64_t> bytes_carried();
   size_t free_key_slots();
 
  private:
+  void collect_activity(Instant now);
+
   std::mutex mutex_;
   SharedState shared_;
   Keyring keyring_;
   SadWriter sad_{shared_};
   StaticSas static_;
   NegotiatedSas negotiated_{sad_, keyring_};
-  Instant next_count_;
+  uint64_t configurations_ = 0;
+  Instant next_sweep_;
   Instant next_examination_;
 };
 

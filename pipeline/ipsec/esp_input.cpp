@@ -7,13 +7,19 @@ namespace warpseal::esp {
 Verdict refuse_undone(InboundSa& sa, const Job& job, JobStatus status) {
   if (status == JobStatus::kAuthFailed) return Drop::kAuthFailed;
   if (status != JobStatus::kBadPadding) return Drop::kEngineFailure;
-  return sa.window.accept(job.sequence) ? Drop::kBadPadding : Drop::kReplay;
+  if (!sa.window.accept(job.sequence)) return Drop::kReplay;
+  sa.note_activity();
+  return Drop::kBadPadding;
+}
+
+void note_input_activity(InboundSa& sa) {
+  sa.note_activity();
 }
 
 bool renew_input_limit(InboundSa& sa, size_t bytes) {
   const Volume next = sa.used().with_packet(bytes);
   const auto limit = sa.check_lifetime(next);
-  sa.byte_limit = limit ? next.bytes_until(*limit) : 0;
+  if (sa.byte_limit.exchange(limit ? next.bytes_until(*limit) : 0) == 0) sa.note_activity();
   return limit.has_value();
 }
 

@@ -71,12 +71,15 @@ constexpr bool is_authentic(JobResult result) {
 
 WARPSEAL_COLD Verdict refuse_undone(InboundSa& sa, const Job& job, JobStatus status);
 
+WARPSEAL_COLD void note_input_activity(InboundSa& sa);
+
 // For every prepared job, in order: checks for a replay again, and moves the window. If the packet
 // passes, its payload is an IP packet or, for a layer-2 SA, EtherIP.
 WARPSEAL_HOT Verdict complete_input(InboundSa& sa, const Job& job, const JobResult& result) {
   if (!often(sa.epochs == nullptr)) sa.epochs->release(job.key, is_authentic(result));
   if (!usually(result.status == JobStatus::kDone)) return refuse_undone(sa, job, result.status);
   if (!usually(sa.window.accept(job.sequence))) return Drop::kReplay;
+  if (!usually(sa.byte_limit.load(std::memory_order_relaxed) != 0)) note_input_activity(sa);
   const uint8_t next = result.next_header;
   if (often(!sa.is_layer2) ? often(next == protocol::kIpv4) || usually(next == protocol::kIpv6)
                            : usually(next == protocol::kEtherIp)) {
@@ -94,7 +97,9 @@ WARPSEAL_COLD bool renew_input_limit(InboundSa& sa, size_t bytes);
 // Counts an inner packet that has passed the SPD against the SA's lifetime.
 WARPSEAL_HOT Verdict admit_input(InboundSa& sa, size_t bytes) {
   const uint64_t total = sa.bytes.value() + bytes;
-  if (!usually(total <= sa.byte_limit) && !renew_input_limit(sa, bytes)) return Drop::kSaExpired;
+  if (!usually(total <= sa.byte_limit.load(std::memory_order_relaxed)) &&
+      !renew_input_limit(sa, bytes))
+    return Drop::kSaExpired;
   sa.bytes.set(total);
   sa.packets.add();
   return {};

@@ -3,18 +3,25 @@
 namespace warpseal::esp {
 
 Verdict renew_output_limit(OutboundSa& sa, size_t bytes) {
+  // Often enough for the supervisor to follow the rate, and to reserve numbers in time.
+  constexpr uint64_t kPacketsPerReport = uint64_t{1} << 19;
   const Volume next = sa.used().with_packet(bytes);
   auto limit = sa.check_lifetime(next);
-  sa.byte_limit = 0;
-  if (!limit) return Drop::kSaExpired;
   const SequenceCounter& sequence = sa.sequence;
-  if (!sequence.can_take()) {
-    return sequence.is_exhausted() ? Drop::kSequenceExhausted : Drop::kSequenceUnreserved;
+  if (!limit || !sequence.can_take()) {
+    sa.byte_limit = 0;
+    sa.note_activity();
+    return !limit                    ? Drop::kSaExpired
+           : sequence.is_exhausted() ? Drop::kSequenceExhausted
+                                     : Drop::kSequenceUnreserved;
   }
-  limit->packets =
-      std::min(limit->packets, sequence.taken() + (sequence.granted() - sequence.last()));
-  sa.byte_limit = next.bytes_until(*limit);
+  const uint64_t left = std::min(sequence.granted() - sequence.last(), kPacketsPerReport);
+  limit->packets = std::min(limit->packets, sequence.taken() + left);
   sa.bytes.set(next.bytes);
+  if (sa.byte_limit.exchange(next.bytes_until(*limit)) == 0 || next.packets >= sa.next_report) {
+    sa.next_report = next.packets + kPacketsPerReport;
+    sa.note_activity();
+  }
   return {};
 }
 

@@ -46,7 +46,7 @@ WARPSEAL_COLD Verdict renew_output_limit(OutboundSa& sa, size_t bytes);
 // Counts the packet against the SA's lifetime, if that and its sequence numbers allow one more.
 WARPSEAL_HOT Verdict admit_output(OutboundSa& sa, const Payload& payload) {
   const uint64_t bytes = sa.bytes.value() + payload.counted_bytes();
-  if (!usually(bytes <= sa.byte_limit)) {
+  if (!usually(bytes <= sa.byte_limit.load(std::memory_order_relaxed))) {
     return renew_output_limit(sa, payload.counted_bytes());
   }
   sa.bytes.set(bytes);

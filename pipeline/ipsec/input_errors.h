@@ -8,10 +8,11 @@
 namespace warpseal {
 
 // Why a tunnel's peer is not heard. The names are part of the control protocol.
-enum class Trouble : uint8_t { kNone, kPeerRestarted, kNothingAuthentic, kEsnDiffers };
+enum class Trouble : uint8_t { kNone, kPeerRestarted, kNothingAuthentic, kEsnDiffers, kNoAnswer };
 constexpr std::string_view name_of(Trouble trouble) {
   return trouble == Trouble::kPeerRestarted ? "peer_lost_state"
          : trouble == Trouble::kEsnDiffers  ? "esn_differs"
+         : trouble == Trouble::kNoAnswer    ? "no_answer"
                                             : "nothing_authentic";
 }
 

@@ -2,8 +2,10 @@
 // That lies in two cache lines, and other threads may read its counters.
 #pragma once
 
+#include "common/direction.h"
 #include "common/prefetch.h"
 #include "pipeline/engine/job.h"
+#include "pipeline/ipsec/activity.h"
 #include "pipeline/ipsec/events.h"
 #include "pipeline/ipsec/input_errors.h"
 #include "pipeline/ipsec/path_mtu.h"
@@ -17,6 +19,9 @@ class InboundEpochs;
 class OutboundEpochs;
 
 enum class Spi : uint32_t {};
+
+// One tunnel's dropped packets, across rekeys and reloads. Any lane adds to them.
+using TunnelDrops = ByDirection<std::atomic<uint64_t>>;
 
 // All that stays the same about an SA, except its keys.
 struct SaSpec {
@@ -42,6 +47,9 @@ struct alignas(128) Sa {
   // Before a packet that would bring its use to `next`: posts an expiry if one is due. Returns the
   // volume up to which it need not be called again, or nothing if the packet is refused.
   std::optional<Volume> check_lifetime(Volume next);
+  void note_activity() {
+    if (activity_list != nullptr) activity_list->add(*this);
+  }
   // The two lines that follow this base, in either direction.
   void prefetch() const {
     prefetch_to_read(this + 1);
@@ -51,9 +59,12 @@ struct alignas(128) Sa {
   const SaSpec spec;
   // The supervisor writes these.
   std::atomic<const TunnelHeader*> current_header;
-  std::atomic<bool> is_retired{false};  // lanes can no longer find it
-  EventQueue* events = nullptr;         // its lane's, if it has a supervisor
+  std::atomic<bool> is_retired{false};        // lanes can no longer find it
+  EventQueue* events = nullptr;               // its lane's, if it has a supervisor
+  ActivityList<Sa>* activity_list = nullptr;  // the same
+  std::atomic<TunnelDrops*> tunnel_drops{nullptr};
 
+  ActivityList<Sa>::Link activity;
   LifetimeState state = LifetimeState::kValid;
   LifetimeState reported_state = LifetimeState::kValid;
   uint16_t first_pending = kNonePending;  // its part of the pending queue
@@ -94,7 +105,9 @@ struct OutboundSa : Sa {
 
   alignas(128) SequenceCounter sequence;
   Counter bytes;
-  uint64_t byte_limit = 0;  // up to it, neither the lifetime nor the reservation needs a check
+  // Up to it, neither the lifetime nor the reservation needs a check. The supervisor sets it to 0
+  // when the SA is idle, so that the next packet reports activity.
+  std::atomic<uint64_t> byte_limit{0};
   OutboundEpochs* epochs = nullptr;  // for a suite that has them
   const KeySlot key;
   const uint32_t first_id;
@@ -102,6 +115,7 @@ struct OutboundSa : Sa {
   const bool has_counter_iv;
   Template outer;
   alignas(64) PathMtu path;
+  uint64_t next_report = 0;  // of activity, in packets
 };
 
 struct InboundSa : Sa {
@@ -118,8 +132,8 @@ struct InboundSa : Sa {
   alignas(128) ReplayWindow window;
   Counter packets;
   Counter bytes;
-  uint64_t byte_limit = 0;     // up to it, the lifetime needs no check
-  const esp::Framing framing;  // of the ESP alone
+  std::atomic<uint64_t> byte_limit{0};  // as an outbound SA's
+  const esp::Framing framing;           // of the ESP alone
   const bool is_layer2;
   const KeySlot key;
   InboundEpochs* epochs = nullptr;

@@ -1,6 +1,7 @@
 // What passes between the supervisor and the lanes.
 #pragma once
 
+#include "common/doorbell.h"
 #include "common/rcu.h"
 #include "pipeline/ipsec/sad.h"
 #include "pipeline/ipsec/tunnel.h"
@@ -20,13 +21,22 @@ struct SharedState {
     for (size_t i = 0; i < lanes; ++i) {
       events.emplace_back(limits::kSaEvents);
       esn_samples.emplace_back(1);
+      activity.emplace_back();
     }
+  }
+
+  // A lane calls it now and then. The supervisor sleeps until there is something to read.
+  void wake_supervisor_if_needed(size_t lane) const {
+    if (!events[lane].empty() || !esn_samples[lane].empty() || !activity[lane].empty())
+      bell->ring();
   }
 
   Sad sad;
   Rcu rcu;
-  std::deque<EventQueue> events;  // these two by lane
+  std::deque<EventQueue> events;  // these three by lane
   std::deque<BoundedQueue<EsnSample>> esn_samples;
+  std::deque<ActivityList<Sa>> activity;
+  const std::shared_ptr<Doorbell> bell = std::make_shared<Doorbell>();
 };
 
 }  // namespace warpseal

@@ -13,9 +13,10 @@ struct Tunnel {
 
   const TunnelSpec spec;
   const uint32_t index;
-  // The supervisor sets these two before lanes see it. Successors of the same name share them.
+  // The supervisor sets these three before lanes see it. Successors of the same name share them.
   uint64_t identity;
   uint32_t inbound_lane = 0;
+  mutable TunnelDrops* drops = nullptr;
   std::atomic<const ChildSaMap*> current_child_sas{&kNoKeys};
   mutable std::atomic<Instant> next_acquire{Instant()};  // any lane writes it
 

@@ -10,10 +10,9 @@ namespace {
 TEST(LimitedLog, AFloodIsCutAndCountedAndHidesNoError) {
   Instant now = Clock::now();
   const auto kept = std::make_shared<spdlog::sinks::ringbuffer_sink_mt>(10'000);
-  const auto limited = std::make_shared<LimitedLog>([&] { return now; });
-  limited->add_sink(kept);
-  spdlog::logger log("", limited);
-  log.set_pattern("%v");
+  const auto next = std::make_shared<spdlog::logger>("", kept);
+  next->set_pattern("%v");
+  spdlog::logger log("", std::make_shared<LimitedLog>(next, [&] { return now; }));
   for (unsigned i = 0; i < limits::kLogBurst + 5000; ++i) log.warn("again {}", "{}");
   log.error("new");
   now += std::chrono::seconds(1);

@@ -148,7 +148,8 @@ TEST_P(Reloading, OneThatFailsChangesNothing) {
   config.tunnels.pop_back();
   config.tunnels[0].outbound.key[0] ^= 1;
   std::filesystem::create_directory(state.path() / "counters.json.new");
-  EXPECT_THROW(reload(), std::system_error);
+  std::filesystem::remove(state.path() / "counters.journal");
+  EXPECT_THROW(reload(), std::runtime_error);
   std::filesystem::remove(state.path() / "counters.json.new");
   config.tunnels[0].outbound.key[0] ^= 1;
   EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(60))), forwarded(outward.sized(60)));

@@ -43,7 +43,7 @@ class Threads : public NegotiatedTest {
     add(child_with(kFirstSpi));
     write_file(0);
     reloader.emplace(file, load_config(file).config.value(), *gateway, counters);
-    server.emplace(socket, *gateway, &*reloader, counters);
+    server.emplace(loop, socket, *gateway, &*reloader, counters);
     metrics.emplace(*gateway, counters, Clock::now());
     ignore_races_in(gateway->pool().memory());
     gateway->start_lanes();
@@ -66,7 +66,7 @@ class Threads : public NegotiatedTest {
   }
 
   void turn_main_loop() {
-    server->serve_until(Clock::now() + std::chrono::microseconds(200));
+    loop.run_until(Clock::now() + std::chrono::microseconds(200));
     reloader->tick(Clock::now());
     server->announce(gateway->tick(Clock::now()));
     metrics->tick(Clock::now());
@@ -149,6 +149,7 @@ class Threads : public NegotiatedTest {
   ControlCounters counters;
   std::unique_ptr<Engine> own_engine;
   std::optional<Reloader> reloader;
+  control::EventLoop loop;
   std::optional<control::Server> server;
   std::optional<Metrics> metrics;
 

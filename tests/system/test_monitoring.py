@@ -45,6 +45,7 @@ def test_every_panel_has_data_and_the_gbps_are_the_generators(bed, monkeypatch):
     settings = "allow_research_ciphers = true;"
     gateway, _ = (Gateway(bed, n, tunnels, settings).start() for n in (1, 2))
     run(*hosts[0], "ping", "-c1", "-W0.1", "10.9.0.1", check=False)
+    run(*hosts[0], "ping", "-c1", "-W30", "10.2.0.2")
     stream = Stream(bed, *hosts, "10.2.0.2", 2000, size)
     run("promtool", "check", "metrics", input=gateway.page())
 
@@ -80,6 +81,8 @@ def test_every_panel_has_data_and_the_gbps_are_the_generators(bed, monkeypatch):
                 values_of(t["expr"], chosen) for t in panel["targets"]
             ]
     assert panels["overview", "Tunnels"] == [[1], [1]]
+    assert panels["overview", "Links"] == [[2], [0]]
+    assert panels["tunnels", "Silence"][0][0] >= window
     assert panels["engines", "GPU load"] == [[0.4]]
     assert sorted(panels["engines", "GPU memory in use"][0]) == [3 / 80, 5 / 80]
     gbps = sent * size * 8e-9 / (end - start)

@@ -44,7 +44,7 @@ Installer::Installer(Gateway& gateway, const Config& config, unsigned core)
              {"remote", to_string(*config.tunnels.front().remote)},
              {"suite", config.tunnels.front().suite->name},
              {"op", "add_sa"}},
-      server_(socket_, gateway, nullptr, counters_) {
+      server_(loop_, socket_, gateway, nullptr, counters_) {
   run_on_cores({&core, 1});
 }
 

@@ -20,7 +20,7 @@ class Installer {
 
   void start(double installs_per_second);
   // For the supervisor's thread, between ticks.
-  void serve_until(Instant deadline) { server_.serve_until(deadline); }
+  void serve_until(Instant deadline) { loop_.run_until(deadline); }
   // Returns how many were acknowledged since start(). Throws if one was refused.
   uint64_t stop();
 
@@ -31,6 +31,7 @@ class Installer {
   control::Json model_;
   std::vector<unsigned> cores_before_ = allowed_cores();
   ControlCounters counters_;
+  control::EventLoop loop_;
   control::Server server_;
   uint32_t installed_ = 0;
   std::atomic<bool> stopping_{false};

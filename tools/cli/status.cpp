@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include <thread>
+#include <unordered_map>
 
 #include "daemon/control/client.h"
 #include "tools/cli/daemon_flags.h"
@@ -15,6 +16,8 @@ using control::Json;
 
 constexpr std::array kDirectionWords{"encrypt", "decrypt"};
 constexpr std::array kPortLosses{"missed", "damaged", "unsent"};
+// Every link has such frames, and they are no fault.
+constexpr std::array kChatter{"not_for_us", "host_chatter"};
 
 struct StatusOptions {
   DaemonFlags daemon;
@@ -22,46 +25,56 @@ struct StatusOptions {
   size_t count = 0;
 };
 
-// Each tunnel has the time at which its page was read.
-Json sample(control::Client& client) {
-  Json status;
-  Json tunnels = Json::array();
+// What rates are worked out from. It is far smaller than the status of many tunnels.
+struct Counts {
+  struct Tunnel {
+    double seconds;  // when its page was read
+    std::array<double, 2> bytes;
+    std::array<double, 2> packets;
+  };
+
+  Json gateway;
+  std::unordered_map<std::string, Tunnel> tunnels;
+};
+
+// Calls take(its status, its counts) for each tunnel.
+template <class Take>
+Counts sample(control::Client& client, const Take& take) {
+  Counts counts;
+  Json& status = counts.gateway;
+  size_t first = 0;
   do {
-    status = client.demand({{"op", "status"}, {"first", tunnels.size()}});
+    status = client.demand({{"op", "status"}, {"first", first}});
     for (Json& tunnel : status["tunnels"]) {
-      tunnel["seconds"] = status["seconds"];
-      tunnels.push_back(std::move(tunnel));
+      Counts::Tunnel& its = counts.tunnels[tunnel["name"]];
+      its.seconds = status["seconds"];
+      for (size_t i = 0; i < kDirectionWords.size(); ++i) {
+        its.bytes[i] = tunnel[kDirectionWords[i]]["bytes"];
+        its.packets[i] = tunnel[kDirectionWords[i]]["packets"];
+      }
+      take(tunnel, its);
+      ++first;
     }
-  } while (tunnels.size() < status["tunnel_count"].get<size_t>());
-  status["tunnels"] = std::move(tunnels);
+  } while (first < status["tunnel_count"].get<size_t>());
+  status.erase("tunnels");
   status.emplace("ports", Json::array());  // an older daemon has none
-  return status;
+  return counts;
 }
 
 // A reload may have started a counter again.
+double per_second(double gain, double seconds) {
+  return gain > 0 ? gain / seconds : 0;
+}
+
 double per_second(const Json& before, const Json& after, const Json::json_pointer& counter) {
-  const double gain = after.value(counter, 0.0) - before.value(counter, 0.0);
-  return std::max(gain, 0.0) / (after["seconds"].get<double>() - before["seconds"].get<double>());
+  return per_second(after.value(counter, 0.0) - before.value(counter, 0.0),
+                    after["seconds"].get<double>() - before["seconds"].get<double>());
 }
 
 Json with_rates(const Json& before, const Json& after) {
   const auto at = [](const std::string& path) { return Json::json_pointer(path); };
-  std::map<std::string, const Json*> earlier;
-  for (const Json& tunnel : before["tunnels"]) earlier[tunnel["name"]] = &tunnel;
   Json status = after;
   for (const std::string direction : kDirectionWords) {
-    const auto bytes = at("/" + direction + "/bytes");
-    const auto packets = at("/" + direction + "/packets");
-    double total = 0;
-    for (Json& tunnel : status["tunnels"]) {
-      const Json* old = earlier[tunnel["name"]];
-      const double bits = old != nullptr ? 8 * per_second(*old, tunnel, bytes) : 0;
-      tunnel[direction]["bits_per_second"] = bits;
-      tunnel[direction]["packets_per_second"] =
-          old != nullptr ? per_second(*old, tunnel, packets) : 0;
-      total += bits;
-    }
-    status["bits_per_second"][direction] = total;
     Json& drops = status["drops_per_second"][direction] = Json::object();
     for (const auto& reason : after["drops"][direction].items()) {
       drops[reason.key()] =
@@ -81,8 +94,31 @@ Json with_rates(const Json& before, const Json& after) {
   const double gpu = per_second(before, after, at("/engine_packets/gpu"));
   const double all = gpu + per_second(before, after, at("/engine_packets/cpu"));
   status["gpu_share"] = all == 0 ? 0 : gpu / all;
-  for (Json& tunnel : status["tunnels"]) tunnel.erase("seconds");
   for (const char* name : {"ok", "seconds", "tunnel_count"}) status.erase(name);
+  return status;
+}
+
+// With the rates since `counts`, which it replaces.
+Json read_status(control::Client& client, Counts& counts) {
+  Json tunnels = Json::array();
+  std::array<double, 2> total{};
+  Counts later = sample(client, [&](Json& tunnel, const Counts::Tunnel& now) {
+    const auto found = counts.tunnels.find(tunnel["name"]);
+    const Counts::Tunnel& then = found != counts.tunnels.end() ? found->second : now;
+    const double seconds = now.seconds - then.seconds;
+    for (size_t i = 0; i < kDirectionWords.size(); ++i) {
+      Json& traffic = tunnel[kDirectionWords[i]];
+      const double bits = 8 * per_second(now.bytes[i] - then.bytes[i], seconds);
+      traffic["bits_per_second"] = bits;
+      traffic["packets_per_second"] = per_second(now.packets[i] - then.packets[i], seconds);
+      total[i] += bits;
+    }
+    tunnels.push_back(std::move(tunnel));
+  });
+  Json status = with_rates(counts.gateway, later.gateway);
+  status["tunnels"] = std::move(tunnels);
+  for (size_t i = 0; i < total.size(); ++i) status["bits_per_second"][kDirectionWords[i]] = total[i];
+  counts = std::move(later);
   return status;
 }
 
@@ -92,30 +128,49 @@ std::string with_prefix(double amount) {
   return fmt::format("{:.1f} {}", amount, std::array{"", "k", "M", "G", "T"}[thousands]);
 }
 
+std::string as_age(const Json& seconds) {
+  if (!seconds.is_number()) return "-";
+  const auto whole = static_cast<uint64_t>(seconds.get<double>());
+  return whole < 120         ? fmt::format("{} s", whole)
+         : whole < 2 * 3600  ? fmt::format("{} min", whole / 60)
+         : whole < 48 * 3600 ? fmt::format("{} h", whole / 3600)
+                             : fmt::format("{} d", whole / (24 * 3600));
+}
+
 std::string tunnel_table(std::span<const Json* const> tunnels) {
   const auto text_of = [](const Json& tunnel, const char* name, const char* otherwise) {
     return tunnel[name].is_string() ? printable(tunnel[name].get<std::string>()) : otherwise;
   };
   size_t name_width = 6;
   size_t peer_width = 4;
+  size_t suite_width = 5;
   for (const Json* tunnel : tunnels) {
     name_width = std::max(name_width, text_of(*tunnel, "name", "").size());
     peer_width = std::max(peer_width, text_of(*tunnel, "remote", "").size());
+    suite_width = std::max(suite_width, text_of(*tunnel, "suite", "").size());
   }
   std::string table;
-  const auto add_row = [&](const std::array<std::string, 7>& cells) {
-    table += fmt::format("{:{}}  {:5}  {:{}}  {:17}  {:>4}  {:>10}  {:>10}\n", cells[0], name_width,
-                         cells[1], cells[2], peer_width, cells[3], cells[4], cells[5], cells[6]);
+  const auto add_row = [&](const std::array<std::string, 12>& cells) {
+    table += fmt::format("{:{}}  {:5}  {:{}}  {:{}}  {:>4}  {:>10}  {:>10}", cells[0], name_width,
+                         cells[1], cells[2], peer_width, cells[3], suite_width, cells[4], cells[5],
+                         cells[6]);
+    table += fmt::format("  {:>8}\n", fmt::join(std::span(cells).subspan(7), "  "));
   };
-  add_row({"TUNNEL", "STATE", "PEER", "SUITE", "MTU", "ENCRYPT", "DECRYPT"});
+  add_row({"TUNNEL", "STATE", "PEER", "SUITE", "MTU", "ENCRYPT", "DECRYPT", "SENT", "RECEIVED",
+           "DROPS", "SILENT", "SA AGE"});
   for (const Json* tunnel : tunnels) {
     const bool is_up = (*tunnel)["up"];
-    const auto rate = [&](const char* direction) {
-      return with_prefix((*tunnel)[direction]["bits_per_second"]) + "bps";
-    };
-    add_row({text_of(*tunnel, "name", ""), is_up ? "up" : "down", text_of(*tunnel, "remote", "any"),
-             text_of(*tunnel, "suite", "-"), is_up ? (*tunnel)["inner_mtu"].dump() : "-",
-             rate("encrypt"), rate("decrypt")});
+    const Json& encrypt = (*tunnel)["encrypt"];
+    const Json& decrypt = (*tunnel)["decrypt"];
+    add_row(
+        {text_of(*tunnel, "name", ""), is_up ? "up" : "down", text_of(*tunnel, "remote", "any"),
+         text_of(*tunnel, "suite", "-"), is_up ? (*tunnel)["inner_mtu"].dump() : "-",
+         with_prefix(encrypt["bits_per_second"]) + "bps",
+         with_prefix(decrypt["bits_per_second"]) + "bps", with_prefix(encrypt["bytes"]) + "B",
+         with_prefix(decrypt["bytes"]) + "B",
+         std::to_string(encrypt.value("drops", uint64_t{0}) + decrypt.value("drops", uint64_t{0})),
+         as_age(tunnel->value("seconds_since_received", Json())),
+         as_age(tunnel->value("sa_age_seconds", Json()))});
   }
   return table;
 }
@@ -124,6 +179,13 @@ std::string_view advice_on(const Json& trouble) {
   if (trouble == "peer_lost_state") {
     return "the peer's sequence numbers have restarted, so it has probably lost its state.\n"
            "  Set a new key for the peer's outbound SA and this end's inbound SA.";
+  }
+  if (trouble == "no_answer") {
+    return "sending, but nothing comes back.\n"
+           "  The peer may be down or have other keys, or a firewall may block ESP or UDP port "
+           "4500.\n"
+           "  If only large packets are lost, the path is an MTU black hole: lower the cipher "
+           "port's mtu.";
   }
   if (trouble == "esn_differs") {
     return "the keys are right, but the two ends disagree about extended sequence numbers.\n"
@@ -143,6 +205,20 @@ std::string advice_for(const Json& tunnels) {
     advice += fmt::format("\n{}: {}\n", printable(tunnel.value("name", "")), advice_on(trouble));
   }
   if (count > kMaxShown) advice += fmt::format("\nand {} more; see --json\n", count - kMaxShown);
+  return advice;
+}
+
+std::string advice_on_daemon(const Json& status) {
+  std::string advice;
+  if (const Json trouble = status.value("state_trouble", Json()); trouble.is_string()) {
+    advice += fmt::format(
+        "\nThe state cannot be saved: {}.\n"
+        "  Tunnels with static keys stop sending when their reserved sequence numbers run out.\n",
+        printable(trouble.get<std::string>()));
+  }
+  if (const auto lines = status.value("lost_log_lines", uint64_t{0}); lines != 0) {
+    advice += fmt::format("\n{} log lines were lost, because nothing read the log.\n", lines);
+  }
   return advice;
 }
 
@@ -184,15 +260,22 @@ std::string as_page(const Json& status, std::optional<size_t> max_lines) {
   head += port_line(status["ports"]);
 
   std::string drops = port_loss_rows(status["ports"]);
+  uint64_t ignored = 0;
   for (const char* direction : kDirectionWords) {
     for (const auto& reason : status["drops"][direction].items()) {
+      if (std::ranges::count(kChatter, reason.key()) != 0) {
+        ignored += reason.value().get<uint64_t>();
+        continue;
+      }
       drops += drop_row(reason.key(), direction, reason.value(),
                         status["drops_per_second"][direction][reason.key()]);
     }
   }
   if (!drops.empty())
     drops = fmt::format("\n{:22}{:9}{:>14}  {:>11}\n", "DROPPED", "", "PACKETS", "NOW") + drops;
-  drops += advice_for(status["tunnels"]);
+  if (ignored != 0)
+    drops += fmt::format("\nIgnored {} frames that were not for the gateway.\n", ignored);
+  drops += advice_on_daemon(status) + advice_for(status["tunnels"]);
 
   std::vector<const Json*> tunnels;
   for (const Json& tunnel : status["tunnels"]) tunnels.push_back(&tunnel);
@@ -209,15 +292,15 @@ std::string as_page(const Json& status, std::optional<size_t> max_lines) {
 
 void watch(const StatusOptions& options, size_t count, bool is_live) {
   control::Client client(options.daemon.socket_path());
-  Json before = sample(client);
+  Instant sampled = Clock::now();
+  Counts counts = sample(client, [](Json& /*tunnel*/, const Counts::Tunnel& /*counts*/) {});
   for (size_t shown = 0; count == 0 || shown < count; ++shown) {
-    std::this_thread::sleep_for(std::chrono::duration<double>(options.interval));
-    Json after = sample(client);
-    const Json status = with_rates(before, after);
-    before = std::move(after);
+    std::this_thread::sleep_until(sampled + std::chrono::duration<double>(options.interval));
+    sampled = Clock::now();
+    Json status = read_status(client, counts);
     winsize screen{};
     if (options.daemon.json) {
-      fmt::print("{}", control::as_line(status));
+      fmt::print("{}", control::as_line(std::move(status)));
     } else if (is_live && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0) {
       fmt::print("\x1b[H\x1b[2J{}", as_page(status, screen.ws_row != 0 ? screen.ws_row : 24));
     } else {

@@ -1,6 +1,8 @@
 #include "pipeline/control/reservations.h"
 
+#include <fcntl.h>
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include "tests/support/manual_engine.h"
 #include "tests/support/set_clock.h"
@@ -25,7 +27,7 @@ class ReservationsTest : public testing::Test {
   // Whatever ran before ends without a word, as under kill -9.
   void start() {
     crash();
-    reservations.emplace(state, clock);
+    reservations.emplace(state, clock, bell);
     join();
   }
   void crash() {
@@ -63,13 +65,36 @@ class ReservationsTest : public testing::Test {
     return last;
   }
 
+  void reserve_more(Instant now = Clock::now()) {
+    reservations->reserve_more(*sas.at(sas.size() - 2), now);
+  }
+  void save_receipt_of(uint64_t sequence) {
+    ASSERT_TRUE(receiver().window.accept(sequence));
+    reservations->checkpoint(*sas.back());
+    reservations->flush();
+  }
+  // The next save rewrites the file, and hangs when it opens the draft.
+  void hang_disk() {
+    ASSERT_EQ(mkfifo(draft.c_str(), 0600), 0);
+    fs::remove(journal);
+  }
+  void revive_disk() {
+    const FileDescriptor reader(draft, O_RDONLY);
+    fs::remove(draft);
+    for (char byte = 0; read(reader.get(), &byte, 1) > 0;) {
+    }
+  }
+
   ScratchFolder scratch;
   fs::path state = scratch.path() / "state";
   fs::path file = state / "counters.json";
+  fs::path draft = state / "counters.json.new";
+  fs::path journal = state / "counters.journal";
   Data outbound_key = Data(20, 0x11);
   Data inbound_key = Data(20, 0x22);
   ManualEngine engine;
   SetClock clock;
+  std::shared_ptr<Doorbell> bell = std::make_shared<Doorbell>();
   Keyring keyring{engine, 16, 1, 2};
   std::vector<std::unique_ptr<KeyedSa>> sas;
   std::optional<Reservations> reservations;
@@ -130,7 +155,8 @@ TEST_F(ReservationsTest, AfterACrashTheClockAloneIsEnoughForIvs) {
 TEST_F(ReservationsTest, ACrashKeepsTheReplayWindowOfTheLastCheckpoint) {
   start();
   ASSERT_TRUE(receiver().window.accept(900));
-  reservations->tick(Clock::now());
+  reservations->checkpoint(*sas.back());
+  reservations->flush();
   start();
   EXPECT_FALSE(receiver().window.is_fresh(900));
 }
@@ -138,12 +164,147 @@ TEST_F(ReservationsTest, ACrashKeepsTheReplayWindowOfTheLastCheckpoint) {
 TEST_F(ReservationsTest, GrantsOnlyWhatIsOnDisk) {
   start();
   send_all_granted();
-  fs::rename(state, scratch.path() / "elsewhere");
-  reservations->tick(Clock::now());
+  fs::create_directory(draft);
+  fs::remove(journal);
+  reserve_more();
+  EXPECT_THROW(reservations->flush(), std::runtime_error);
+  reservations->tick();
   EXPECT_FALSE(sender().sequence.can_take());
-  fs::rename(scratch.path() / "elsewhere", state);
-  reservations->tick(Clock::now() + std::chrono::seconds(2));
+  EXPECT_THAT(reservations->trouble().value_or(""), HasSubstr("counters.json.new"));
+  fs::remove(draft);
+  reservations->flush();
   EXPECT_TRUE(sender().sequence.can_take());
+  EXPECT_FALSE(reservations->trouble());
+}
+
+TEST_F(ReservationsTest, AHungDiskHoldsUpOnlyTheGrant) {
+  start();
+  send_all_granted();
+  hang_disk();
+  reserve_more();
+  reservations->tick();
+  EXPECT_FALSE(sender().sequence.can_take());
+  revive_disk();
+  // A pipe cannot be synced, so that save fails, and the next one succeeds.
+  for (int i = 0; i < 1000 && !sender().sequence.can_take(); ++i) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    reservations->tick();
+  }
+  EXPECT_TRUE(sender().sequence.can_take());
+}
+
+TEST_F(ReservationsTest, AFastSaIsGrantedSecondsAheadAndAQuietOneLittle) {
+  start();
+  const Instant begin = Clock::now();
+  const auto left = [&] { return sender().sequence.granted() - sender().sequence.last(); };
+  const auto send_and_report = [&](int packets, Duration at) {
+    for (int i = 0; i < packets; ++i) sender().sequence.take();
+    reserve_more(begin + at);
+    reservations->flush();
+  };
+  send_and_report(1, {});
+  send_and_report(1000, std::chrono::seconds(1));
+  EXPECT_LE(left(), 1U << 24);
+  EXPECT_GT(left(), 46'000'000U / 4);                         // a quarter of a second at top speed
+  send_and_report(460'000, std::chrono::milliseconds(1010));  // 46 Mpps
+  EXPECT_GT(left(), 5 * 46'000'000U);
+}
+
+TEST_F(ReservationsTest, AKeyThatWasReservedAheadJoinsWithoutTheDisk) {
+  start();
+  outbound_key[0] ^= 1;
+  inbound_key[0] ^= 1;
+  const std::array keys{Reservations::OutboundKey{sa_fingerprint(Spi{0x1001}, outbound_key), true}};
+  for (int attempt = 0; attempt < 3; ++attempt) reservations->reserve_ahead(keys);
+  while (reservations->is_saving_ahead()) std::this_thread::yield();
+  fs::create_directory(draft);
+  fs::rename(journal, state / "aside");
+  join();
+  const Used before = send();
+  EXPECT_EQ(before.sequence, 1U);
+  const uint64_t granted = sender().sequence.granted();
+  crash();
+  fs::remove(draft);
+  fs::rename(state / "aside", journal);
+  start();
+  EXPECT_EQ(send().sequence, granted + 1);
+}
+
+TEST_F(ReservationsTest, ASaveWritesOnlyWhatHasChanged) {
+  State many;
+  for (int i = 0; i < 5000; ++i) many.inbound[fmt::format("{:032x}", i)] = i;
+  StateStore(state).save(many);
+  start();
+  const std::string whole = read_file(file, SIZE_MAX / 2);
+  for (uint64_t sequence = 1; sequence <= 10; ++sequence) save_receipt_of(sequence);
+  EXPECT_EQ(read_file(file, SIZE_MAX / 2), whole);
+  EXPECT_LT(fs::file_size(journal), 1000U);
+  crash();
+  EXPECT_EQ(StateStore(state).load().inbound.size(), 5001U);
+}
+
+TEST_F(ReservationsTest, TheJournalIsMergedOnceItOutgrowsTheFile) {
+  State whole;
+  State changes;
+  {
+    StateStore store(state);
+    for (uint64_t round = 1; round <= 60; ++round) {
+      for (int i = 0; i < 1000; ++i) changes.inbound[fmt::format("{:032x}", i)] = round;
+      store.update(whole, changes);
+      ASSERT_LT(fs::file_size(journal), 1'100'000U);
+    }
+  }
+  EXPECT_EQ(StateStore(state).load(), changes);
+}
+
+TEST_F(ReservationsTest, AJournalThatIsCutAnywhereLosesOnlyItsLastSave) {
+  start();
+  save_receipt_of(100);
+  const size_t first = fs::file_size(journal);
+  save_receipt_of(200);
+  crash();
+  const std::string text = read_file(journal, 1000);
+  const auto highest = [&] { return StateStore(state).load().inbound.begin()->second; };
+  for (size_t size = first; size <= text.size(); ++size) {
+    replace_file(journal, text.substr(0, size));
+    ASSERT_EQ(highest(), size == text.size() ? 200U : 100U) << size;
+  }
+  replace_file(journal, text.substr(0, first) + std::string(20, '\0') + "\n");
+  EXPECT_EQ(highest(), 100U);
+  replace_file(journal, "x" + text);
+  EXPECT_THAT(highest, ThrowsMessage<std::runtime_error>(HasSubstr("counters.journal is damaged")));
+}
+
+TEST_F(ReservationsTest, ACleanStopLeavesFormat1AndACrashAFormatThatOlderReleasesRefuse) {
+  start();
+  EXPECT_THAT(read_file(file, 1000), HasSubstr("\"version\": 2"));
+  reservations->finish();
+  EXPECT_THAT(read_file(file, 1000), HasSubstr("\"version\": 1"));
+  EXPECT_FALSE(fs::exists(journal));
+}
+
+TEST_F(ReservationsTest, AFolderThatWasReplacedIsLockedAndFilledAgain) {
+  start();
+  const Used before = send();
+  fs::rename(state, scratch.path() / "elsewhere");
+  StateStore(state).save({0, {{"another", 7}}, {}});
+  reservations->flush();
+  EXPECT_THAT([&] { StateStore{state}; },
+              ThrowsMessage<std::runtime_error>(HasSubstr("another warpseald")));
+  crash();
+  EXPECT_EQ(StateStore(state).load().outbound.at("another"), 7U);
+  start();
+  EXPECT_GT(send().sequence, before.sequence);
+}
+
+TEST_F(ReservationsTest, NothingIsWrittenToAFolderThatAnotherDaemonHasTaken) {
+  start();
+  const fs::path theirs = scratch.path() / "theirs";
+  const StateStore other(theirs);
+  ASSERT_EQ(renameat2(AT_FDCWD, state.c_str(), AT_FDCWD, theirs.c_str(), RENAME_EXCHANGE), 0);
+  EXPECT_THAT([&] { reservations->flush(); },
+              ThrowsMessage<std::runtime_error>(HasSubstr("another warpseald")));
+  EXPECT_TRUE(fs::is_empty(state));
 }
 
 TEST_F(ReservationsTest, ANewKeyStartsAtOneAndAnOldOneResumes) {
@@ -197,7 +358,7 @@ TEST_F(ReservationsTest, RefusesStateThatItCannotReadAndLeavesItAlone) {
       {R"({"version": 1, "iv_mark": -5, "outbound": {}, "inbound": {}})", "is damaged"},
       {R"({"version": 1, "iv_mark": 5, "outbound": [], "inbound": {}})", "is damaged"},
       {R"({"version": 1, "iv_mark": 9223372036854775807, "outbound": {}, "inbound": {}})", "2^63"},
-      {R"({"version": 2})", "run a later release"}};
+      {R"({"version": 3})", "run a later release"}};
   for (const auto& [text, message] : cases) {
     replace_file(file, text);
     EXPECT_THAT([&] { start(); }, ThrowsMessage<std::runtime_error>(HasSubstr(message))) << text;
@@ -208,7 +369,7 @@ TEST_F(ReservationsTest, RefusesStateThatItCannotReadAndLeavesItAlone) {
 TEST_F(ReservationsTest, AFullMemoryOfKeysRefusesOnlyNewOnes) {
   for (int run = 0; run < 2; ++run) {
     crash();
-    reservations.emplace(state, clock, 2);
+    reservations.emplace(state, clock, bell, 2);
     join();
   }
   inbound_key[0] ^= 1;
