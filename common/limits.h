@@ -67,6 +67,18 @@ inline constexpr size_t kTraceRingBytes = size_t{4} << 20;  // unread, for each 
 inline constexpr size_t kTracedPackets = 5000;              // whose records all fit in that
 inline constexpr size_t kFilterInstructions = 1024;
 
+inline constexpr size_t kLogQueueLines = 4096;  // waiting to be written
+
+// The HTTP server. Past a limit, the oldest connection is closed.
+inline constexpr size_t kHttpClients = 64;
+inline constexpr size_t kHttpScrapes = 8;  // whose answers have not been read
+inline constexpr std::chrono::seconds kHttpIdleTime{30};
+
+// Files that hang.
+inline constexpr std::chrono::seconds kStateSaveTime{5};
+inline constexpr std::chrono::seconds kConfigReadTime{60};  // in a reload, with its key files
+inline constexpr size_t kHungReloads = 8;
+
 // Host ports. The rate is for each lane, port and kind of traffic.
 inline constexpr unsigned kMaxHostPacketsPerSecond = 1'000'000;
 inline constexpr size_t kHostQueuePackets = 1024;

@@ -7,8 +7,8 @@
 #include <functional>
 #include <mutex>
 
+#include "common/limits.h"
 #include "common/rate_limit.h"
-#include "common/service_limits.h"
 
 namespace warpseal {
 

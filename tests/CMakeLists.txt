@@ -61,7 +61,7 @@ add_test_program(test-links
 
 add_test_program(test-keying
   SOURCES daemon/reload_test.cpp pipeline/control/negotiated_test.cpp pipeline/lane/host_test.cpp
-          daemon/network_test.cpp daemon/trace_service_test.cpp
+          daemon/network_test.cpp daemon/trace_service_test.cpp pipeline/control/activity_test.cpp
   LIBRARIES gateway_fixture warpseal_daemon_control)
 
 add_test_program(test-faults

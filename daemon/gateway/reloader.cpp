@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "common/service_limits.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "config/restart.h"
 #include "daemon/gateway/tunnel_specs.h"

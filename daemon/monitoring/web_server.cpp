@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <spdlog/spdlog.h>
 
-#include "common/service_limits.h"
+#include "common/limits.h"
 
 namespace warpseal {
 namespace {

@@ -53,8 +53,8 @@ void SadWriter::switch_to(std::shared_ptr<TunnelTable> tunnels, TunnelRecords re
   records_ = std::move(records);
   for (size_t i = 0; i < records_.size(); ++i) {
     records_[i]->tunnel = &(*tunnels_)[i];
-    tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.inbound);
-    records_[i]->tunnel->drops = records_[i]->drops.get();
+    tunnels_->introduce(i, records_[i]->identity, records_[i]->lanes.inbound,
+                        records_[i]->drops.get());
     places_.emplace(records_[i]->name, i);
     // Inbound SAs look at their policies as soon as they have moved.
     if (!records_[i]->policies.empty()) refresh(*records_[i]);
@@ -170,9 +170,13 @@ void SadWriter::count(Entry& entry, Instant now) {
   if (total.packets != before.packets) entry.last_used = now;
   if (std::exchange(entry.highest, highest) != highest || total.packets != before.packets) {
     entry.idle_sweeps = 0;
-    Liveness& liveness = entry.tunnel_record->liveness;
-    entry.keyed->direction() == Direction::kOutbound ? liveness.note_sent(now)
-                                                     : liveness.note_received(now);
+    TunnelRecord& record = *entry.tunnel_record;
+    if (entry.keyed->direction() == Direction::kInbound) {
+      record.liveness.note_received(now);
+    } else {
+      record.liveness.note_sent(now);
+      if (record.tunnel != nullptr) tunnels_->mark_busy(record.tunnel->index);
+    }
   }
   Traffic& sum = entry.tunnel_record->traffic[entry.keyed->direction()];
   sum.bytes += total.bytes - before.bytes;

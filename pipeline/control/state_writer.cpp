@@ -6,7 +6,7 @@
 #include <condition_variable>
 #include <utility>
 
-#include "common/service_limits.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "common/time.h"
 

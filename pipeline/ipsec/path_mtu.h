@@ -41,6 +41,11 @@ class PathMtu {
     if (now >= expires_.load()) reported_.store(UINT16_MAX, std::memory_order_relaxed);
   }
 
+  // Whether further visits would change nothing, until the next packet.
+  bool is_settled() const {
+    return old_up_to_.value() == at_last_visit_ && reported_.load() == UINT16_MAX;
+  }
+
   // Whether a packet sent since the last visit but one had a number that ends in these bits.
   template <class LowBits>
   bool is_recent(LowBits quoted, uint64_t last_sequence) const {

@@ -50,6 +50,10 @@ struct alignas(128) Sa {
   void note_activity() {
     if (activity_list != nullptr) activity_list->add(*this);
   }
+  // Any lane may call it.
+  void count_drop(Direction direction) const {
+    if (TunnelDrops* drops = tunnel_drops) ++(*drops)[direction];
+  }
   // The two lines that follow this base, in either direction.
   void prefetch() const {
     prefetch_to_read(this + 1);

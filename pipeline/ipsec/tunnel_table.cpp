@@ -1,8 +1,10 @@
 #include "pipeline/ipsec/tunnel_table.h"
 
+#include <bit>
+
 namespace warpseal {
 
-TunnelTable::TunnelTable(std::vector<TunnelSpec> specs) {
+TunnelTable::TunnelTable(std::vector<TunnelSpec> specs) : busy_(specs.size() / 64 + 1) {
   for (TunnelSpec& spec : specs) {
     tunnels_.push_back(std::make_unique<Tunnel>(std::move(spec), size()));
   }
@@ -19,10 +21,25 @@ TunnelTable::TunnelTable(std::vector<TunnelSpec> specs) {
   });
 }
 
-void TunnelTable::introduce(size_t index, uint64_t identity, uint32_t inbound_lane) {
+void TunnelTable::introduce(size_t index, uint64_t identity, uint32_t inbound_lane,
+                            TunnelDrops* drops) {
   tunnels_[index]->identity = identity;
   tunnels_[index]->inbound_lane = inbound_lane;
+  tunnels_[index]->drops = drops;
   by_identity_.emplace(identity, tunnels_[index].get());
+}
+
+void TunnelTable::mark_idle(size_t index, const ChildSaMap& visited) const {
+  busy_[index / 64] &= ~(uint64_t{1} << index % 64);
+  if (tunnels_[index]->current_child_sas != &visited) mark_busy(index);
+}
+
+size_t TunnelTable::next_busy(size_t index) const {
+  for (; index < size(); index += 64 - index % 64) {
+    const uint64_t rest = busy_[index / 64] >> index % 64;
+    if (rest != 0) return index + std::countr_zero(rest);
+  }
+  return size();
 }
 
 const Tunnel* TunnelTable::tunnel_of(const InboundSa& sa) const {

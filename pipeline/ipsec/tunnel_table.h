@@ -25,16 +25,25 @@ class TunnelTable {
   bool has_negotiated() const { return has_negotiated_; }
 
   // For the supervisor: first, before lanes have this.
-  void introduce(size_t index, uint64_t identity, uint32_t inbound_lane);
+  void introduce(size_t index, uint64_t identity, uint32_t inbound_lane, TunnelDrops* drops);
   // A map has to outlast the lanes' use of it.
   void set_child_sas(size_t index, const ChildSaMap& child_sas) {
-    tunnels_[index]->current_child_sas.store(&child_sas, std::memory_order_release);
+    tunnels_[index]->current_child_sas = &child_sas;
+    mark_busy(index);
   }
+
+  // Lanes look after the paths of busy tunnels alone, so that idle ones cost nothing. The
+  // supervisor marks a tunnel that has sent, and its lane one that needs no more visits.
+  void mark_busy(size_t index) const { busy_[index / 64] |= uint64_t{1} << index % 64; }
+  void mark_idle(size_t index, const ChildSaMap& visited) const;
+  // The first from that index on, or size().
+  size_t next_busy(size_t index) const;
 
  private:
   std::vector<std::unique_ptr<Tunnel>> tunnels_;
   std::vector<const Tunnel*> by_peer_;
   std::unordered_map<uint64_t, const Tunnel*> by_identity_;
+  mutable std::vector<std::atomic<uint64_t>> busy_;  // a bit for each tunnel
   std::bitset<UINT16_MAX + 1> udp_ports_;
   bool has_negotiated_ = false;
 };

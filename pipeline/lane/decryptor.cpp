@@ -8,7 +8,7 @@ void Decryptor::refuse(rte_mbuf* packet, InboundSa& sa, Drop reason, uint64_t se
                        Instant now) {
   if (reason != Drop::kEngineFailure) sa.errors.note(sequence, sa.window.highest(), now);
   if (reason == Drop::kAuthFailed) esn_search_.note_auth_failure(sa, now);
-  stats_.drop(packet, Direction::kInbound, reason);
+  stats_.drop_for(sa, packet, Direction::kInbound, reason);
 }
 
 void Decryptor::take_sample(Packet packet, InboundSa& sa) {
@@ -73,6 +73,7 @@ void Decryptor::complete_check(const Ticket& ticket, const Job& job, JobResult r
 void Decryptor::abandon(const Ticket& ticket, const Job& job) {
   if (ticket.purpose != Ticket::kInput) return complete_check(ticket, job, {}, true);
   esp::complete_input(static_cast<InboundSa&>(*ticket.sa), job, {});
+  ticket.sa->count_drop(Direction::kInbound);
   stats_.count_drop(ticket.packet, Direction::kInbound, Drop::kEngineFailure);
 }
 

@@ -46,8 +46,9 @@ class Decryptor {
     }
     const Verdict verdict = esp::complete_input(sa, job, result);
     if (usually(!verdict)) return true;
-    verdict == Drop::kAuthFailed ? refuse(ticket.packet, sa, *verdict, job.sequence, now)
-                                 : stats_.drop(ticket.packet, Direction::kInbound, *verdict);
+    verdict == Drop::kAuthFailed
+        ? refuse(ticket.packet, sa, *verdict, job.sequence, now)
+        : stats_.drop_for(sa, ticket.packet, Direction::kInbound, *verdict);
     return false;
   }
   // Of what the job has decrypted.

@@ -26,7 +26,7 @@ void Encryptor::finish_output(const Scheduler::Finished& batch, size_t i, Instan
   const Job& job = batch.jobs[i];
   const auto& sa = static_cast<const OutboundSa&>(*ticket.sa);
   if (const Verdict verdict = esp::complete_output(sa, job, batch.results[i])) {
-    return stats_.drop(ticket.packet, Direction::kOutbound, *verdict);
+    return stats_.drop_for(sa, ticket.packet, Direction::kOutbound, *verdict);
   }
   if (ticket.purpose == Ticket::kOutput && ticket.udp_offset != 0) {
     uint8_t* const header = job.payload - ticket.udp_offset;
@@ -50,6 +50,7 @@ void Encryptor::hold(Packet packet, OutboundSa& sa) {
 
 void Encryptor::abandon(const Ticket& ticket, const Job& job) {
   esp::complete_output(static_cast<OutboundSa&>(*ticket.sa), job, {});
+  ticket.sa->count_drop(Direction::kOutbound);
   stats_.count_drop(ticket.packet, Direction::kOutbound, Drop::kEngineFailure);
 }
 

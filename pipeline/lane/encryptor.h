@@ -48,7 +48,7 @@ class Encryptor {
   WARPSEAL_HOT void submit(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
                            Adjacency* adjacency, const Instant& now) {
     if (const Verdict verdict = esp::admit_output(sa, payload)) {
-      return stats_.drop(packet, Direction::kOutbound, *verdict);
+      return stats_.drop_for(sa, packet, Direction::kOutbound, *verdict);
     }
     Adjacency& link = usually(adjacency != nullptr) ? *adjacency : unrouted_;
     Scheduler& scheduler = scheduler_;

@@ -82,6 +82,7 @@ void EsnSearch::complete(const Ticket& ticket, const Job& job, JobResult result,
   auto& sa = static_cast<InboundSa&>(*ticket.sa);
   if (result.status == JobStatus::kDone && job.sequence > sa.window.highest()) {
     sa.window.resume_after(job.sequence);
+    sa.note_activity();
     sa.esn_reach = 0;
   }
 }

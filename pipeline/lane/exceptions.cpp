@@ -2,8 +2,16 @@
 #include "pipeline/lane/lane.h"
 
 namespace warpseal {
+namespace {
+
+void count_drop_if_decrypted(const Packet& packet) {
+  if (packet.arrival.origin == Origin::kTunnel) packet.sa->count_drop(Direction::kInbound);
+}
+
+}  // namespace
 
 void Lane::drop(Packet packet, Drop reason) {
+  count_drop_if_decrypted(packet);
   stats_.drop(packet.to_mbuf(), packet.arrival.direction(), reason);
 }
 
@@ -23,8 +31,9 @@ void Lane::parse_and_process(const Ticket& ticket, const Job& job, JobResult res
 }
 
 void Lane::drop_or_prepare(Packet& packet, Verdict verdict) {
-  verdict ? stats_.drop(packet.mbuf, packet.arrival.direction(), *verdict)
-          : prepare(packet, look_up(packet));
+  if (!verdict) return prepare(packet, look_up(packet));
+  count_drop_if_decrypted(packet);
+  stats_.drop(packet.mbuf, packet.arrival.direction(), *verdict);
 }
 
 void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
@@ -77,7 +86,9 @@ void Lane::route(Packet packet, Role role) {
   }
   const auto next = topology.route(role, ip.destination());
   const size_t max_length = !next || ip.may_be_fragmented() ? SIZE_MAX : next->interface->mtu;
-  if (!local_.icmp().may_forward(mbuf, packet.arrival, max_length, now_)) return;
+  if (!local_.icmp().may_forward(mbuf, packet.arrival, max_length, now_)) {
+    return count_drop_if_decrypted(packet);
+  }
   if (!next) return drop(packet, Drop::kNoRoute);
   ip.decrement_ttl();
   output_.send(mbuf, role, SIZE_MAX, 0, now_);

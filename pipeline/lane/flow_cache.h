@@ -79,7 +79,7 @@ class FlowCache {
     if (entry == nullptr) return;
     const size_t step = digest_of(entry->key, entry->key.type()) != digest;
     for (const size_t probe : {1, 2, 3}) prefetch_to_read(entry + probe * step);
-    if (entry->sa != nullptr) entry->sa->prefetch();
+    if (entry->sa != nullptr && entry->action != FlowAction::kHandoff) entry->sa->prefetch();
     if (entry->adjacency != nullptr) prefetch_to_read(entry->adjacency);
   }
 

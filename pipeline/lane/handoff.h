@@ -47,14 +47,16 @@ class Handoff {
 
   size_t lanes() const { return buffers_.size(); }
 
-  // For a packet with a Packet::Metadata.
-  void pass(rte_mbuf* packet, size_t to_lane, const Share& share) {
+  // For a packet with a Packet::Metadata. False means that it was dropped.
+  bool pass(rte_mbuf* packet, size_t to_lane, const Share& share) {
     Buffer& buffer = buffers_[to_lane];
     if (!usually(buffer.count < buffer.limit) && !make_room(buffer, share)) {
-      return stats_.drop(packet, direction_, Drop::kLaneFull);
+      stats_.drop(packet, direction_, Drop::kLaneFull);
+      return false;
     }
     buffer.packets[buffer.count++] = packet;
     waiting_ |= uint64_t{1} << to_lane;
+    return true;
   }
   void flush() {
     if (waiting_ != 0) flush_buffers();

@@ -33,7 +33,8 @@ bool Lane::step(Instant now) {
 Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
     : index_(index),
       latest_snapshot_(resources.snapshot),
-      rcu_(resources.shared.rcu),
+      shared_(resources.shared),
+      rcu_(shared_.rcu),
       snapshot_(latest_snapshot_),
       stats_(snapshot_->topology->ports().size()),
       scheduler_(resources.engine, resources.scheduler, node, limits::kFailoverTimeout),
@@ -165,6 +166,7 @@ void Lane::keep_house() {
   if (output_.tick(now_)) flows_.invalidate();
   local_.tick(is_receiving_, now_);
   if (is_receiving_) decryptor_.esn_search().tick(now_);
+  shared_.wake_supervisor_if_needed(index_);
 }
 
 bool Lane::has_work_in_flight() const {

@@ -105,6 +105,7 @@ class alignas(64) Lane {
 
   const uint32_t index_;
   const std::atomic<const Snapshot*>& latest_snapshot_;
+  SharedState& shared_;
   Rcu& rcu_;
   const Snapshot* snapshot_;
   Instant now_;

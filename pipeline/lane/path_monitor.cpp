@@ -65,20 +65,27 @@ void PathMonitor::lower_mtu(OutboundSa& sa, const icmp::TooBig& report, Instant 
 void PathMonitor::tick(const TunnelTable& tunnels, Instant now) {
   if (next_ >= tunnels.size() && now >= next_round_) next_ = 0;
   if (next_ == 0) next_round_ = now + limits::kPathVisitInterval;
-  for (const size_t end = std::min(next_ + kTunnelsPerTick, tunnels.size()); next_ < end; ++next_) {
-    for (OutboundSa* sa : tunnels[next_].child_sas().senders()) {
-      if (sa->spec.lane == lane_) visit(*sa, now);
-    }
+  for (size_t visits = 0; visits < kTunnelsPerTick; ++visits, ++next_) {
+    next_ = tunnels.next_busy(next_);
+    if (next_ == tunnels.size()) return;
+    const ChildSaMap& child_sas = tunnels[next_].child_sas();
+    bool is_idle = true;
+    for (OutboundSa* sa : child_sas.senders()) is_idle &= sa->spec.lane == lane_ && visit(*sa, now);
+    if (is_idle) tunnels.mark_idle(next_, child_sas);
   }
 }
 
-void PathMonitor::visit(OutboundSa& sa, Instant now) {
+bool PathMonitor::visit(OutboundSa& sa, Instant now) {
   sa.path.visit(sa.sequence.last(), now);
   sa.update_template();
 
   const Duration interval = sa.header().encapsulation.keepalive;
-  if (!sa.outer.in_udp || interval == Duration::zero() || now - sa.path.sent_at() < interval)
-    return;
+  if (!sa.outer.in_udp || interval == Duration::zero()) return sa.path.is_settled();
+  if (now - sa.path.sent_at() >= interval) send_keepalive(sa, now);
+  return false;
+}
+
+void PathMonitor::send_keepalive(OutboundSa& sa, Instant now) {
   rte_mbuf* packet = pool_.allocate_ip(esp::keepalive_length(sa));
   if (packet == nullptr) return;
   esp::write_keepalive(sa, ip_of(packet).bytes());

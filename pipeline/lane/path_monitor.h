@@ -19,11 +19,13 @@ class PathMonitor {
                                  const TunnelTable& tunnels);
   // On that SA's lane.
   static void lower_mtu(OutboundSa& sa, const icmp::TooBig& report, Instant now);
-  // Visits a share of the tunnels; call it about once a millisecond.
+  // Visits a share of the busy tunnels; call it about once a millisecond.
   void tick(const TunnelTable& tunnels, Instant now);
 
  private:
-  void visit(OutboundSa& sa, Instant now);
+  // Says whether the SA needs no more visits until it sends again.
+  bool visit(OutboundSa& sa, Instant now);
+  void send_keepalive(OutboundSa& sa, Instant now);
 
   uint32_t lane_;
   IpOutput& output_;

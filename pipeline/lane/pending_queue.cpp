@@ -17,7 +17,7 @@ std::optional<uint16_t> PendingQueue::hold(Sa& sa, rte_mbuf* packet) {
   const uint16_t number = is_first ? 0 : slots_[sa.last_pending].number + 1;
   const uint16_t held = is_first ? 0 : number - slots_[sa.first_pending].number;
   if (held >= kPerFreeSlot * free_.size()) {
-    stats_.drop(packet, direction_, Drop::kPendingFull);
+    stats_.drop_for(sa, packet, direction_, Drop::kPendingFull);
     return std::nullopt;
   }
   const uint16_t slot = free_.back();

@@ -13,8 +13,11 @@ FlowEntry drop_for(Drop reason, uint16_t policy = FlowEntry::kNotCounted) {
 }
 
 // The other lane will look again, and count.
-FlowEntry hand_to(const auto& sa) {
-  return {kHandoff, static_cast<uint8_t>(sa.spec.lane), Handoff::share_of(sa.key)};
+FlowEntry hand_to(auto& sa) {
+  return {.action = kHandoff,
+          .detail = static_cast<uint8_t>(sa.spec.lane),
+          .policy = Handoff::share_of(sa.key),
+          .sa = &sa};
 }
 
 }  // namespace
@@ -57,6 +60,7 @@ FlowEntry Resolver::resolve_frame(const Packet& packet, Instant now) {
   const Tunnel& tunnel = (*snapshot_->tunnels)[0];
   if (OutboundSa* sa = tunnel.child_sas().whole()) return encrypt_with(*sa, FlowEntry::kNotCounted);
   acquires_.acquire(tunnel, std::nullopt, now);
+  tunnel.count_drop(Direction::kOutbound);
   return drop_for(Drop::kNoSa);
 }
 
@@ -103,7 +107,10 @@ FlowEntry Resolver::protect(const Decision& decision, const Flows& flows, FlowMa
         has_passed_over |= sender == nullptr;
         return sender;
       });
-  if (sa == nullptr) return drop_for(Drop::kNoSa, counter_of(decision));
+  if (sa == nullptr) {
+    decision.tunnel->count_drop(Direction::kOutbound);
+    return drop_for(Drop::kNoSa, counter_of(decision));
+  }
   if (has_passed_over) flows_.expire_by(now + limits::kSaEventInterval);
   return encrypt_with(*sa, counter_of(decision));
 }

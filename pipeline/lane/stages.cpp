@@ -55,7 +55,7 @@ WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
   const size_t length = bytes.size() + (kType == PacketType::kFrame ? etherip::kHeaderBytes : 0);
   if (!usually(packet.syn == 0) || !usually(length <= sa.outer.max_payload) ||
       !usually(kType == PacketType::kFrame || ttl_of<kType>(bytes) > 1)) {
-    if (!may_encrypt(packet, sa)) return;
+    if (!may_encrypt(packet, sa)) return sa.count_drop(Direction::kOutbound);
     if (length > sa.outer.max_payload) adjacency = nullptr;
   }
   if constexpr (kType == PacketType::kFrame) {
@@ -113,7 +113,10 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
     case FlowAction::kForward:
       return packet.type == kIpv4 ? forward<kIpv4>(packet, flow) : forward<kIpv6>(packet, flow);
     case FlowAction::kHandoff:
-      return handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail, flow.policy);
+      if (!handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail, flow.policy)) {
+        flow.sa->count_drop(packet.arrival.direction());
+      }
+      return;
     default:
       count_policy(packet, flow);
       if (packet.arrival.origin != Origin::kTunnel || flow.action == FlowAction::kDrop ||

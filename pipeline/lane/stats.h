@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pipeline/ipsec/sa.h"
 #include "pipeline/lane/tracer.h"
 #include "pipeline/stack/accounting.h"
 
@@ -20,6 +21,11 @@ struct Stats final : Accounting {
   void count_drop(rte_mbuf* packet, Direction direction, Drop reason) override {
     dropped[direction][static_cast<size_t>(reason)].add();
     tracer.ended(packet, TraceRecord::kDropped, reason);
+  }
+  // The same as drop(), and it counts for the SA's tunnel too.
+  WARPSEAL_COLD void drop_for(const Sa& sa, rte_mbuf* packet, Direction direction, Drop reason) {
+    sa.count_drop(direction);
+    drop(packet, direction, reason);
   }
   void count_delivery(rte_mbuf* packet, PortId from, Delivery how) override {
     constexpr std::array kEnds{TraceRecord::kConsumed, TraceRecord::kPunted,

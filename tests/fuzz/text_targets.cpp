@@ -97,14 +97,21 @@ FuzzTarget make_config_target() {
 
 FuzzTarget make_state_target() {
   const auto feed = [folder = std::make_shared<ScratchFolder>()](ConstBytes input) {
-    std::ofstream(folder->path() / "counters.json") << std::string(input.begin(), input.end());
+    // A zero byte separates the two files.
+    const auto middle = std::ranges::find(input, 0);
+    std::ofstream(folder->path() / "counters.json") << std::string(input.begin(), middle);
+    std::ofstream(folder->path() / "counters.journal")
+        << std::string(std::ranges::next(middle, 1, input.end()), input.end());
     try {
       StateStore(folder->path()).load();
     } catch (const std::runtime_error& error) {
-      EXPECT_THAT(error.what(), testing::HasSubstr("counters.json"));
+      EXPECT_THAT(error.what(), testing::HasSubstr("counters.j"));
     }
   };
-  return {feed, {bytes_of(R"({"version":1,"iv_mark":18,"outbound":{"ab":4},"inbound":{"c":7}})")}};
+  const std::string counters = R"("iv_mark":18,"outbound":{"ab":4},"inbound":{"c":7}})";
+  return {feed,
+          {bytes_of(R"({"version":1,)" + counters),
+           bytes_of(R"({"version":2,)" + counters + '\0' + "{" + counters + "\n")}};
 }
 
 }  // namespace warpseal::test

@@ -27,7 +27,9 @@ def test_200_crashes_repeat_no_iv(bed):
     tunnel = Tunnel()
     near, far = (Gateway(bed, n, [tunnel], ENGINE) for n in (1, 2))
     mount_own_disk(near.state)
-    counters, filler = near.state / "counters.json", near.state / "filler"
+    counters, journal, filler = (
+        near.state / name for name in ("counters.json", "counters.journal", "filler")
+    )
     wire = Wire(bed, [], "wan2", 120)
     far.start()
     stream = Stream(bed, *hosts, "10.2.0.2", 1000, count=10**6)
@@ -37,15 +39,25 @@ def test_200_crashes_repeat_no_iv(bed):
         done = run(BIN / "warpseald", "--config", near.config, check=False)
         assert (done.returncode, why in done.stderr) == (1, True), done.stderr
 
+    def restore(backup):
+        for file in (counters, journal):
+            file.unlink(missing_ok=True)
+        for file, content in backup.items():
+            file.write_bytes(content)
+
     for number in range(200):
         # While the state is whole, the peer needs no help.
-        harm = chance.choice(["lost", "old", "cut", "locked", "full", ""]) if number >= 50 else ""
+        harms = ["lost", "no journal", "old", "cut", "locked", "full", ""]
+        harm = chance.choice(harms) if number >= 50 else ""
         if harm == "lost":
-            counters.unlink(missing_ok=True)
+            restore({})
+        elif harm == "no journal":
+            journal.unlink(missing_ok=True)
         elif harm == "old":
-            counters.write_bytes(chance.choice(backups))
+            restore(chance.choice(backups))
         elif harm == "cut":
-            counters.write_bytes(backups[-1][: chance.randrange(len(backups[-1]) - 2)])
+            whole = backups[-1][counters]
+            counters.write_bytes(whole[: chance.randrange(len(whole) - 2)])
             refuses("is damaged")
             counters.unlink()
         elif harm == "locked":
@@ -71,7 +83,7 @@ def test_200_crashes_repeat_no_iv(bed):
         near.process.kill()
         near.process.wait()
         if counters.exists():
-            backups.append(counters.read_bytes())
+            backups.append({file: file.read_bytes() for file in (counters, journal) if file.exists()})
 
     frames = [frame for frame, _ in wire.frames()]
     numbers = [struct.unpack_from("!IQ", frame, 38) for frame in frames if spi_in(frame)]

@@ -9,6 +9,7 @@
 #include "tools/bench/papers_bench.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/rfc2544/command.h"
+#include "tools/cli/standard_output.h"
 
 namespace warpseal::bench {
 namespace {
@@ -84,7 +85,9 @@ int main(int argc, char** argv) {
     spdlog::set_default_logger(spdlog::stderr_color_mt("warpseal-bench"));
     spdlog::set_pattern("%^%l%$: %v");
     spdlog::set_level(spdlog::level::warn);
-    return warpseal::bench::start(argc, argv);
+    const int status = warpseal::bench::start(argc, argv);
+    warpseal::cli::flush_standard_output();
+    return status;
   } catch (const std::exception& error) {
     spdlog::error("{}", error.what());
     return warpseal::bench::kExitFailure;

@@ -117,7 +117,8 @@ Json read_status(control::Client& client, Counts& counts) {
   });
   Json status = with_rates(counts.gateway, later.gateway);
   status["tunnels"] = std::move(tunnels);
-  for (size_t i = 0; i < total.size(); ++i) status["bits_per_second"][kDirectionWords[i]] = total[i];
+  for (size_t i = 0; i < total.size(); ++i)
+    status["bits_per_second"][kDirectionWords[i]] = total[i];
   counts = std::move(later);
   return status;
 }
