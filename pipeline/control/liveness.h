@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -16,19 +17,18 @@ class Liveness {
   static constexpr std::chrono::seconds kMaxPause{30};
 
   void note_sent(Instant now) {
-    if (!unanswered_since_ || now - last_sent_ > kMaxPause) unanswered_since_ = now;
+    unanswered_since_ = now - last_sent_ > kMaxPause ? now : std::min(unanswered_since_, now);
     sent_before_ = std::exchange(last_sent_, now);
   }
   void note_received(Instant now) {
-    unanswered_since_.reset();
+    unanswered_since_ = Instant::max();
     last_received_ = now;
     received_at_ = std::chrono::system_clock::now();
   }
 
   // The last packets do not count, since their answers may be on the way.
   bool is_unanswered(Instant now) const {
-    return unanswered_since_ && sent_before_ - *unanswered_since_ >= kPatience &&
-           now - last_sent_ <= kMaxPause;
+    return sent_before_ - kPatience >= unanswered_since_ && now - last_sent_ <= kMaxPause;
   }
   std::optional<Instant> last_received() const { return last_received_; }
   std::chrono::system_clock::time_point received_at() const { return received_at_; }
@@ -36,7 +36,7 @@ class Liveness {
  private:
   Instant last_sent_;
   Instant sent_before_;
-  std::optional<Instant> unanswered_since_;
+  Instant unanswered_since_ = Instant::max();
   std::optional<Instant> last_received_;
   std::chrono::system_clock::time_point received_at_;  // 1970 if never
 };

@@ -113,24 +113,22 @@ Reservations::Range Reservations::first_range(const OutboundKey& key, uint64_t i
 }
 
 void Reservations::reserve_ahead(std::span<const OutboundKey> keys) {
-  std::set<std::string_view> in_use;
-  for (const auto& [keyed, sender] : senders_) in_use.insert(sender.saved->first);
-  std::vector<const OutboundKey*> fresh;
-  size_t unknown = 0;
-  std::map<std::string, Range> earlier = std::exchange(ahead_, {});
+  const std::map<std::string, Range> earlier = std::exchange(ahead_, {});
+  ahead_save_ = 0;
+  if (keys.empty()) return;
+  check_room_for(std::ranges::count_if(
+      keys, [this](const OutboundKey& key) { return !state_.outbound.contains(key.fingerprint); }));
+  const uint64_t iv_floor = wait_out_iv_floor();
   for (const OutboundKey& key : keys) {
-    // A reload that keeps failing must not use up a key's numbers.
-    if (in_use.contains(key.fingerprint) ||
-        ahead_.insert(earlier.extract(key.fingerprint)).inserted)
-      continue;
-    fresh.push_back(&key);
-    unknown += state_.outbound.contains(key.fingerprint) ? 0 : 1;
+    // A reload that keeps failing must not use up a key's numbers. The IVs have to be new, since
+    // the same key may have gone on under another SPI.
+    if (const auto unused = earlier.find(key.fingerprint); unused != earlier.end()) {
+      state_.outbound[key.fingerprint] = unused->second.after;
+    }
+    ahead_[key.fingerprint] = first_range(key, iv_floor);
   }
-  check_room_for(unknown);
-  const uint64_t iv_floor = fresh.empty() ? 0 : wait_out_iv_floor();
-  for (const OutboundKey* key : fresh) ahead_[key->fingerprint] = first_range(*key, iv_floor);
-  if (!ahead_.empty()) submit();
-  ahead_save_ = ahead_.empty() ? 0 : last_save_;
+  submit();
+  ahead_save_ = last_save_;
 }
 
 void Reservations::enrol(std::span<const Newcomer> newcomers) {
@@ -206,6 +204,7 @@ void Reservations::reserve_more(const KeyedSa& sa, Instant now) {
       last + std::min({step, sequence.max() - last, kMaxIv - sequence.iv_of(last)});
   if (end <= sender.reserved) return;
   sender.reserved = end;
+  ahead_.erase(sender.saved->first);  // for its successor, which would now repeat these numbers
   raise(*sender.saved, end, sequence.iv_of(end));
   grants_.push_back({last_save_ + 1, &sa, end});
 }

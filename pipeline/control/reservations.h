@@ -30,7 +30,7 @@ class Reservations {
   Reservations(const std::filesystem::path& state_folder, WallClock& clock,
                std::shared_ptr<Doorbell> bell, size_t max_keys = limits::kRememberedKeys);
 
-  // Starts to reserve for those keys that no SA has yet. Once is_saving_ahead() has turned false,
+  // Starts to reserve for SAs that are about to be made. Once is_saving_ahead() has turned false,
   // enrol() need not wait for the disk.
   void reserve_ahead(std::span<const OutboundKey> keys);
   bool is_saving_ahead() const { return !writer_.has_ended(ahead_save_); }

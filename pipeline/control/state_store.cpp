@@ -167,6 +167,7 @@ void StateStore::write_whole(const State& state, uint64_t version) const {
 
 void StateStore::save(const State& state) {
   State merged = state;
+  merged.raise_to(adopted_);
   if (!holds_lock()) {
     lock();
     merged.raise_to(load());
@@ -185,7 +186,8 @@ void StateStore::update(State& whole, const State& changes) {
     lock();
     // Until it has been read, the new folder must not count as ours.
     auto held = std::move(lock_);
-    whole.raise_to(load());
+    adopted_.raise_to(load());
+    whole.raise_to(adopted_);
     lock_ = std::move(held);
     spdlog::warn("the state folder {} was replaced, and is now locked again",
                  printable(folder_.string()));

@@ -54,6 +54,7 @@ class StateStore {
   std::filesystem::path file_;
   std::filesystem::path journal_;
   std::unique_ptr<FileDescriptor> lock_;
+  State adopted_;           // what was in folders that replaced the first
   bool is_in_use_ = false;  // there has been something to update
   // How the last update left the files. Nothing, if it failed.
   struct Sizes {

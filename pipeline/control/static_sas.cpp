@@ -26,6 +26,17 @@ std::string fingerprint_in(const std::string& make) {
 
 }  // namespace
 
+void StaticSas::reserve_ahead(const TunnelTable& tunnels, std::span<const StaticSa> sas) {
+  std::vector<Reservations::OutboundKey> keys;
+  for (const StaticSa& sa : sas) {
+    if (sa.direction != Direction::kOutbound) continue;
+    const TunnelSpec& tunnel = tunnels[sa.tunnel].spec;
+    const std::string make = make_of(sa, tunnel.sa_spec(sa.spi, *tunnel.suite, tunnel.esn));
+    if (!entries_.contains(make)) keys.push_back({fingerprint_in(make), tunnel.esn});
+  }
+  reservations_.reserve_ahead(keys);
+}
+
 StaticSas::Plan StaticSas::prepare(const TunnelTable& tunnels,
                                    const SadWriter::TunnelRecords& records,
                                    std::span<const StaticSa> sas) {

@@ -32,6 +32,8 @@ class StaticSas {
             WallClock& clock, std::shared_ptr<Doorbell> bell)
       : sad_(sad), keyring_(keyring), reservations_(state_folder, clock, std::move(bell)) {}
 
+  // So that prepare() need not wait for the disk.
+  void reserve_ahead(const TunnelTable& tunnels, std::span<const StaticSa> sas);
   // Does all that can fail, and nothing that lanes see. What it returns has to be carried out, once
   // the database has switched to those tunnels and while the keys last.
   Plan prepare(const TunnelTable& tunnels, const SadWriter::TunnelRecords& records,

@@ -33,13 +33,8 @@ void Supervisor::configure(std::shared_ptr<TunnelTable> tunnels, std::span<const
 }
 
 void Supervisor::reserve_ahead(const TunnelTable& tunnels, std::span<const StaticSa> sas) {
-  std::vector<Reservations::OutboundKey> keys;
-  for (const StaticSa& sa : sas) {
-    if (sa.direction != Direction::kOutbound) continue;
-    keys.push_back({sa_fingerprint(sa.spi, sa.secrets.key), tunnels[sa.tunnel].spec.esn});
-  }
   const std::lock_guard lock(mutex_);
-  static_.reservations().reserve_ahead(keys);
+  static_.reserve_ahead(tunnels, sas);
 }
 
 bool Supervisor::is_saving_ahead() {

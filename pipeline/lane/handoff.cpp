@@ -29,10 +29,11 @@ bool Handoff::make_room(Buffer& buffer, Share share) {
   return true;
 }
 
-// It leaves as many places free as it has packets, so that a lane that has fewer finds room.
+// It leaves some places for lanes that have few packets, and half of the rest for other busy lanes.
 void Handoff::enqueue(Buffer& buffer) {
   const size_t free = rte_ring_free_count(buffer.ring);
-  const size_t count = std::min(buffer.count, free - std::min(free, buffer.count));
+  const size_t count =
+      std::min(buffer.count, (free - std::min({free, buffer.count, limits::kBurst}) + 1) / 2);
   remove_first(buffer,
                rte_ring_mp_enqueue_burst(
                    buffer.ring, reinterpret_cast<void**>(buffer.packets.data()), count, nullptr));

@@ -60,7 +60,7 @@ void Punt::inject(Instant now) {
   for (size_t id = 0; id < ports_.size(); ++id) {
     const Topology::PortInfo& port = output_.topology().ports()[id];
     TxQueue& queue = output_.queues()[id];
-    const size_t first_injected = queue.size();
+    const size_t backlog = queue.backlog();
     for (size_t i = 0; port.host != nullptr && i < limits::kInjectedAtOnce; ++i) {
       rte_mbuf* packet = port.host->from_host.take();
       if (packet == nullptr) break;
@@ -70,7 +70,7 @@ void Punt::inject(Instant now) {
         stats_.drop(packet, direction_from(port.role), is_harmless ? Drop::kHostChatter : *verdict);
       }
     }
-    queue.expedite(first_injected, limits::kTxBacklog / 2);
+    queue.expedite(backlog, limits::kTxBacklog / 2);
   }
 }
 

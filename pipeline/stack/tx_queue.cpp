@@ -8,15 +8,15 @@ void TxQueue::send_own(rte_mbuf* frame, const Interface& interface) {
   Adjacency(interface, ethernet::destination(bytes))
       .write(frame, bytes.subspan(ethernet::kHeaderBytes), ethernet::type(bytes));
   stats_.count_generated(interface.port, 1);
-  const size_t place = size();
+  const size_t before = backlog();
   send(frame);
-  expedite(place, limits::kBurst);  // few, since anyone can ask for an ARP reply
+  expedite(before, limits::kBurst);  // few, since anyone can ask for an ARP reply
 }
 
-void TxQueue::expedite(size_t first, size_t most) {
-  const size_t count = size() - first;
+void TxQueue::expedite(size_t backlog_before, size_t most) {
+  const size_t count = backlog() - backlog_before;
   if (!is_behind_ || expedited_ + count > most) return;
-  std::rotate(head_ + expedited_, head_ + first, tail_);
+  std::rotate(head_ + expedited_, tail_ - count, tail_);
   expedited_ += count;
 }
 

@@ -25,8 +25,10 @@ class alignas(64) TxQueue {
   }
   // For an untagged frame that began in the gateway. While the link is down, it only frees it.
   void send_own(rte_mbuf* frame, const Interface& interface);
-  // If the port is behind, the frames from that place on overtake the others, until `most` have.
-  void expedite(size_t first, size_t most);
+  // If the port is behind, the frames since backlog() gave that number overtake the others, until
+  // `most` have.
+  void expedite(size_t backlog_before, size_t most);
+  size_t backlog() const { return size() - expedited_; }
 
   // transmit(burst) returns how many the port took. Returns how many frames left.
   template <class Transmit>

@@ -230,6 +230,56 @@ TEST_F(ReservationsTest, AKeyThatWasReservedAheadJoinsWithoutTheDisk) {
   EXPECT_EQ(send().sequence, granted + 1);
 }
 
+TEST_F(ReservationsTest, AReloadThatIsTriedAgainGetsNewIvs) {
+  start();
+  outbound_key[0] ^= 1;
+  inbound_key[0] ^= 1;
+  const std::array keys{Reservations::OutboundKey{sa_fingerprint(Spi{0x1001}, outbound_key), true}};
+  reservations->reserve_ahead(keys);
+  clock.time += 100 * kSecond;
+  const uint64_t second_try = clock.time;
+  reservations->reserve_ahead(keys);
+  join();
+  const Used first = send();
+  EXPECT_EQ(first.sequence, 1U);
+  EXPECT_GT(first.iv, second_try);
+}
+
+TEST_F(ReservationsTest, AnSaThatSucceedsAnotherWithItsKeyStartsAboveAllThatOnesNumbers) {
+  start();
+  const std::array keys{Reservations::OutboundKey{sa_fingerprint(Spi{0x1001}, outbound_key), true}};
+  for (const bool goes_on : {false, true}) {
+    reservations->reserve_ahead(keys);
+    if (goes_on) {
+      send_all_granted();
+      reserve_more();
+    }
+    reservations->flush();
+    const uint64_t granted = sender().sequence.granted();
+    if (!goes_on) {  // then it needs no disk
+      fs::create_directory(draft);
+      fs::remove(journal);
+    }
+    inbound_key[0] += 1;
+    join();
+    EXPECT_GT(send().sequence, granted);
+    fs::remove(draft);
+  }
+}
+
+TEST_F(ReservationsTest, ACleanStopKeepsWhatAReplacedFolderHeld) {
+  start();
+  StateStore(scratch.path() / "other").save({0, {{"sent", 5}}, {{"seen", 6}}});
+  fs::rename(state, scratch.path() / "old");
+  fs::rename(scratch.path() / "other", state);
+  reservations->flush();
+  reservations->finish();
+  crash();
+  const State saved = StateStore(state).load();
+  EXPECT_EQ(saved.outbound.at("sent"), 5U);
+  EXPECT_EQ(saved.inbound.at("seen"), 6U);
+}
+
 TEST_F(ReservationsTest, ASaveWritesOnlyWhatHasChanged) {
   State many;
   for (int i = 0; i < 5000; ++i) many.inbound[fmt::format("{:032x}", i)] = i;

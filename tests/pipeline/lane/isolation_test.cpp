@@ -77,6 +77,25 @@ TEST_P(Isolation, ATunnelOfferedTwiceItsCapacityCostsTheOthersNothing) {
   EXPECT_EQ(drops(), (Drops{{"lane_full", kRounds * 2 * limits::kBurst - by_tunnel[0]}}));
 }
 
+TEST_P(Isolation, TwoLanesThatOverloadAThirdBothGetTheirLightTunnelThrough) {
+  for (const char* subnet : {"10.3.0.0/24", "10.4.0.0/24", "10.5.0.0/24"}) add_tunnel(subnet);
+  start(3);
+  constexpr size_t kRounds = 400;
+  const Data heavy = to_tunnel(0);
+  for (size_t round = 0; round < kRounds; ++round, now += 1ms) {
+    for (const size_t queue : {1, 2}) {
+      for (size_t i = 0; i < 2 * limits::kBurst; ++i) arrive(heavy, queue);
+      for (int i = 0; i < 3; ++i) arrive(to_tunnel(3), queue);
+    }
+    for (int i = 0; i < 8; ++i) lane(1 + i % 2).step(now);
+    lane(0).step(now);
+    count_by_tunnel(frames_so_far(kCipherPort));
+  }
+  count_by_tunnel(frames_from(kCipherPort));
+  EXPECT_EQ(by_tunnel[3], 6 * kRounds);
+  EXPECT_THAT(drops(), ElementsAre(Key("lane_full")));
+}
+
 TEST_P(Isolation, APortThatTakesNothingStopsNoOtherPortAndNoControlTraffic) {
   PortConfig& third = config.ports.emplace_back(PortConfig{"third", Role::kCipher});
   third.links = {{.vlan = {}, .addresses = {*parse_prefix("203.0.113.1/24")}}};
@@ -112,16 +131,22 @@ TEST_P(Isolation, ControlTrafficOvertakesAPortsBacklog) {
   ask_for_gateway(kCipherPort);
   for (int i = 0; i < 4; ++i) step();
   const Data said = Ip{"192.0.2.1", "192.0.2.2", 112, 255}.sized(40);
-  const Data bytes = frame({}, {}, 0x0800, said);
-  rte_mbuf* buffer = gateway->pool().allocate(bytes.size());
-  std::ranges::copy(bytes, frame_of(buffer).begin());
-  ASSERT_TRUE(gateway->host_queues(kCipherPort)->from_host.put(buffer));
+  for (const Data& packet : {Ip{"192.0.2.1", "192.0.2.77", 112, 255}.sized(40), said}) {
+    const Data bytes = frame({}, {}, 0x0800, packet);
+    rte_mbuf* buffer = gateway->pool().allocate(bytes.size());
+    std::ranges::copy(bytes, frame_of(buffer).begin());
+    ASSERT_TRUE(gateway->host_queues(kCipherPort)->from_host.put(buffer));
+  }
   now += 2ms;
   step();
   ASSERT_THAT(frames_so_far(kCipherPort), SizeIs(4095));
   const std::vector<Data> rest = frames_from(kCipherPort);
   EXPECT_EQ(load_be16(&rest.at(0)[12]), 0x0806);
-  EXPECT_EQ(part(rest.at(1), kEthernetBytes), said);
+  EXPECT_EQ(load_be16(&rest.at(1)[12]), 0x0806);  // for the neighbour that is not known
+  EXPECT_EQ(part(rest.at(2), kEthernetBytes), said);
+  for (size_t i = 3; i < rest.size(); ++i) {
+    ASSERT_EQ(sequence_of(part(rest[i], kEthernetBytes)), 4093 + i);
+  }
 }
 
 TEST_P(Isolation, StrangersFragmentsDoNotPushOutAPeers) {
