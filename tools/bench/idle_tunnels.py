@@ -63,7 +63,7 @@ def measure(count: int) -> None:
             finally:
                 daemon.terminate()
     lane, others = ((end - begin) / SECONDS for begin, end in zip(before, after, strict=True))
-    print(f"{count} tunnels: lane {lane:.1%} of a core, others {others:.2%}; status in {took:.1f} s")
+    print(f"{count} tunnels: lane {lane:.1%} of a core, others {others:.2%}; status {took:.1f} s")
 
 
 if __name__ == "__main__":
