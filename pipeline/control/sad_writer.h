@@ -101,6 +101,10 @@ class SadWriter {
   // Adds what the active SAs have carried to their tunnels' records.
   void count(Instant now);
   void count(Entry& entry, Instant now);
+  // The same for deleted SAs that a lane may still be using.
+  void count_retired(Instant now) {
+    for (Entry& entry : retired_) count(entry, now);
+  }
   ByDirection<uint64_t> bytes_carried() const { return bytes_carried_; }
 
   // Ends the SAs that were erased up to that revision, each after a call of on_end(its KeyedSa).

@@ -106,6 +106,7 @@ Supervisor::Page Supervisor::report_page(size_t first, size_t count) {
   const std::lock_guard lock(mutex_);
   const Instant now = Clock::now();
   collect_activity(now);
+  sad_.count_retired(now);
   const SadWriter::TunnelRecords& records = sad_.records();
   Page page{{}, records.size(), configurations_};
   for (size_t i = first; i < records.size() && i - first < count; ++i) {

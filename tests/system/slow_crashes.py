@@ -83,7 +83,9 @@ def test_200_crashes_repeat_no_iv(bed):
         near.process.kill()
         near.process.wait()
         if counters.exists():
-            backups.append({file: file.read_bytes() for file in (counters, journal) if file.exists()})
+            backups.append(
+                {file: file.read_bytes() for file in (counters, journal) if file.exists()}
+            )
 
     frames = [frame for frame, _ in wire.frames()]
     numbers = [struct.unpack_from("!IQ", frame, 38) for frame in frames if spi_in(frame)]

@@ -91,7 +91,7 @@ def test_status_and_top_show_rates_and_drops_but_no_key(bed):
 
     text = warpseal("status", "--config", gateway.config).stdout
     assert re.search(
-        r"^tunnel-0 +up +192\.0\.2\.2 +aes256gcm16 +1446 +[\d.]+ [kM]bps +0\.0 bps$", text, re.M
+        r"^tunnel-0 +up +192\.0\.2\.2 +aes256gcm16 +1446 +[\d.]+ [kM]bps +0\.0 bps ", text, re.M
     )
     assert re.search(r"^a\\x1b\[2J\\x0ab +up", text, re.M)
     assert re.search(r"^no_tunnel +encrypt +1 ", text, re.M)

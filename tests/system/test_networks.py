@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from testbed import ENGINE, Gateway, Tunnel, run, wait_for
@@ -130,6 +131,8 @@ def test_frames_with_any_tags_and_type_cross_unchanged(bed):
 def test_a_healthy_gateway_drops_only_chatter(bed):
     bed.cable("wan1", "wan2")
     hosts = [bed.host(site, ipv6=True) for site in (1, 2)]
+    # Site 2 shares this namespace, whose Linux would answer its packets by way of ws0.
+    Path("/proc/sys/net/ipv6/conf/lan2/disable_ipv6").write_text("1")
     tunnel = Tunnel(ipv6=True)
     plain = 'addresses = ["10.1.0.1/16", "2001:db8:1::1/64"]; host_interface = "ws0";'
     gateways = [

@@ -29,7 +29,8 @@ class Station:
     def resolve(self):
         request = ARP(hwsrc=MAC, psrc=self.address, pdst=self.gateway)
         self.socket.send(bytes(Ether(src=MAC, dst="ff:ff:ff:ff:ff:ff") / request))
-        reply = Ether(self.socket.recv(2048))[ARP]
+        while (reply := Ether(self.socket.recv(2048))[ARP]).psrc == reply.pdst:
+            pass  # an announcement
         assert (reply.op, reply.psrc, reply.pdst) == (2, self.gateway, self.address)
         self.gateway_mac = reply.hwsrc
 

@@ -122,7 +122,7 @@ def test_a_pipe_as_key_file_fails_one_reload_and_no_later_one(bed, sites):
 
 
 def test_a_hung_disk_holds_up_nothing_and_is_named(sites):
-    gateway, tunnel, ping = sites
+    gateway, _, ping = sites
     gateway.start()
     assert gateway.metric("state_folder_ok") == 1
     os.mkfifo(gateway.state / "counters.json.new")  # opening it never returns

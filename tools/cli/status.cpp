@@ -26,7 +26,7 @@ struct StatusOptions {
 };
 
 // What rates are worked out from. It is far smaller than the status of many tunnels.
-struct Counts {
+struct Counts {  // NOLINT(bugprone-exception-escape): an empty Json allocates nothing
   struct Tunnel {
     double seconds;  // when its page was read
     std::array<double, 2> bytes;

@@ -17,8 +17,12 @@ class Activity : public NegotiatedTest {
   Activity() {
     log->set_pattern("%v");
     spdlog::default_logger()->sinks().push_back(log);
+    spdlog::set_level(spdlog::level::info);
   }
-  ~Activity() override { std::erase(spdlog::default_logger()->sinks(), log); }
+  ~Activity() override {
+    spdlog::set_level(spdlog::level::err);
+    std::erase(spdlog::default_logger()->sinks(), log);
+  }
 
   void tick_seconds(int count) {
     for (int i = 0; i < count; ++i) {
@@ -93,6 +97,16 @@ TEST_P(Activity, ALaneWakesTheSupervisorOnlyWhenThereIsSomethingToRead) {
   EXPECT_EQ(events<Acquire>().size(), 1U);
   pass(1s);
   EXPECT_FALSE(is_rung());
+}
+
+TEST_P(Activity, ADeletedSaCountsBeforeTheLanesHaveLetItGo) {
+  start();
+  add({0x100});
+  through(kPlainPort, outward.sized(60));
+  EXPECT_EQ(tunnel_report().traffic.outbound.packets, 1U);
+  through(kPlainPort, outward.sized(60));
+  remove({0x100}, Direction::kOutbound);
+  EXPECT_EQ(tunnel_report().traffic.outbound.packets, 2U);
 }
 
 TEST_P(Activity, TheLogHasUpAndDownButNoRekey) {
