@@ -118,6 +118,11 @@ inline constexpr size_t kTxBacklog = 2048;       // frames that the port has not
 inline constexpr std::chrono::milliseconds kTransmitStall{100};
 inline constexpr std::chrono::seconds kDrainTime = kBatchTimeout + std::chrono::seconds(1);
 
+// Bursts on which one lane helps another, for each lane and direction.
+inline constexpr size_t kSharedBurst = 256;  // packets in one
+inline constexpr size_t kSharedBursts = 64;
+inline constexpr size_t kSharedPackets = 8192;  // in all; as many more may wait behind them
+
 // Neighbours, for each lane and port.
 inline constexpr size_t kNeighbours = 32768;
 inline constexpr size_t kUnresolvedNeighbours = 1024;  // each has one request a second

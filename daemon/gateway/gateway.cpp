@@ -38,13 +38,15 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
       dpdk_(config.dpdk),
       networks_(config.ports.begin(), config.ports.end()),
       handoff_rings_(config.lanes()),
+      input_bursts_(config.lanes()),
       supervisor_(engine,
                   {config.state_dir, key_slots_needed(config), config.lanes(), config.key_workers},
                   clock) {
   const SchedulerSettings scheduler =
       scheduler_settings(config.scheduler, engine.preferred_shape());
   size_t buffers =
-      spare_buffers + config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
+      spare_buffers +
+      config.lanes() * Lane::buffers_needed(scheduler, config.ports.size(), config.lanes());
   uint16_t longest_arrival = 0;
   int socket = SOCKET_ID_ANY;
   for (const PortConfig& wanted : config.ports) {
@@ -60,8 +62,9 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
 
   pool_.emplace(buffers, longest_arrival, socket, config.lanes() * limits::kLargeBuffers);
   attachment_ = engine.attach(pool_->memory());
-  const Lane::Resources resources{
-      *pool_, snapshot_for_lanes_, supervisor_.shared(), handoff_rings_, engine, scheduler};
+  const Lane::Resources resources{*pool_,         snapshot_for_lanes_, supervisor_.shared(),
+                                  handoff_rings_, input_bursts_,       engine,
+                                  scheduler};
   for (size_t i = 0; i < config.lanes(); ++i) {
     const NumaNode node = dpdk_.cores.empty() ? kAnyNode : node_of_core(dpdk_.cores[i]);
     lanes_.push_back(std::make_unique<Lane>(resources, i, node));

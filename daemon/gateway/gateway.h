@@ -90,6 +90,7 @@ class Gateway {
   std::unique_ptr<Attachment> attachment_;
   std::vector<Network> networks_;  // by port
   HandoffRings handoff_rings_;
+  InputBursts input_bursts_;
   Supervisor supervisor_;
   mutable std::mutex snapshot_mutex_;
   std::shared_ptr<const Snapshot> snapshot_;

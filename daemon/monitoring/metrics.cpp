@@ -188,9 +188,17 @@ void collect_engine(const Gateway& gateway, Page& page) {
   add(gauge(page, "gpu_in_use", "1 if the engine has a GPU, and it has not failed."), {},
       gateway.engine_in_use() == EngineKind::kCpu ? 0 : 1);
   auto& busy = counter(page, "lane_busy_seconds", "Time in which each lane had work to do.");
+  auto& shared =
+      counter(page, "lane_shared_packets",
+              "Packets that each lane encrypted or decrypted for an SA on several lanes.");
   for (size_t i = 0; i < gateway.lanes().size(); ++i) {
-    add(busy, {label("lane", std::to_string(i))},
-        static_cast<double>(gateway.lanes()[i]->activity().busy_nanoseconds.value()) / 1e9);
+    const Lane::Activity& activity = gateway.lanes()[i]->activity();
+    const auto lane = label("lane", std::to_string(i));
+    add(busy, {lane}, static_cast<double>(activity.busy_nanoseconds.value()) / 1e9);
+    for (const Direction direction : kDirections) {
+      add(shared, {lane, label("direction", label_of(direction))},
+          activity.shared[direction].value());
+    }
   }
   add(gauge(page, "pool_buffers", "Packet buffers."), {}, gateway.pool().size());
   add(gauge(page, "pool_buffers_in_use", "Packet buffers that ports and lanes are using."), {},

@@ -66,6 +66,7 @@ SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
   keyed->sa().events = &shared_.events[keyed->sa().spec.lane];
   keyed->sa().activity_list = &shared_.activity[keyed->sa().spec.lane];
   keyed->sa().tunnel_drops = tunnel_record->drops.get();
+  keyed->sa().tunnel_hash = static_cast<uint8_t>(std::hash<std::string>()(tunnel_record->name));
   const uint64_t highest = highest_of(*keyed);
   if (keyed->direction() == Direction::kInbound) {
     keyed->inbound().current_tunnel = tunnel_record->tunnel;

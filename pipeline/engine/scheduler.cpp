@@ -111,6 +111,7 @@ void Scheduler::release_oldest(Instant now) {
     pacer_.note_batch(batch.count, batch.opened, batch.started, now);
   }
   ++retired_;
+  jobs_retired_ += batch.count;
   running_packets_ -= batch.count;
   oldest_ = oldest_ + 1 == batches_.size() ? 0 : oldest_ + 1;
   counters_.batches_in_flight.set(--running_);

@@ -20,13 +20,16 @@ struct Sa;
 struct Ticket {
   enum Purpose : uint16_t {
     kOutput,
-    kFinalOutput,  // the same, where the engine's work is the last that the packet needs
+    kFinalOutput,   // the same, where the engine's work is the last that the packet needs
+    kHelperOutput,  // these two are for another lane's SA
+    kHelperInput,
     kInput,
     kEpochProof,  // that a pending packet is authentic
     kEsnProbe,
   };
 
   bool is_outbound() const { return purpose <= kFinalOutput; }
+  bool is_inbound() const { return purpose >= kInput; }
 
   rte_mbuf* packet;
   Sa* sa;
@@ -104,6 +107,9 @@ class Scheduler {
   // Batches retire in order, so all jobs so far have once the second reaches what the first is now.
   uint64_t batches_begun() const { return retired_ + running_ + (filling_.count() != 0 ? 1 : 0); }
   uint64_t batches_retired() const { return retired_; }
+  // The same for jobs. Those of the batch that retire() is giving out have not retired yet.
+  uint64_t jobs_added() const { return jobs_retired_ + running_packets_ + filling_.count(); }
+  uint64_t jobs_retired() const { return jobs_retired_; }
   const SchedulerCounters& counters() const { return counters_; }
 
  private:
@@ -152,6 +158,7 @@ class Scheduler {
   size_t running_ = 0;
   size_t running_packets_ = 0;
   uint64_t retired_ = 0;
+  uint64_t jobs_retired_ = 0;
   bool engine_failed_ = false;
   SchedulerCounters counters_;
 };

@@ -31,7 +31,7 @@ OutboundEpochs::OutboundEpochs(EpochSecret secret, KeySlot first, size_t slots,
       epoch_bytes_(epoch_bytes),
       next_(start),
       spent_(slots) {
-  for (EpochSlot& slot : slots_) refill(slot);
+  refill_spent();
 }
 
 void OutboundEpochs::move_on() {
@@ -41,10 +41,14 @@ void OutboundEpochs::move_on() {
   bytes_ = 0;
 }
 
-void OutboundEpochs::refill(EpochSlot& slot) {
-  request(slot, next_);
-  next_ = next_.next();
-  --spent_;
+// Oldest first, although another lane's jobs may retire out of turn.
+void OutboundEpochs::refill_spent() {
+  for (; spent_ != 0; --spent_) {
+    EpochSlot& slot = slots_[(current_ + slots_.size() - spent_) % slots_.size()];
+    if (slot.jobs != 0) return;
+    request(slot, next_);
+    next_ = next_.next();
+  }
 }
 
 // One slot stays outside the range, for a packet that is later than the rest.
@@ -74,6 +78,19 @@ EpochSlot* InboundEpochs::find_spare() {
     if (spare == nullptr || slot.asked < spare->asked) spare = &slot;
   }
   return spare;
+}
+
+size_t InboundEpochs::pin_newest(std::span<Pinned> room) {
+  size_t count = 0;
+  for (EpochSlot& slot : slots_) {
+    if (count == room.size() || slot.epoch.run != newest_.run ||
+        slot.epoch.number - newest_.number >= room.size() || !slot.is_built()) {
+      continue;
+    }
+    ++slot.jobs;
+    room[count++] = {slot.epoch, slot.key};
+  }
+  return count;
 }
 
 void InboundEpochs::demand(Epoch epoch) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cipher/secret.h"
@@ -91,15 +92,14 @@ class OutboundEpochs : public EpochRing {
     return turn;
   }
 
-  // When that job has retired, in the order of take().
+  // When that job has retired.
   void release(KeySlot key) {
-    EpochSlot& slot = slot_of(key);
-    if (--slot.jobs == 0 && spent_ != 0) refill(slot);
+    if (--slot_of(key).jobs == 0) refill_spent();
   }
 
  private:
   void move_on();
-  void refill(EpochSlot& slot);
+  void refill_spent();
 
   uint64_t epoch_bytes_;
   Epoch next_;  // to ask for
@@ -128,6 +128,15 @@ class InboundEpochs : public EpochRing {
     ++slot.jobs;
     if (&slot == demanded_) demanded_ = nullptr;
   }
+
+  // Takes the built slots of the newest epoch and the next ones, as if for one job each.
+  struct Pinned {
+    Epoch epoch;
+    KeySlot key;
+    bool has_authentic = false;  // for release()
+  };
+  size_t pin_newest(std::span<Pinned> room);
+  void pin(KeySlot key) { ++slot_of(key).jobs; }
 
   void release(KeySlot key, bool authentic) {
     EpochSlot& slot = slot_of(key);

@@ -28,7 +28,7 @@ bool renew_input_limit(InboundSa& sa, size_t bytes) {
 void update_nat_mapping(InboundSa& sa, const Job& job, JobResult result, uint8_t* outer_header,
                         Instant now) {
   if (!is_authentic(result) || job.sequence <= sa.window.highest()) return;
-  const uint16_t port = load_be16(job.payload - sa.framing.esp_front_bytes() - udp::kHeaderBytes);
+  const uint16_t port = udp_source_port(sa.framing, job);
   const auto source = [&] { return IpPacket({outer_header, kIpv6HeaderBytes}).source(); };
   const auto may_move = [&] {
     return port != 0 && sa.header().encapsulation.in_udp && sa.tunnel().spec.accepts_peer(source());

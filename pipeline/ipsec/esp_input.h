@@ -42,8 +42,9 @@ WARPSEAL_HOT Bytes esp_in(const NextLayer& next) {
 }
 
 // Fills in the job, or refuses a packet that is not worth the engine's time; the job then has at
-// least the sequence number. The window does not move yet.
-WARPSEAL_HOT Verdict prepare_input(const InboundSa& sa, Bytes esp, Job& job) {
+// least the sequence number. The window does not move yet. `sa` may be an InputGrant.
+template <class Receiver>
+WARPSEAL_HOT Verdict prepare_input(const Receiver& sa, Bytes esp, Job& job) {
   const Bytes text = sa.framing.text_in(esp);
   const uint64_t sequence = sa.window.extend(sequence_of(esp));
   job.sequence = sequence;
@@ -86,6 +87,11 @@ WARPSEAL_HOT Verdict complete_input(InboundSa& sa, const Job& job, const JobResu
     return {};
   }
   return next == protocol::kNoNextHeader ? Drop::kDummy : Drop::kUnsupportedProtocol;
+}
+
+// For a packet that came in UDP.
+inline uint16_t udp_source_port(const Framing& framing, const Job& job) {
+  return load_be16(job.payload - framing.esp_front_bytes() - udp::kHeaderBytes);
 }
 
 // Before complete_input(), for a packet that came in UDP: notices a NAT's new mapping.

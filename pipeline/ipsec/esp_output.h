@@ -44,18 +44,19 @@ struct Payload {
 WARPSEAL_COLD Verdict renew_output_limit(OutboundSa& sa, size_t bytes);
 
 // Counts the packet against the SA's lifetime, if that and its sequence numbers allow one more.
-WARPSEAL_HOT Verdict admit_output(OutboundSa& sa, const Payload& payload) {
-  const uint64_t bytes = sa.bytes.value() + payload.counted_bytes();
+WARPSEAL_HOT Verdict admit_output(OutboundSa& sa, size_t counted_bytes) {
+  const uint64_t bytes = sa.bytes.value() + counted_bytes;
   if (!usually(bytes <= sa.byte_limit.load(std::memory_order_relaxed))) {
-    return renew_output_limit(sa, payload.counted_bytes());
+    return renew_output_limit(sa, counted_bytes);
   }
   sa.bytes.set(bytes);
   return {};
 }
 
 // Returns what follows the IP and UDP headers. Sums may be taken in either byte order.
-WARPSEAL_HOT uint8_t* write_outer_headers(const OutboundSa& sa, Bytes packet,
-                                          const Payload& payload, uint16_t id) {
+template <class Sender>
+WARPSEAL_HOT uint8_t* write_outer_headers(const Sender& sa, Bytes packet, const Payload& payload,
+                                          uint16_t id) {
   const OutboundSa::Template& outer = sa.outer;
   uint8_t* at = packet.data();
   if (payload.next_header == protocol::kIpv6 ? often(outer.is_ipv6) : !often(!outer.is_ipv6)) {
@@ -84,9 +85,9 @@ WARPSEAL_HOT uint8_t* write_outer_headers(const OutboundSa& sa, Bytes packet,
 
 // For an admitted packet whose epoch, if its suite has those, is ready: takes a sequence number and
 // an IV, writes all headers into the bytes before the payload, and fills in the job. Returns the
-// outer packet, whose trailer and ICV the engine will write.
-WARPSEAL_HOT Bytes prepare_output(OutboundSa& sa, const Payload& payload, RandomIvs& random,
-                                  Job& job) {
+// outer packet, whose trailer and ICV the engine will write. `sa` may be an OutputGrant.
+template <class Sender>
+WARPSEAL_HOT Bytes prepare_output(Sender& sa, const Payload& payload, RandomIvs& random, Job& job) {
   uint8_t* const text = payload.bytes.data();
   const size_t length = payload.bytes.size();
   const uint64_t sequence = sa.sequence.take();
@@ -117,7 +118,7 @@ constexpr bool is_sealed(JobResult result) {
   return result.status == JobStatus::kDone;
 }
 
-// For every prepared job, in order, unless it is sealed and its template was final. UDP over IPv6
+// For every prepared job, unless it is sealed and its template was final. UDP over IPv6
 // then still needs its checksum.
 inline Verdict complete_output(const OutboundSa& sa, const Job& job, JobResult result) {
   if (sa.epochs != nullptr) sa.epochs->release(job.key);

@@ -12,6 +12,7 @@ class Framing {
   // The most that a trailer and an ICV add.
   static constexpr size_t kMaxBackBytes = 2 * sizeof(Block) + 1;
 
+  Framing() = default;
   // `outer_bytes` come before the ESP header.
   constexpr explicit Framing(const Suite& suite, size_t outer_bytes = Ipv4Header::kBytes)
       : esp_front_(kEspHeaderBytes + suite.iv_bytes),
@@ -41,12 +42,12 @@ class Framing {
   }
 
  private:
-  uint8_t esp_front_;  // the ESP header and the IV
-  uint8_t front_bytes_;
-  uint8_t around_text_;
-  uint8_t around_esp_text_;
-  uint8_t pad_mask_;
-  uint8_t partial_block_;
+  uint8_t esp_front_ = 0;  // the ESP header and the IV
+  uint8_t front_bytes_ = 0;
+  uint8_t around_text_ = 0;
+  uint8_t around_esp_text_ = 0;
+  uint8_t pad_mask_ = 0;
+  uint8_t partial_block_ = 0;
 };
 
 }  // namespace warpseal::esp

@@ -13,20 +13,30 @@ namespace warpseal {
 // thread may call highest().
 class ReplayWindow {
  public:
+  // The window's top at one moment, for another thread. Only numbers above it count as fresh.
+  struct Top {
+    // The full number that the sender most plausibly used for these low 32 bits.
+    uint64_t extend(uint32_t low) const {
+      if (!usually(esn)) return low;
+      const uint64_t bottom = std::max<uint64_t>(highest, behind) - behind;
+      // Appendix A2.2 in one step: the first number from the window's bottom up with that low half.
+      return bottom + static_cast<uint32_t>(low - static_cast<uint32_t>(bottom));
+    }
+    bool is_fresh(uint64_t sequence) const { return sequence > highest; }
+
+    uint64_t highest = 0;
+    uint32_t behind = 0;
+    bool esn = false;
+  };
+
   // A `size` of 0 accepts everything, and still follows the high half of the sequence number.
   ReplayWindow(uint32_t size, bool esn);
 
   // Takes every number up to `highest` as seen. That is not below highest().
   void resume_after(uint64_t highest);
 
-  // The full number that the sender most plausibly used for these low 32 bits.
-  uint64_t extend(uint32_t low) const {
-    if (!usually(esn_)) return low;
-    const uint64_t top = highest();
-    const uint64_t bottom = std::max<uint64_t>(top, behind_) - behind_;
-    // Appendix A2.2 in one step: the first number from the window's bottom up with that low half.
-    return bottom + static_cast<uint32_t>(low - static_cast<uint32_t>(bottom));
-  }
+  Top top() const { return {highest(), behind_, esn_}; }
+  uint64_t extend(uint32_t low) const { return top().extend(low); }
 
   bool is_fresh(uint64_t sequence) const {
     return usually(sequence > highest()) || is_fresh_in_window(sequence);

@@ -67,6 +67,7 @@ struct alignas(128) Sa {
   EventQueue* events = nullptr;               // its lane's, if it has a supervisor
   ActivityList<Sa>* activity_list = nullptr;  // the same
   std::atomic<TunnelDrops*> tunnel_drops{nullptr};
+  uint8_t tunnel_hash = 0;  // SAs that share it keep their packets in one order
 
   ActivityList<Sa>::Link activity;
   LifetimeState state = LifetimeState::kValid;

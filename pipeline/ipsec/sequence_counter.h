@@ -24,8 +24,9 @@ class SequenceCounter {
   void grant_up_to(uint64_t sequence) { granted_.store(sequence, std::memory_order_release); }
 
   bool can_take() const { return last() < granted(); }
-  uint64_t take() {
-    const uint64_t next = last() + 1;
+  // Returns the last of them.
+  uint64_t take(size_t count = 1) {
+    const uint64_t next = last() + count;
     last_.set(next);
     return next;
   }

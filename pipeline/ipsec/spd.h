@@ -25,6 +25,11 @@ struct Decision {
 class Spd {
  public:
   struct Count {
+    void add(size_t packet_bytes) {
+      packets.add();
+      bytes.add(packet_bytes);
+    }
+
     Counter packets;
     Counter bytes;
   };

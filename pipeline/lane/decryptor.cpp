@@ -49,8 +49,13 @@ bool Decryptor::resume(InboundSa& sa, uint16_t slot, Instant now) {
   if (esp::use_epoch_key(*sa.epochs, job)) {
     sa.stalls.add();
     scheduler_.next_job() = job;
-    submit(packet, sa, Packet::Metadata::of(packet).arrival.interface, outer.bytes().data(),
-           carrier.protocol == protocol::kUdp, outer.tos(), now);
+    Packet record;
+    record.mbuf = packet;
+    record.data = outer.bytes().data();
+    record.arrival = Packet::Metadata::of(packet).arrival;
+    record.in_udp = carrier.protocol == protocol::kUdp;
+    record.outer_tos = outer.tos();
+    submit(scheduler_, record, sa, Ticket::kInput, now);
     return true;
   }
   const Epoch epoch = esp::epoch_of(job);

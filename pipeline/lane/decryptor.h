@@ -4,6 +4,8 @@
 #include "pipeline/lane/esn_search.h"
 #include "pipeline/lane/packet.h"
 #include "pipeline/lane/pending_queue.h"
+#include "pipeline/net/tcp.h"
+#include "pipeline/stack/adjacency.h"
 
 namespace warpseal {
 
@@ -29,8 +31,29 @@ class Decryptor {
         !usually(!pending_.holds(sa) && esp::use_epoch_key(*sa.epochs, job))) {
       return hold(packet, sa, job, now);
     }
-    submit(packet.mbuf, sa, packet.arrival.interface, packet.data, packet.in_udp, packet.outer_tos,
-           now);
+    submit(scheduler_, packet, sa, Ticket::kInput, now);
+  }
+  // The scheduler's next job has been filled in.
+  WARPSEAL_HOT static void submit(Scheduler& scheduler, const Packet& packet, InboundSa& sa,
+                                  Ticket::Purpose purpose, const Instant& now) {
+    Job& job = scheduler.next_job();
+    Ticket& ticket = scheduler.next_ticket();
+    ticket.packet = packet.mbuf;
+    ticket.sa = &sa;
+    ticket.via = packet.arrival.interface;
+    ticket.udp_offset = often(!packet.in_udp) ? 0 : job.payload - packet.data;
+    ticket.purpose = purpose;
+    job.note = packet.outer_tos;
+    scheduler.commit(job.length, now);
+  }
+
+  // From the link header to come, to TCP's flags behind IPv6. The engine has written these lines.
+  static constexpr ptrdiff_t kCompletionAhead = 24;  // packets
+  WARPSEAL_HOT static void prefetch_decrypted(const Ticket& ticket, const Job& job) {
+    prefetch_to_write(ticket.packet);
+    prefetch_to_write(job.payload - sizeof Adjacency::header);
+    prefetch_to_write(job.payload + 16);
+    prefetch_to_read(job.payload + kIpv6HeaderBytes + tcp::kFlagsAt);
   }
 
   // Says whether the job's payload is now to be looked up. Its note is the outer TOS.
@@ -68,20 +91,6 @@ class Decryptor {
   EsnSearch& esn_search() { return esn_search_; }
 
  private:
-  // The scheduler's next job has been filled in.
-  WARPSEAL_HOT void submit(rte_mbuf* packet, InboundSa& sa, InterfaceId interface,
-                           const uint8_t* outer, bool in_udp, uint8_t tos, const Instant& now) {
-    Scheduler& scheduler = scheduler_;
-    Job& job = scheduler.next_job();
-    Ticket& ticket = scheduler.next_ticket();
-    ticket.packet = packet;
-    ticket.sa = &sa;
-    ticket.via = interface;
-    ticket.udp_offset = often(!in_udp) ? 0 : job.payload - outer;
-    ticket.purpose = Ticket::kInput;
-    job.note = tos;
-    scheduler.commit(job.length, now);
-  }
   // Drops a packet that has not proved to be the peer's.
   WARPSEAL_COLD void refuse(rte_mbuf* packet, InboundSa& sa, Drop reason, uint64_t sequence,
                             Instant now);

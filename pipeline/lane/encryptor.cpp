@@ -3,15 +3,16 @@
 namespace warpseal {
 
 // A ready frame needs only its ticket. Its job, its SA and its buffer have left the nearest cache.
-size_t Encryptor::complete(const Scheduler::Finished& batch, size_t first, Instant now) {
-  TxQueue* const queues = output_.queues().data();
+template <class Send>
+size_t Encryptor::complete(const Scheduler::Finished& batch, size_t first, Instant now,
+                           const Send& send) {
   const Ticket* ticket = &batch.tickets[first];
   const JobResult* result = &batch.results[first];
   for (const Ticket* end = std::to_address(batch.tickets.end()); ticket != end;
        ++ticket, ++result) {
     if (usually(ticket->purpose == Ticket::kFinalOutput) && usually(ticket->via != kNotRouted) &&
         usually(esp::is_sealed(*result))) {
-      queues[ticket->via].send(ticket->packet);
+      send(*ticket);
     } else if (ticket->is_outbound()) {
       finish_output(batch, ticket - batch.tickets.data(), now);
     } else {
@@ -19,6 +20,18 @@ size_t Encryptor::complete(const Scheduler::Finished& batch, size_t first, Insta
     }
   }
   return ticket - batch.tickets.data();
+}
+
+size_t Encryptor::complete(const Scheduler::Finished& batch, size_t first, Instant now) {
+  if (often(!reorder_.is_ordering())) {
+    TxQueue* const queues = output_.queues().data();
+    return complete(batch, first, now,
+                    [queues](const Ticket& ticket) { queues[ticket.via].send(ticket.packet); });
+  }
+  return complete(batch, first, now, [&](const Ticket& ticket) {
+    const uint64_t job = scheduler_.jobs_retired() + (&ticket - batch.tickets.data());
+    reorder_.send({ticket.packet, job, 0, 0, static_cast<PortId>(ticket.via)}, *ticket.sa, now);
+  });
 }
 
 void Encryptor::finish_output(const Scheduler::Finished& batch, size_t i, Instant now) {
@@ -32,16 +45,18 @@ void Encryptor::finish_output(const Scheduler::Finished& batch, size_t i, Instan
     uint8_t* const header = job.payload - ticket.udp_offset;
     udp::add_checksum_if_needed(IpPacket({header, job.payload + batch.results[i].length}));
   }
-  if (ticket.via != kNotRouted) return output_.queues()[ticket.via].send(ticket.packet);
-
-  // Such packets come in runs, and are mostly cut in two: the second part is a copy of the end.
-  if (const size_t later = i + 8; later < batch.jobs.size()) {
+  // Packets that are not routed come in runs, and are mostly cut in two: the second part is a copy
+  // of the end.
+  if (const size_t later = i + 8; ticket.via == kNotRouted && later < batch.jobs.size()) {
     const uint8_t* const payload = batch.jobs[later].payload;
     prefetch_to_write(batch.tickets[later].packet, sizeof(rte_mbuf));
     prefetch_to_write(payload - kCacheLineBytes, 2 * kCacheLineBytes);
     for (const int at : {-64, 0, 32}) prefetch_to_read(payload + batch.jobs[later].length + at);
   }
-  output_.send(ticket.packet, Role::kCipher, sa.path_mtu(), job.sequence + sa.first_id, now);
+  reorder_.send({ticket.packet, scheduler_.jobs_retired() + i,
+                 static_cast<uint32_t>(job.sequence + sa.first_id), sa.path_mtu(),
+                 static_cast<PortId>(ticket.via)},
+                sa, now);
 }
 
 void Encryptor::hold(Packet packet, OutboundSa& sa) {

@@ -2,6 +2,7 @@
 
 #include "pipeline/engine/scheduler.h"
 #include "pipeline/ipsec/esp_output.h"
+#include "pipeline/lane/output_reorder.h"
 #include "pipeline/lane/packet.h"
 #include "pipeline/lane/pending_queue.h"
 #include "pipeline/stack/ip_output.h"
@@ -13,9 +14,10 @@ namespace warpseal {
 // back is seldom touched again.
 class Encryptor {
  public:
-  Encryptor(Scheduler& scheduler, IpOutput& output, Stats& stats)
+  Encryptor(Scheduler& scheduler, IpOutput& output, OutputReorder& reorder, Stats& stats)
       : scheduler_(scheduler),
         output_(output),
+        reorder_(reorder),
         stats_(stats),
         pending_(Direction::kOutbound, stats) {
     unrouted_.port = kNotRouted;
@@ -43,11 +45,11 @@ class Encryptor {
   const PendingQueue& pending() const { return pending_; }
 
  private:
-  static constexpr PortId kNotRouted = UINT16_MAX;
+  static constexpr PortId kNotRouted = OutputReorder::Packet::kNotRouted;
 
   WARPSEAL_HOT void submit(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
                            Adjacency* adjacency, const Instant& now) {
-    if (const Verdict verdict = esp::admit_output(sa, payload)) {
+    if (const Verdict verdict = esp::admit_output(sa, payload.counted_bytes())) {
       return stats_.drop_for(sa, packet, Direction::kOutbound, *verdict);
     }
     Adjacency& link = usually(adjacency != nullptr) ? *adjacency : unrouted_;
@@ -67,10 +69,13 @@ class Encryptor {
   }
 
   void hold(Packet packet, OutboundSa& sa);
+  template <class Send>
+  size_t complete(const Scheduler::Finished& batch, size_t first, Instant now, const Send& send);
   [[gnu::noinline]] void finish_output(const Scheduler::Finished& batch, size_t i, Instant now);
 
   Scheduler& scheduler_;
   IpOutput& output_;
+  OutputReorder& reorder_;
   Stats& stats_;
   PendingQueue pending_;
   RandomIvs random_ivs_;

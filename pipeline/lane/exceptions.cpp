@@ -44,7 +44,7 @@ void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
     rte_mbuf* mbuf = packet.to_mbuf();
     const Arrival arrival{packet.arrival.interface, Origin::kTransit, packet.arrival.role};
     Packet::Metadata{arrival, packet.type}.put_on(mbuf);
-    handoff_.outbound.pass(mbuf, index_, Handoff::share_of(packet.sa->key));
+    handoff_.outbound.pass(mbuf, index_, packet.sa->key);
     has_transit_ = true;
   } else if (flow.action == FlowAction::kReject) {
     local_.icmp().refuse(packet.to_mbuf(), packet.arrival, Drop::kPolicy, icmp::kProhibited, now_);

@@ -16,7 +16,7 @@ enum class FlowAction : uint8_t {
   kDecrypt,
   kForward,  // in the clear; `detail` is the role of the networks that it goes to
   kBridge,   // out of a layer-2 port; `detail` is the port
-  kHandoff,  // to the lane that owns its SA; `detail` is the lane, `policy` the share
+  kHandoff,  // to the lane that owns its SA; `detail` is the lane
   kTransit,  // out of one tunnel, towards another
   kLocal,
   kReject,  // drop it, and tell its sender

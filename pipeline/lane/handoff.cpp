@@ -1,5 +1,7 @@
 #include "pipeline/lane/handoff.h"
 
+#include <utility>
+
 namespace warpseal {
 
 HandoffRings::HandoffRings(size_t lanes) : rings_(lanes) {
@@ -32,6 +34,7 @@ bool Handoff::make_room(Buffer& buffer, Share share) {
 // It leaves some places for lanes that have few packets, and half of the rest for other busy lanes.
 void Handoff::enqueue(Buffer& buffer) {
   const size_t free = rte_ring_free_count(buffer.ring);
+  buffer.backlog = rte_ring_get_capacity(buffer.ring) - free;
   const size_t count =
       std::min(buffer.count, (free - std::min({free, buffer.count, limits::kBurst}) + 1) / 2);
   remove_first(buffer,
@@ -60,8 +63,37 @@ void Handoff::flush_buffers() {
   }
 }
 
+void Handoff::read_ahead() {
+  if (!unread_.empty()) return;
+  auto** slots = reinterpret_cast<void**>(dequeued_.data());
+  unread_ = Burst(dequeued_).first(
+      rte_ring_sc_dequeue_burst(own_ring_, slots, dequeued_.size(), nullptr));
+}
+
+Burst Handoff::receive(Burst room) {
+  size_t count = 0;
+  do {
+    read_ahead();
+    const Burst next = unread_.first(std::min(unread_.size(), room.size() - count));
+    const Burst packets(next.begin(), std::ranges::find_if(next, is_message));
+    if (packets.empty()) break;
+    std::ranges::copy(packets, &room[count]);
+    count += packets.size();
+    unread_ = unread_.subspan(packets.size());
+  } while (count < room.size());
+  return room.first(count);
+}
+
+std::optional<Handoff::Message> Handoff::take_message() {
+  read_ahead();
+  if (unread_.empty() || !is_message(unread_.front())) return std::nullopt;
+  return std::bit_cast<Message>(std::exchange(unread_, unread_.subspan(1)).front());
+}
+
 void Handoff::drop(Burst packets, Drop reason) {
-  for (rte_mbuf* packet : packets) stats_.drop(packet, direction_, reason);
+  for (rte_mbuf* packet : packets) {
+    if (!is_message(packet)) stats_.drop(packet, direction_, reason);
+  }
 }
 
 void Handoff::drop_all(Drop reason) {
@@ -70,7 +102,7 @@ void Handoff::drop_all(Drop reason) {
     remove_first(buffer, buffer.count);
   }
   waiting_ = 0;
-  for (std::array<rte_mbuf*, limits::kBurst> room; !empty();) drop(receive(room), reason);
+  for (; !empty(); read_ahead()) drop(std::exchange(unread_, {}), reason);
 }
 
 }  // namespace warpseal

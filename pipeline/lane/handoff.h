@@ -36,38 +36,41 @@ class Handoff {
     kStrangerFragmentShare,
     kFirstSaShare
   };
-  static Share share_of(KeySlot key) {
-    return kFirstSaShare + static_cast<size_t>(key) % (FairShare::kUsers - kFirstSaShare);
-  }
+
+  // An odd number that travels in order with the packets.
+  using Message = uintptr_t;
 
   static constexpr size_t kBuffersNeeded =
-      limits::kHandoffRingPackets + limits::kMaxRxBurst + limits::kHandoffBacklog;
+      limits::kHandoffRingPackets + 2 * limits::kMaxRxBurst + limits::kHandoffBacklog;
 
   Handoff(const HandoffRings& rings, size_t lane, Direction direction, Stats& stats);
 
   size_t lanes() const { return buffers_.size(); }
 
-  // For a packet with a Packet::Metadata. False means that it was dropped.
-  bool pass(rte_mbuf* packet, size_t to_lane, const Share& share) {
-    Buffer& buffer = buffers_[to_lane];
-    if (!usually(buffer.count < buffer.limit) && !make_room(buffer, share)) {
-      stats_.drop(packet, direction_, Drop::kLaneFull);
-      return false;
-    }
-    buffer.packets[buffer.count++] = packet;
-    waiting_ |= uint64_t{1} << to_lane;
-    return true;
+  // For a packet with a Packet::Metadata. `user` is a Share, or the key of the packet's SA, which
+  // is read only if the ring is full. False means that the packet was dropped.
+  bool pass(rte_mbuf* packet, size_t to_lane, const auto& user) {
+    if (usually(add(packet, to_lane, user))) return true;
+    stats_.drop(packet, direction_, Drop::kLaneFull);
+    return false;
   }
+  // Says whether there was room.
+  bool send(Message message, size_t to_lane, const auto& user) {
+    return add(std::bit_cast<rte_mbuf*>(message), to_lane, user);
+  }
+  // How many entries waited for that lane when this one last gave it some.
+  size_t backlog_of(size_t lane) const { return buffers_[lane].backlog; }
+  bool is_flushed() const { return waiting_ == 0; }
   void flush() {
     if (waiting_ != 0) flush_buffers();
   }
   void drop_all(Drop reason);
 
-  Burst receive(Burst room) const {
-    auto** slots = reinterpret_cast<void**>(room.data());
-    return room.first(rte_ring_sc_dequeue_burst(own_ring_, slots, room.size(), nullptr));
-  }
-  bool empty() const { return waiting_ == 0 && rte_ring_empty(own_ring_) != 0; }
+  // The packets before the next message.
+  Burst receive(Burst room);
+  // Nothing while a packet comes first.
+  std::optional<Message> take_message();
+  bool empty() const { return is_flushed() && unread_.empty() && rte_ring_empty(own_ring_) != 0; }
 
  private:
   struct Buffer {
@@ -76,11 +79,26 @@ class Handoff {
     rte_ring* ring = nullptr;
     size_t count = 0;
     size_t limit = limits::kMaxRxBurst;  // 0 from when the ring is full until this is empty
-    size_t in_backlog = 0;               // the last so many packets
+    size_t backlog = 0;
+    size_t in_backlog = 0;  // the last so many packets
     std::array<rte_mbuf*, kSize> packets{};
     std::array<Share, limits::kHandoffBacklog> shares{};  // of those
   };
 
+  static Share share_of(Share share) { return share; }
+  static Share share_of(KeySlot key) {
+    return kFirstSaShare + static_cast<size_t>(key) % (FairShare::kUsers - kFirstSaShare);
+  }
+  static bool is_message(const rte_mbuf* entry) { return std::bit_cast<Message>(entry) % 2 != 0; }
+
+  bool add(rte_mbuf* entry, size_t to_lane, const auto& user) {
+    Buffer& buffer = buffers_[to_lane];
+    if (!usually(buffer.count < buffer.limit) && !make_room(buffer, share_of(user))) return false;
+    buffer.packets[buffer.count++] = entry;
+    waiting_ |= uint64_t{1} << to_lane;
+    return true;
+  }
+  void read_ahead();
   [[gnu::noinline]] bool make_room(Buffer& buffer, Share share);
   void enqueue(Buffer& buffer);
   void remove_first(Buffer& buffer, size_t count);
@@ -90,6 +108,8 @@ class Handoff {
   Direction direction_;
   Stats& stats_;
   rte_ring* own_ring_;
+  std::vector<rte_mbuf*> dequeued_ = std::vector<rte_mbuf*>(limits::kMaxRxBurst);
+  Burst unread_;                 // of those
   std::vector<Buffer> buffers_;  // by lane
   uint64_t waiting_ = 0;         // a bit for each buffer that holds packets
   static_assert(limits::kLanes <= 64);

@@ -14,19 +14,22 @@ bool Lane::step(Instant now) {
   bool worked = !encryptor_.pending().empty() && encryptor_.resume(now);
   worked |= !decryptor_.pending().empty() && decryptor_.resume(now);
 
+  bool has_helped = has_other_lanes_ && help_first();
   const Received received = receive();
   const bool has_received = !received.frames.empty();
   if (has_received) {
-    look_up_and_prepare(received);
+    has_other_lanes_ ? prepare_or_post(received) : look_up_and_prepare(received);
     (received.port != nullptr ? activity_.from_ports : activity_.from_handoff)
         .add(received.frames.size());
   }
-  scheduler_.flush(now, has_received);  // submit
+  has_helped |= has_other_lanes_ && help_if_spare(received);
+  scheduler_.flush(now, has_received || has_helped);  // submit
   worked |= complete();
+  worked |= has_other_lanes_ && finish_shared_bursts();
   if (now >= next_housekeeping_) keep_house();
   worked |= transmit();
 
-  was_idle_ = !worked && !has_received;
+  was_idle_ = !worked && !has_received && !has_helped;
   return !was_idle_;
 }
 
@@ -44,23 +47,18 @@ Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
                {resources.rings, index, Direction::kInbound, stats_}},
       parser_(resources.pool, flows_, fragments_),
       resolver_(resources.shared, index, flows_, output_, stats_.tracer),
-      encryptor_(scheduler_, output_, stats_),
+      output_reorder_(scheduler_, handoff_.outbound, output_, stats_),
+      encryptor_(scheduler_, output_, output_reorder_, stats_),
       decryptor_(resources.shared, index, scheduler_, resources.pool, stats_),
       local_(index, resources.shared.sad, fragments_, output_, handoff_, resources.pool, stats_),
-      max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)) {
+      max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)),
+      output_helper_(index, max_burst_, scheduler_, handoff_.outbound, stats_),
+      input_bursts_(resources.input_bursts),
+      input_reorder_(index, input_bursts_, scheduler_, decryptor_, output_, stats_, *this),
+      input_helper_(index, input_bursts_, scheduler_, parser_, flows_, resolver_, output_, stats_),
+      sources_(index, *snapshot_->topology, handoff_.inbound),
+      has_other_lanes_(resources.rings.lanes() > 1) {
   use(*snapshot_);
-  const size_t lanes = resources.rings.lanes();
-  sources_ = {{{std::nullopt, 0, Role::kPlain}}, {{std::nullopt, 0, Role::kCipher}}};
-  PortId id = 0;
-  for (const Topology::PortInfo& port : snapshot_->topology->ports()) {
-    // A cipher port's queues are dealt from the last lane down, so that where each port has few,
-    // different lanes poll them.
-    const size_t first = port.role == Role::kPlain ? index : lanes - 1 - index;
-    for (size_t queue = first; queue < port.device.receive_queues(); queue += lanes) {
-      sources_[direction_from(port.role)].push_back({id, static_cast<uint16_t>(queue), port.role});
-    }
-    ++id;
-  }
 }
 
 void Lane::begin_step(Instant now) {
@@ -80,13 +78,18 @@ void Lane::quiesce() {
   if (const uint64_t latest = rcu_.latest(); std::exchange(seen_, latest) != latest) {
     const Snapshot* snapshot = latest_snapshot_.load(std::memory_order_acquire);
     snapshot != snapshot_ ? use(*snapshot) : flows_.invalidate();
+    output_helper_.close_all(now_);
+    input_reorder_.forget_retired();
   }
   if (releasing_ == released_) {
     if (encryptor_.pending().holds_retired() || decryptor_.pending().holds_retired()) return;
     releasing_ = seen_;
     batches_before_release_ = scheduler_.batches_begun();
+    bursts_before_release_ = {output_helper_.close_all(now_), input_reorder_.posted()};
   }
   if (scheduler_.batches_retired() < batches_before_release_) return;
+  if (!output_helper_.has_ended_first(bursts_before_release_.outbound)) return;
+  if (input_reorder_.drained() < bursts_before_release_.inbound) return;
   rcu_.release(index_, released_ = releasing_);
 }
 
@@ -96,6 +99,7 @@ void Lane::use(const Snapshot& snapshot) {
   flows_.reset(snapshot.spd->mask(), snapshot.sessions.trace == nullptr);
   parser_.use(snapshot);
   resolver_.use(snapshot);
+  input_helper_.use(*snapshot.spd);
   local_.use(snapshot, now_);
   stats_.tracer.use(snapshot.sessions, index_);
 }
@@ -105,17 +109,17 @@ void Lane::use(const Snapshot& snapshot) {
 // it pause, for a pause loses packets of every kind.
 Lane::Received Lane::receive() {
   const size_t room = std::min(scheduler_.room(), max_burst_);
-  if (room < limits::kBurst) return {};
+  if (room < limits::kBurst) return {.is_full = true};
   if (std::exchange(has_transit_, false)) {
-    const Received received = receive_from(sources_.outbound.front(), room);
-    if (!received.frames.empty()) return received;
+    RxSources::Source ring;
+    const Burst frames = receive_from(ring, Direction::kOutbound, room).frames;
+    if (!frames.empty()) return {frames, nullptr, Role::kPlain};
   }
   for (const Direction direction : {next_direction_, reverse(next_direction_)}) {
-    const std::vector<RxSource>& sources = sources_[direction];
-    size_t& place = last_source_[direction];
-    for (size_t tried = 0; tried < sources.size(); ++tried) {
-      place = place + 1 < sources.size() ? place + 1 : 0;
-      const Received received = receive_from(sources[place], room);
+    const bool posts = direction == Direction::kInbound && input_reorder_.is_active();
+    const size_t count = posts ? std::min(input_reorder_.room(), max_burst_) : room;
+    for (size_t tried = 0; count != 0 && tried < sources_.count(direction); ++tried) {
+      const Received received = receive_from(sources_.next(direction), direction, count);
       if (received.frames.empty()) continue;
       next_direction_ = reverse(direction);
       return received;
@@ -124,16 +128,21 @@ Lane::Received Lane::receive() {
   return {};
 }
 
-Lane::Received Lane::receive_from(const RxSource& source, size_t count) {
+Lane::Received Lane::receive_from(RxSources::Source& source, Direction direction, size_t count) {
   const Burst room = Burst(frames_).first(count);
-  if (!source.port)
-    return {handoff_[direction_from(source.role)].receive(room), nullptr, source.role};
-  const Topology::PortInfo& port = output_.topology().ports()[*source.port];
-  const Burst frames = port.device.receive(source.queue, room);
-  if (frames.empty()) return {};
-  stats_.ports[*source.port].received.add(frames.size());
-  stats_.tracer.received(*source.port, frames);
-  return {frames, &port, port.role};
+  const bool is_outbound = direction == Direction::kOutbound;
+  Received received{.role = is_outbound ? Role::kPlain : Role::kCipher, .source = &source};
+  if (source.port) {
+    received.port = &output_.topology().ports()[*source.port];
+    received.frames = received.port->device.receive(source.queue, room);
+    if (received.frames.empty()) return {};
+    stats_.ports[*source.port].received.add(received.frames.size());
+    stats_.tracer.received(*source.port, received.frames);
+  } else {
+    received.frames = is_outbound ? output_reorder_.receive(room) : handoff_.inbound.receive(room);
+  }
+  received.is_full = received.frames.size() >= count - count % kReceiveStep;
+  return received;
 }
 
 // Batches in their order, up to about as many packets as a step receives.
@@ -163,6 +172,7 @@ bool Lane::transmit() {
 void Lane::keep_house() {
   activity_.rounds.add();
   next_housekeeping_ = now_ + kHousekeepingInterval;
+  if (has_other_lanes_) review_sharing();
   if (output_.tick(now_)) flows_.invalidate();
   local_.tick(is_receiving_, now_);
   if (is_receiving_) decryptor_.esn_search().tick(now_);
@@ -172,16 +182,20 @@ void Lane::keep_house() {
 bool Lane::has_work_in_flight() const {
   return !scheduler_.empty() || !handoff_.outbound.empty() || !handoff_.inbound.empty() ||
          !encryptor_.pending().empty() || !decryptor_.pending().empty() ||
+         !output_helper_.empty() || !output_reorder_.empty() || !input_reorder_.empty() ||
          !std::ranges::all_of(output_.queues(), &TxQueue::empty);
 }
 
 void Lane::stop_receiving() {
-  for (const Direction direction : kDirections) sources_[direction].resize(1);
+  sources_.stop();
   is_receiving_ = false;
 }
 
 void Lane::abandon() {
   for (const Direction direction : kDirections) handoff_[direction].drop_all(Drop::kShutdown);
+  output_helper_.drop_all(Drop::kShutdown);
+  output_reorder_.drop_all(Drop::kShutdown);
+  input_reorder_.drop_all(Drop::kShutdown);
   encryptor_.pending().drop_all(Drop::kShutdown);
   decryptor_.pending().drop_all(Drop::kShutdown);
   decryptor_.esn_search().give_up();
@@ -189,12 +203,14 @@ void Lane::abandon() {
   local_.drop_fragments(now_);
 }
 
-size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports) {
+size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports, size_t lanes) {
   const size_t for_each_direction = Handoff::kBuffersNeeded + limits::kPendingPackets;
   const size_t for_each_port =
       limits::kTxBacklog + limits::kUnresolvedNeighbours + limits::kHeldPackets;
-  return scheduler.depth * scheduler.batch_packets + kDirections.size() * for_each_direction +
-         ports * for_each_port + 2 * limits::kHeldFragments + PacketPool::kCachePerThread;
+  const size_t shared = lanes > 1 ? 3 * limits::kSharedPackets + limits::kSharedBurst : 0;
+  return scheduler.depth * scheduler.batch_packets + shared +
+         kDirections.size() * for_each_direction + ports * for_each_port +
+         2 * limits::kHeldFragments + PacketPool::kCachePerThread;
 }
 
 }  // namespace warpseal

@@ -2,17 +2,21 @@
 
 #include "pipeline/lane/decryptor.h"
 #include "pipeline/lane/encryptor.h"
+#include "pipeline/lane/input_helper.h"
+#include "pipeline/lane/input_reorder.h"
 #include "pipeline/lane/local_input.h"
+#include "pipeline/lane/output_helper.h"
 #include "pipeline/lane/parser.h"
 #include "pipeline/lane/prefetcher.h"
 #include "pipeline/lane/resolver.h"
+#include "pipeline/lane/rx_sources.h"
 
 namespace warpseal {
 
 // One core's share of the gateway: its queues, its batches and its SAs. One thread at a time calls
 // it; it takes no lock, and does not allocate or log. Any thread may read its counters. lane.cpp
-// has the loop, and stages.cpp the work on each packet.
-class alignas(64) Lane {
+// has the loop, stages.cpp the work on each packet, and sharing.cpp the work with other lanes.
+class alignas(64) Lane final : private InputReorder::Stages {
  public:
   // What all lanes share. It outlives them.
   struct Resources {
@@ -20,6 +24,7 @@ class alignas(64) Lane {
     const std::atomic<const Snapshot*>& snapshot;
     SharedState& shared;
     const HandoffRings& rings;
+    InputBursts& input_bursts;
     Engine& engine;
     SchedulerSettings scheduler;
   };
@@ -40,27 +45,24 @@ class alignas(64) Lane {
   struct Activity {
     Counter busy_nanoseconds;
     Counter rounds;      // of housekeeping, for as long as it is stepped
-    Counter from_ports;  // these two count packets once they have been looked up and prepared
+    Counter from_ports;  // these two count packets once they are prepared, or left to a helper
     Counter from_handoff;
+    ByDirection<Counter> shared;  // packets that it has given to its engine in shared bursts
   };
   const Activity& activity() const { return activity_; }
   const Stats& stats() const { return stats_; }
   const SchedulerCounters& scheduler_counters() const { return scheduler_.counters(); }
 
   // The most buffers that one lane keeps from the pool.
-  static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports);
+  static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports, size_t lanes);
 
  private:
-  // A port's receive queue, or without a port the handoff ring of one role's direction.
-  struct RxSource {
-    std::optional<PortId> port;
-    uint16_t queue;
-    Role role;
-  };
   struct Received {
     Burst frames = {};
     const Topology::PortInfo* port = nullptr;
     Role role = {};  // of most of them
+    RxSources::Source* source = nullptr;
+    bool is_full = false;  // more may be waiting
   };
 
   Received receive();
@@ -85,6 +87,18 @@ class alignas(64) Lane {
   void forward(const Packet& packet, const FlowEntry& flow);
   void count_policy(const Packet& packet, const FlowEntry& flow);
   bool admit_decrypted(const Packet& packet);
+  void hand_off_esp(const Packet& packet, const FlowEntry& flow);
+
+  // In sharing.cpp.
+  void prepare_or_post(const Received& received);
+  bool help_first();
+  bool help_if_spare(const Received& received);
+  bool help_outbound(size_t room);
+  bool help_inbound(uint64_t lanes, size_t room);
+  void review_sharing();
+  bool finish_shared_bursts();
+  void process_frames(Burst frames, std::optional<PortId> port) override;
+  void process_decrypted(const Ticket& ticket, const Job& job, JobResult result) override;
 
   // In exceptions.cpp.
   void parse_and_process(rte_mbuf* frame, const Topology::PortInfo* port);
@@ -100,7 +114,7 @@ class alignas(64) Lane {
   void begin_step(Instant now);
   [[gnu::noinline]] void quiesce();
   void use(const Snapshot& snapshot);
-  Received receive_from(const RxSource& source, size_t count);
+  Received receive_from(RxSources::Source& source, Direction direction, size_t count);
   void keep_house();
 
   const uint32_t index_;
@@ -117,15 +131,22 @@ class alignas(64) Lane {
   FragmentTracker fragments_;
   Parser parser_;
   Resolver resolver_;
+  OutputReorder output_reorder_;
   Encryptor encryptor_;
   Decryptor decryptor_;
   LocalInput local_;
+  const size_t max_burst_;
+  OutputHelper output_helper_;
+  InputBursts& input_bursts_;
+  InputReorder input_reorder_;
+  InputHelper input_helper_;
 
-  ByDirection<std::vector<RxSource>> sources_;  // the handoff ring first
-  ByDirection<size_t> last_source_{};
+  RxSources sources_;
+  const bool has_other_lanes_;
+  unsigned full_bursts_ = 0;  // since its last turn to help
+  bool was_behind_ = false;   // since the last housekeeping
   Direction next_direction_ = Direction::kOutbound;
   bool has_transit_ = false;  // in its own ring, since the last burst
-  size_t max_burst_;
   std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchToL2> frames_{};
   FlowEntry missed_;  // the last answer that the flow cache did not have
   Instant next_housekeeping_;
@@ -133,6 +154,7 @@ class alignas(64) Lane {
   uint64_t releasing_ = 0;
   uint64_t released_ = 0;
   uint64_t batches_before_release_ = 0;
+  ByDirection<uint64_t> bursts_before_release_{};
   Activity activity_;
   bool is_receiving_ = true;
   bool was_idle_ = false;

@@ -132,7 +132,7 @@ void LocalInput::input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now)
   if (sa == nullptr) {
     if (!punt_.punt(packet, arrival, now)) drop(Drop::kStrayIcmp);
   } else if (sa->spec.lane != lane_) {
-    handoff_.inbound.pass(packet, sa->spec.lane, Handoff::share_of(sa->key));
+    handoff_.inbound.pass(packet, sa->spec.lane, sa->key);
   } else {
     PathMonitor::lower_mtu(*sa, *report, now);
     stats_.consume(packet, port_of(arrival));

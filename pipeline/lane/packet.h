@@ -14,6 +14,17 @@ enum class PacketType : uint8_t {
   kLink,   // ARP, or IP to a multicast MAC address; `data` is the untagged frame
 };
 
+template <PacketType kType>
+WARPSEAL_HOT uint8_t ttl_of(Bytes ip) {
+  return kType == PacketType::kIpv4 ? Ipv4Packet(ip).ttl() : Ipv6Packet(ip).hop_limit();
+}
+
+template <PacketType kType>
+WARPSEAL_HOT void decrement_ttl(Bytes ip) {
+  kType == PacketType::kIpv4 ? Ipv4Packet(ip).decrement_ttl()
+                             : Ipv6Packet(ip).decrement_hop_limit();
+}
+
 // All that a look-up's answer may depend on.
 struct FlowKey {
   // In `tag`. Its low half has the ports or the SPI, and its top the origin and role.

@@ -1,6 +1,5 @@
 #include "pipeline/lane/resolver.h"
 
-#include "pipeline/lane/handoff.h"
 #include "pipeline/lane/parser.h"
 
 namespace warpseal {
@@ -12,12 +11,8 @@ FlowEntry drop_for(Drop reason, uint16_t policy = FlowEntry::kNotCounted) {
   return {kDrop, static_cast<uint8_t>(reason), policy};
 }
 
-// The other lane will look again, and count.
-FlowEntry hand_to(auto& sa) {
-  return {.action = kHandoff,
-          .detail = static_cast<uint8_t>(sa.spec.lane),
-          .policy = Handoff::share_of(sa.key),
-          .sa = &sa};
+FlowEntry hand_to(Sa& sa, uint16_t policy = FlowEntry::kNotCounted) {
+  return {kHandoff, static_cast<uint8_t>(sa.spec.lane), policy, 0, &sa};
 }
 
 }  // namespace
@@ -116,10 +111,10 @@ FlowEntry Resolver::protect(const Decision& decision, const Flows& flows, FlowMa
 }
 
 FlowEntry Resolver::encrypt_with(OutboundSa& sa, uint16_t policy) {
-  if (sa.spec.lane != lane_) return hand_to(sa);
+  if (sa.spec.lane != lane_) return hand_to(sa, policy);
   sa.update_template();
-  Adjacency* adjacency = output_.find_adjacency(Role::kCipher, sa.header().remote);
-  if (adjacency != nullptr && adjacency->mtu < sa.header().mtu) adjacency = nullptr;
+  const TunnelHeader& header = sa.header();
+  Adjacency* adjacency = output_.find_adjacency(Role::kCipher, header.remote, header.mtu);
   return {.action = kEncrypt, .policy = policy, .sa = &sa, .adjacency = adjacency};
 }
 

@@ -6,27 +6,8 @@
 namespace warpseal {
 namespace {
 
-constexpr size_t kFlowsAhead = 14;          // packets
-constexpr ptrdiff_t kCompletionAhead = 24;  // packets
-
-// From the link header to come, to TCP's flags behind IPv6. The engine has written these lines.
-WARPSEAL_HOT void prefetch_decrypted(const Ticket& ticket, const Job& job) {
-  prefetch_to_write(ticket.packet);
-  prefetch_to_write(job.payload - sizeof Adjacency::header);
-  prefetch_to_write(job.payload + 16);
-  prefetch_to_read(job.payload + kIpv6HeaderBytes + tcp::kFlagsAt);
-}
-
-template <PacketType kType>
-WARPSEAL_HOT uint8_t ttl_of(Bytes ip) {
-  return kType == PacketType::kIpv4 ? Ipv4Packet(ip).ttl() : Ipv6Packet(ip).hop_limit();
-}
-
-template <PacketType kType>
-WARPSEAL_HOT void decrement_ttl(Bytes ip) {
-  kType == PacketType::kIpv4 ? Ipv4Packet(ip).decrement_ttl()
-                             : Ipv6Packet(ip).decrement_hop_limit();
-}
+constexpr size_t kFlowsAhead = 14;  // packets
+constexpr ptrdiff_t kCompletionAhead = Decryptor::kCompletionAhead;
 
 }  // namespace
 
@@ -41,9 +22,7 @@ WARPSEAL_HOT void decrement_ttl(Bytes ip) {
 
 WARPSEAL_HOT void Lane::count_policy(const Packet& packet, const FlowEntry& flow) {
   if (often(flow.policy == FlowEntry::kNotCounted)) return;
-  Spd::Count& count = snapshot_->spd->count(flow.policy, index_, packet.arrival.direction());
-  count.packets.add();
-  count.bytes.add(packet.length);
+  snapshot_->spd->count(flow.policy, index_, packet.arrival.direction()).add(packet.length);
 }
 
 template <PacketType kType>
@@ -101,6 +80,14 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
   queue.send(packet.mbuf);
 }
 
+WARPSEAL_HOT void Lane::hand_off_esp(const Packet& packet, const FlowEntry& flow) {
+  const auto& sa = static_cast<const InboundSa&>(*flow.sa);
+  sources_.note_handoff(flow.detail);
+  if (!handoff_.inbound.pass(packet.to_mbuf(), flow.detail, sa.key)) {
+    sa.count_drop(Direction::kInbound);
+  }
+}
+
 [[gnu::noinline]] void Lane::prepare(Packet packet, const FlowEntry& flow) {
   using enum PacketType;
   switch (flow.action) {
@@ -113,10 +100,8 @@ WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
     case FlowAction::kForward:
       return packet.type == kIpv4 ? forward<kIpv4>(packet, flow) : forward<kIpv6>(packet, flow);
     case FlowAction::kHandoff:
-      if (!handoff_[packet.arrival.direction()].pass(packet.to_mbuf(), flow.detail, flow.policy)) {
-        flow.sa->count_drop(packet.arrival.direction());
-      }
-      return;
+      if (packet.arrival.direction() == Direction::kInbound) return hand_off_esp(packet, flow);
+      return output_helper_.hand_off(packet, flow, *snapshot_->spd, now_);
     default:
       count_policy(packet, flow);
       if (packet.arrival.origin != Origin::kTunnel || flow.action == FlowAction::kDrop ||
@@ -136,6 +121,8 @@ WARPSEAL_HOT void Lane::process(const Packet& packet, Kind /*kind*/) {
     }
   } else if (packet.arrival.direction() == Direction::kOutbound) {
     if (usually(flow.action == FlowAction::kEncrypt)) return encrypt<Kind::kType>(packet, flow);
+    if (flow.action == FlowAction::kHandoff && output_helper_.add_to_open_burst(packet, flow))
+      return;
   } else if constexpr (Kind::kType != PacketType::kFrame) {
     if (usually(flow.action == FlowAction::kForward)) return forward<Kind::kType>(packet, flow);
   }
@@ -202,13 +189,20 @@ void Lane::look_up_and_prepare(const Received& received) {
 void Lane::complete_batch(const Scheduler::Finished& batch) {
   prefetch_to_write(batch.results.data(), batch.results.size_bytes());
   for (size_t i = 0; i < batch.jobs.size();) {
-    const bool is_outbound = batch.tickets[i].is_outbound();
-    if (usually(!batch.failed)) {
-      i = is_outbound ? encryptor_.complete(batch, i, now_) : complete_inbound(batch, i);
-    } else {
-      is_outbound ? encryptor_.abandon(batch.tickets[i], batch.jobs[i])
-                  : decryptor_.abandon(batch.tickets[i], batch.jobs[i]);
+    const Ticket& ticket = batch.tickets[i];
+    if (ticket.purpose == Ticket::kHelperOutput) {
+      i = output_helper_.complete(batch, i);
+    } else if (ticket.purpose == Ticket::kHelperInput) {
+      i = input_helper_.complete(batch, i, now_);
+    } else if (!usually(!batch.failed)) {
+      ticket.is_outbound() ? encryptor_.abandon(ticket, batch.jobs[i])
+                           : decryptor_.abandon(ticket, batch.jobs[i]);
       ++i;
+    } else if (ticket.is_outbound()) {
+      i = encryptor_.complete(batch, i, now_);
+    } else {
+      i = complete_inbound(batch, i);
+      input_reorder_.note_jobs(ticket, batch.tickets[i - 1]);
     }
   }
 }
@@ -223,11 +217,12 @@ void Lane::complete_batch(const Scheduler::Finished& batch) {
   const Job* const end = job + count;
   const Job* const prefetch_end = end - std::min(count, kCompletionAhead);
   const bool has_many_flows = flows_.is_large();
-  for (ptrdiff_t i = 0; i < end - prefetch_end; ++i) prefetch_decrypted(ticket[i], job[i]);
+  for (ptrdiff_t i = 0; i < end - prefetch_end; ++i)
+    Decryptor::prefetch_decrypted(ticket[i], job[i]);
 
-  for (; job != end && job->operation != Operation::kSeal; ++job, ++ticket, ++result) {
+  for (; job != end && ticket->is_inbound(); ++job, ++ticket, ++result) {
     if (usually(job < prefetch_end)) {
-      prefetch_decrypted(ticket[kCompletionAhead], job[kCompletionAhead]);
+      Decryptor::prefetch_decrypted(ticket[kCompletionAhead], job[kCompletionAhead]);
     }
     if (!often(!has_many_flows) && job + kFlowsAhead < end) {
       prefetch_flow([this, ticket, job, result](Packet& later, const auto& next)

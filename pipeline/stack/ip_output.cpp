@@ -32,10 +32,16 @@ void IpOutput::use(const Topology& topology) {
   for (Neighbours& neighbours : neighbours_) neighbours.use(topology);
 }
 
-Adjacency* IpOutput::find_adjacency(Role role, const Address& destination) {
+Adjacency* IpOutput::find_adjacency(Role role, const Address& destination, size_t mtu) {
   const auto next = topology_->route(role, destination);
-  if (!next) return nullptr;
+  if (!next || next->interface->mtu < mtu) return nullptr;
   return neighbours_[next->interface->port].find_adjacency({next->address, next->interface->id});
+}
+
+void IpOutput::solicit(Role role, const IpPacket& packet, Instant now) {
+  const auto next = topology_->route(role, packet.destination());
+  if (!next || topology_->vrf(role).owns(packet.destination())) return;
+  neighbours_[next->interface->port].solicit({next->address, next->interface->id}, packet, now);
 }
 
 void IpOutput::send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now) {

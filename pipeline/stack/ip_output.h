@@ -17,8 +17,10 @@ class IpOutput {
   void use(const Topology& topology);
   const Topology& topology() const { return *topology_; }
 
-  // Null without a route, or until the next hop is known.
-  Adjacency* find_adjacency(Role role, const Address& destination);
+  // Null without a route, until the next hop is known, or if its link has a lower MTU.
+  Adjacency* find_adjacency(Role role, const Address& destination, size_t mtu = 0);
+  // Asks for the next hop of a packet that another lane will send.
+  void solicit(Role role, const IpPacket& packet, Instant now);
   // Routes the packet, in fragments if it is longer than `mtu` or its interface's. `fragment_id` is
   // for IPv6.
   void send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now);

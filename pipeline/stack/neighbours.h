@@ -22,6 +22,9 @@ class Neighbours {
   Adjacency* find_adjacency(const Neighbour& neighbour);
   // Sends an IP packet or holds it.
   void send(rte_mbuf* packet, const Neighbour& neighbour, Instant now);
+  void solicit(const Neighbour& neighbour, const IpPacket& packet, Instant now) {
+    if (queue_.is_link_up() && find(neighbour) == nullptr) begin_resolving(neighbour, packet, now);
+  }
   void transmit(rte_mbuf* packet, Adjacency to);
   void learn(const Neighbour& neighbour, const Mac& mac, Update update, Instant now);
 

@@ -23,6 +23,13 @@ class alignas(64) TxQueue {
       stats_.drop(frame, direction_, Drop::kTransmitFull);
     }
   }
+  void send(Burst frames) {
+    if (end_ - tail_ >= std::ssize(frames)) {
+      tail_ = std::ranges::copy(frames, tail_).out;
+    } else {
+      for (rte_mbuf* frame : frames) send(frame);
+    }
+  }
   // For an untagged frame that began in the gateway. While the link is down, it only frees it.
   void send_own(rte_mbuf* frame, const Interface& interface);
   // If the port is behind, the frames since backlog() gave that number overtake the others, until

@@ -1,10 +1,6 @@
 // Lanes on their own threads, while the supervisor changes all that it can.
 #include "tests/support/negotiated_fixture.h"
-
-#ifdef __SANITIZE_THREAD__
-extern "C" void AnnotateBenignRaceSized(const char* file, int line, const volatile void* memory,
-                                        size_t size, const char* why);
-#endif
+#include "tests/support/thread_sanitizer.h"
 
 namespace warpseal::test {
 namespace {
@@ -22,11 +18,7 @@ TEST_P(Churn, ANumberedStreamCrossesRekeysAndReloadsWholeAndInOrder) {
   };
   add_policy(1, subnet("10.1.0.0/16"), subnet("10.2.0.0/24"));
   add(child_of(0));
-#ifdef __SANITIZE_THREAD__
-  const Bytes packets = gateway->pool().memory();
-  AnnotateBenignRaceSized(__FILE__, __LINE__, packets.data(), packets.size(),
-                          "handed over by DPDK");
-#endif
+  ignore_races_in(gateway->pool().memory());
   gateway->start_lanes();
 
   for (uint32_t round = 0; round < kRounds; ++round) {
@@ -52,6 +44,74 @@ TEST_P(Churn, ANumberedStreamCrossesRekeysAndReloadsWholeAndInOrder) {
   }
   EXPECT_EQ(tunnel_report().traffic.outbound.packets, kRounds * kEach);
   EXPECT_EQ(tunnel_report().traffic.inbound.packets, kRounds * kEach);
+  gateway->stop();
+}
+
+// Each round's packets arrive all at once, so that the owners fall behind.
+TEST_P(Churn, OneTunnelOnThreeLanesCrossesRekeysWholeAndInOrder) {
+  constexpr size_t kLanes = 3;
+  constexpr uint64_t kEach = 600;
+  config.allow_research_ciphers = true;
+  config.tunnels[0].epoch_bytes = 32 << 20;
+  start(kLanes);
+  const auto child_of = [](uint32_t round) {
+    return Child{0x100 + round, 0, round % 4 == 3 ? "seal-sha256" : "aes128gcm16"};
+  };
+  const auto shared_by = [&](size_t lane, Direction direction) {
+    return gateway->lanes()[lane]->activity().shared[direction].value();
+  };
+  const auto has_shared = [&] {
+    return shared_by(1, Direction::kOutbound) + shared_by(2, Direction::kOutbound) != 0 &&
+           shared_by(0, Direction::kInbound) + shared_by(1, Direction::kInbound) != 0;
+  };
+  const auto offer_at_once = [&](PortId port, const std::vector<Data>& packets, size_t queue) {
+    std::vector<rte_mbuf*> buffers;
+    for (const Data& packet : packets) {
+      const Data bytes = frame(gateway->port(port).mac(), kHostMac, 0x0800, packet);
+      std::ranges::copy(
+          bytes, frame_of(buffers.emplace_back(gateway->pool().allocate(bytes.size()))).begin());
+    }
+    ASSERT_EQ(ports[port]->offer(queue, buffers), buffers.size());
+  };
+  add(child_of(0));
+  ignore_races_in(gateway->pool().memory());
+  gateway->start_lanes();
+
+  for (uint32_t round = 0; round < 8 || !has_shared(); ++round) {
+    ASSERT_LT(round, 400U) << "no lane ever helps";
+    std::array<std::vector<Data>, kLanes> plain;
+    std::vector<Data> esp;
+    ReferenceEsp peer = child_of(round).peer(Direction::kInbound);
+    for (uint64_t i = 0; i < kLanes * kEach; ++i) {
+      plain[i % kLanes].push_back(outward.sized(100 + i % kLanes, i / kLanes));
+      esp.push_back(
+          outer_around(peer.seal(peer.with_trailer(inward.sized(100, i), 4), i + 1, {7, i})));
+    }
+    for (size_t queue = 0; queue < kLanes; ++queue) offer_at_once(kPlainPort, plain[queue], queue);
+    offer_at_once(kCipherPort, esp, round % kLanes);
+    add(child_of(round + 1));
+    remove(child_of(round), Direction::kOutbound);
+
+    std::array<size_t, kLanes> next{};
+    std::map<uint32_t, uint32_t> last_sequence;
+    std::map<uint32_t, ReferenceEsp> peers;
+    for (const uint32_t one : {round, round + 1}) {
+      peers.emplace(0x100 + one, child_of(one).peer(Direction::kOutbound));
+    }
+    for (const Data& outer : await_packets(kCipherPort, kLanes * kEach)) {
+      const uint32_t spi = load_be32(&outer[20]);
+      ASSERT_GT(sequence_of(outer), std::exchange(last_sequence[spi], sequence_of(outer)));
+      const Data text = peers.at(spi).open(part(outer, 20)).value();
+      const size_t queue = load_be16(&text[2]) - 100;
+      ASSERT_EQ(part(text, 0, 100 + queue), forwarded(plain.at(queue).at(next[queue]++)));
+    }
+    ASSERT_THAT(next, testing::Each(kEach));
+    const std::vector<Data> delivered = await_packets(kPlainPort, esp.size());
+    ASSERT_EQ(delivered.size(), esp.size());
+    for (size_t i = 0; i < esp.size(); ++i)
+      ASSERT_EQ(delivered[i], forwarded(inward.sized(100, i)));
+    remove(child_of(round), Direction::kInbound);
+  }
   gateway->stop();
 }
 

@@ -44,16 +44,16 @@ void Auditor::judge_cipher_side(const Data& outer) {
       << "an IV came twice";
   const Data inner = part(*text, 0, text->size() - 2 - text->at(text->size() - 2));
   EXPECT_EQ(part(inner, 16, 4), sender.destination) << "a packet took the wrong tunnel";
-  judge(inner, kPlainPort, spi);
+  judge(inner, kPlainPort);
 }
 
-void Auditor::judge(const Data& inner, PortId from, uint32_t spi) {
+void Auditor::judge(const Data& inner, PortId from) {
   const size_t number = load_be32(&inner.at(kNumberAt));
   ASSERT_LT(number, issued_.size()) << "a packet passed that should not have";
   Issued& issued = issued_[number];
   ASSERT_TRUE(issued.from == from && inner == issued.expected) << "a packet was changed";
   EXPECT_FALSE(std::exchange(issued.has_come_out, true)) << "a packet passed twice";
-  size_t& latest = latest_[{from, issued.order, spi}];
+  size_t& latest = latest_[{from, issued.order}];
   if (issued.order != kAnyOrder) {
     EXPECT_GE(number, std::exchange(latest, number)) << "packets changed their order";
   }

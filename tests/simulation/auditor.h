@@ -22,7 +22,7 @@ class Auditor {
   void learn(uint32_t spi, ReferenceEsp outbound, const std::string& destination);
 
   void judge_cipher_side(const Data& outer);
-  void judge_plain_side(const Data& inner) { judge(inner, kCipherPort, 0); }
+  void judge_plain_side(const Data& inner) { judge(inner, kCipherPort); }
   size_t passed() const { return passed_; }
 
  private:
@@ -39,11 +39,11 @@ class Auditor {
     std::set<Data> ivs = {};
   };
 
-  void judge(const Data& inner, PortId from, uint32_t spi);
+  void judge(const Data& inner, PortId from);
 
   std::vector<Issued> issued_;
   std::map<uint32_t, Sender> senders_;
-  std::map<std::tuple<PortId, uint64_t, uint32_t>, size_t> latest_;
+  std::map<std::pair<PortId, uint64_t>, size_t> latest_;
   size_t passed_ = 0;
 };
 

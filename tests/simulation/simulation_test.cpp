@@ -1,6 +1,6 @@
 // The real lanes, scheduler and supervisor, driven by a seed through all that can go wrong.
 // WARPSEAL_SEED=N runs that seed alone. It repeats exactly, but for every tenth, which has epochs
-// and so key workers on threads of their own.
+// and so key workers on threads of their own. From seed 1000 on, tunnels need several lanes.
 #include <rte_malloc.h>
 
 #include "common/refusal.h"
@@ -15,10 +15,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr uint64_t kFirstBusySeed = 1000;
+
 // Tunnel 0 is negotiated, and tunnel 1 has static keys.
 class Simulation : public NegotiatedTest {
  public:
-  explicit Simulation(uint64_t seed) : random_(seed), has_epochs_(seed % 10 == 0) {
+  explicit Simulation(uint64_t seed)
+      : random_(seed), has_epochs_(seed % 10 == 0), is_busy_(seed >= kFirstBusySeed) {
     config.key_slots = has_epochs_ ? kKeySlots : 64;
     config.allow_research_ciphers = true;
     config.scheduler.depth = 2 + below(7);
@@ -29,7 +32,7 @@ class Simulation : public NegotiatedTest {
     gpu_ = gpu.get();
     gpu_->skips_jobs = below(2) == 0;
     engine_ = make_backed_engine(make_cpu_engine(*config.key_slots), std::move(gpu));
-    start_with(*engine_, 1 + below(3));
+    start_with(*engine_, (is_busy_ ? 2 : 1) + below(3));
     for (const PortId port : kPorts) let_port_refuse(port);
     auditor_.learn(fixed_.outbound.spi, reference_for(1, kPlainPort), "10.2.1.2");
     fixed_peer_.emplace(reference_for(1, kCipherPort));
@@ -46,10 +49,12 @@ class Simulation : public NegotiatedTest {
   }
 
   void TestBody() override {
-    for (int i = 0; i < 600 && !HasFailure(); ++i) act();
+    for (int i = 0; i < (is_busy_ ? 1500 : 600) && !HasFailure(); ++i) act();
     if (!HasFailure()) calm_down();
     check_the_end();
   }
+
+  ByDirection<uint64_t> shared{};  // packets
 
  private:
   size_t below(size_t end) { return random_() % end; }
@@ -75,9 +80,11 @@ class Simulation : public NegotiatedTest {
   }
 
   void act() {
-    const size_t roll = below(1000);
+    const size_t roll = below(is_busy_ && below(4) != 0 ? 600 : 1000);
     const size_t queue = below(gateway->lanes().size());
-    if (roll < 400) {
+    if (is_busy_ && below(100) == 0) {
+      flood(kPorts[below(2)], below(2), queue);
+    } else if (roll < 400) {
       gateway->lanes()[queue]->step(now += 20us);
     } else if (roll < 600) {
       gpu_->work(random_);
@@ -121,6 +128,14 @@ class Simulation : public NegotiatedTest {
     const Data packet = from == kPlainPort ? inner : seal(tunnel, inner);
     if (is_replayed) recorded_.push_back(packet);
     offer(from, packet, queue);
+  }
+
+  // It stops short of what a port's queue holds.
+  void flood(PortId from, size_t tunnel, size_t queue) {
+    for (size_t i = 200 + below(600); i > 0 && gateway->pool().in_use() < 3000; --i) {
+      send(from, tunnel, queue);
+      if (from == kCipherPort && below(100) == 0) attack(queue);
+    }
   }
 
   void attack(size_t queue) {
@@ -219,6 +234,9 @@ class Simulation : public NegotiatedTest {
     if (HasFailure()) return;
     const bool has_failed_over = gateway->has_failed_over();
     EXPECT_EQ(has_failed_over, !gpu_->is_sound());
+    for (const auto& lane : gateway->lanes()) {
+      for (const Direction way : kDirections) shared[way] += lane->activity().shared[way].value();
+    }
     gateway->stop();
     if (has_failed_over) {
       buffers_withheld = gateway->pool().in_use();
@@ -231,6 +249,7 @@ class Simulation : public NegotiatedTest {
 
   std::mt19937_64 random_;
   bool has_epochs_;
+  bool is_busy_;
   std::unique_ptr<Engine> engine_;
   UnrulyEngine* gpu_;
   Auditor auditor_;
@@ -251,14 +270,22 @@ TEST_P(Seeds, KeepEveryInvariant) {
   const char* chosen = secure_getenv("WARPSEAL_SEED");
   if (chosen != nullptr && GetParam() != 0) GTEST_SKIP();
   const uint64_t first = chosen != nullptr ? std::stoull(chosen) : GetParam();
-  for (uint64_t seed = first; seed < first + (chosen != nullptr ? 1 : 250); ++seed) {
+  const uint64_t count = chosen != nullptr ? 1 : first < kFirstBusySeed ? 250 : 60;
+  ByDirection<uint64_t> seeds_that_shared{};
+  for (uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE(fmt::format("WARPSEAL_SEED={}", seed));
-    Simulation(seed).TestBody();
+    Simulation simulation(seed);
+    simulation.TestBody();
     if (HasFailure()) return;
+    for (const Direction way : kDirections)
+      seeds_that_shared[way] += simulation.shared[way] > 0 ? 1 : 0;
   }
+  if (first < kFirstBusySeed) return;
+  for (const Direction way : kDirections) EXPECT_GE(seeds_that_shared[way], count / 3);
 }
 
-INSTANTIATE_TEST_SUITE_P(Simulation, Seeds, testing::Values(0, 250, 500, 750));
+INSTANTIATE_TEST_SUITE_P(Simulation, Seeds,
+                         testing::Values(0, 250, 500, 750, kFirstBusySeed, kFirstBusySeed + 60));
 
 }  // namespace
 }  // namespace warpseal::test

@@ -36,7 +36,7 @@ class Esp : public testing::TestWithParam<const char*> {
   // The outer packet, or nothing with `verdict` set.
   Data encrypt(OutboundSa& sa, const Data& inner) {
     const esp::Payload payload = esp::Payload::of(IpPacket(load(inner)));
-    if ((verdict = esp::admit_output(sa, payload))) return {};
+    if ((verdict = esp::admit_output(sa, payload.counted_bytes()))) return {};
     Job job{};
     const Bytes outer = esp::prepare_output(sa, payload, random_, job);
     verdict = esp::complete_output(sa, job, run(job));

@@ -70,7 +70,7 @@ OutboundSa* Encryptor::sender_for(const Decision& decision, const Flows& flows) 
 
 void Encryptor::seal(rte_mbuf* packet, const esp::Payload& payload, OutboundSa& sa,
                      JobQueue::Envelope envelope) {
-  if (const Verdict verdict = esp::admit_output(sa, payload)) {
+  if (const Verdict verdict = esp::admit_output(sa, payload.counted_bytes())) {
     rte_pktmbuf_free(packet);
     return counts_.skip(skip_for(*verdict));
   }
