@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/address.h"
+#include "tools/bench/options.h"
 
 namespace warpseal::bench {
 
@@ -43,10 +44,19 @@ struct Flow {
 // The size of each tunnel's remote subnet, when the tunnels share out all remote hosts.
 unsigned host_bits_per_tunnel(size_t tunnels);
 
-// The flows of each group of tunnels, in the shuffled order in which they are sent. A group's list
-// takes its tunnels in turn, also across its end, so it repeats a flow where `flows` does not
-// divide evenly. Without `flows`, each tunnel has one remote host and one flow.
-std::vector<std::vector<Flow>> make_flows(std::optional<size_t> flows, size_t tunnels,
-                                          size_t groups);
+// The packets of one group and direction that arrive on one receive queue.
+struct PacketStream {
+  size_t group;
+  size_t queue;  // that of the group's own lane has the group's number
+  // In the shuffled order in which they are sent. For ESP, the list takes its tunnels in turn, also
+  // across its end, so it repeats a flow where --flows does not divide evenly.
+  std::vector<Flow> flows;
+  size_t tunnels;
+  double share;                      // of its direction's packets, at a set rate
+  std::optional<uint64_t> period{};  // after so many packets, their content repeats
+};
+
+// Without --flows, each tunnel has one remote host, and one flow in each of its streams.
+std::vector<PacketStream> make_streams(const GatewayOptions& options, bool is_esp);
 
 }  // namespace warpseal::bench

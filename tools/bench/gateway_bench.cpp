@@ -3,13 +3,13 @@
 #include "daemon/gateway/setup.h"
 #include "daemon/gateway/tunnel_specs.h"
 #include "tools/bench/installer.h"
+#include "tools/bench/progress.h"
 #include "tools/bench/rig.h"
 #include "tools/testbed/scratch_folder.h"
 
 namespace warpseal::bench {
 namespace {
 
-constexpr size_t kRingPackets = 2048;
 constexpr size_t kPreparedBytes = size_t{512} << 20;
 constexpr double kWarmUpSeconds = 0.1;
 constexpr std::chrono::seconds kCeilingLifetime{5};
@@ -37,25 +37,26 @@ EalSettings eal_settings_for_all(std::span<const GatewayOptions> cases) {
   return settings;
 }
 
-double percentile(std::vector<float>& values, double fraction) {
-  if (values.empty()) return 0;
-  const auto place =
-      values.begin() + static_cast<ptrdiff_t>(fraction * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
+void record_top(const Measurement& top, GatewayReport& report) {
+  report.top_gbps = top.gbps();
+  report.top_mpps = top.packets_per_second() / 1e6;
+  report.limit = report.top_limit = top.limit_of_top_rate();
 }
 
-void record(Measurement measured, GatewayReport& report) {
-  Totals& arrived = measured.arrived;
+void record(const Measurement& measured, GatewayReport& report) {
+  const SinkTotals& arrived = measured.arrived;
   report.seconds = measured.seconds;
-  report.gbps = static_cast<double>(arrived.bytes) * 8e-9 / measured.seconds;
+  report.gbps = measured.gbps();
+  for (const Direction direction : kDirections) {
+    report.gbps_by_direction[direction] = measured.gbps(direction);
+  }
   report.mpps = measured.packets_per_second() / 1e6;
-  report.p50_us = percentile(arrived.latencies_us, 0.5);
-  report.p99_us = percentile(arrived.latencies_us, 0.99);
+  report.p50_us = arrived.latencies.percentile_us(0.5);
+  report.p99_us = arrived.latencies.percentile_us(0.99);
   report.gpu_share = std::min(
       1.0, static_cast<double>(measured.through_gpu) / static_cast<double>(arrived.packets));
   report.packets = arrived.packets;
-  report.lost = measured.offered - arrived.packets;
+  report.lost = measured.lost();
   report.reordered = arrived.reordered;
   report.verified = arrived.verified;
   report.key_stalls = measured.key_stalls;
@@ -92,6 +93,37 @@ Measurement measure_with_installs(const GatewayOptions& options, Rig& rig, Insta
   return with;
 }
 
+void measure_at_load(const GatewayOptions& options, double load, const Measurement& top, Rig& rig,
+                     GatewayReport& report) {
+  const Measurement measured = rig.measure(options.seconds, top.packets_per_second() * load);
+  record(measured, report);
+  report.load = load;
+  if (!measured.is_on_schedule()) report.limit = Limit::kSources;
+  if (measured.cause_of_failure() == Limit::kSinks) report.limit = Limit::kSinks;
+}
+
+// Its rate is what arrived in the best trial, so it is never more than the sources really offered.
+void measure_no_drop(const GatewayOptions& options, const Measurement& top, Rig& rig,
+                     GatewayReport& report) {
+  NoDropResult found = search_no_drop([&](double load) {
+    show_progress(
+        fmt::format("{:g} s at {:.1f}% of {:.1f} Gbps", options.seconds, 100 * load, top.gbps()));
+    return rig.run_trial(options.seconds, top.packets_per_second() * load);
+  });
+  record(found.measured, report);
+  if (found.load == 0) {
+    report.gbps = report.mpps = 0;
+    report.gbps_by_direction = {};
+  }
+  report.load = found.load;
+  report.limit = found.limit.value_or(report.top_limit);
+  report.trials = std::move(found.trials);
+  // These are faults wherever they happen.
+  report.lost += top.lost();
+  report.reordered = top.arrived.reordered + found.reordered;
+  report.corrupt = top.arrived.corrupt + found.corrupt;
+}
+
 }  // namespace
 
 GatewayBench::GatewayBench(std::span<const GatewayOptions> cases)
@@ -104,7 +136,7 @@ void GatewayBench::measure_link(const GatewayOptions& options, GatewayReport& re
     link_from_memory_.reset();
   }
   report.ceiling = ceiling_;
-  if (options.encrypt) return;
+  if (!options.prepares_esp()) return;
   if (!link_from_memory_)
     link_from_memory_ = measure_link_from_memory(options.sizes, kPreparedBytes);
   report.link_from_memory_gbps = link_from_memory_;
@@ -123,36 +155,45 @@ GatewayReport GatewayBench::run(const GatewayOptions& options) {
   report.cores = options.lanes + (engine->kind() == EngineKind::kCpu ? options.cipher_workers : 0);
   measure_link(options, report);
 
-  const auto make_port = [&](bool is_output) {
-    return RingPort(options.lanes, is_output ? Window::kOutputRingPackets : kRingPackets);
+  std::deque<Workload> workloads;
+  if (options.encrypt) workloads.emplace_back(options, config, Direction::kOutbound);
+  if (options.decrypt) workloads.emplace_back(options, config, Direction::kInbound);
+  for (const Workload& workload : workloads) {
+    report.queues[workload.direction()] = workload.queues_in_use();
+  }
+  report.esp_source = workloads.back().esp_source();
+  report.tester_threads = plan.threads;
+
+  const auto make_port = [&] {
+    return BenchPort(options.lanes, options.descriptors, Rig::transmit_descriptors(options));
   };
-  const std::array<RingPort, 2> ports{make_port(!options.encrypt), make_port(options.encrypt)};
+  std::array<BenchPort, 2> ports{make_port(), make_port()};
   config.ports[kPlainPort].device = ports[kPlainPort].device();
   config.ports[kCipherPort].device = ports[kCipherPort].device();
-  const size_t prepared =
-      options.encrypt
-          ? 0
-          : kPreparedBytes /
-                (std::max(config.ports[kPlainPort].mtu, config.ports[kCipherPort].mtu) + 548);
+  const size_t mtu = std::max(config.ports[kPlainPort].mtu, config.ports[kCipherPort].mtu);
+  const size_t prepared = options.prepares_esp() ? kPreparedBytes / (mtu + 548) : 0;
   HurriedClock clock;
-  Gateway gateway(config, *engine, clock,
-                  prepared + plan.traffic_cores.size() * 2 * PacketPool::kCachePerThread);
-  const Workload workload(options, config, plan);
-  Rig rig(gateway, workload, plan, ports, prepared / workload.fragments());
+  Gateway gateway(config, *engine, clock, prepared + Rig::buffers_needed(workloads, plan));
+  for (BenchPort& port : ports) port.install_driver(gateway.pool());
+  Rig rig(gateway, workloads, plan, ports, prepared);
   gateway.start_lanes();
 
   rig.measure(std::min(kWarmUpSeconds, options.seconds / 5), std::nullopt);
+  Measurement top;
   if (options.installs) {
     Installer installer(gateway, config, plan.traffic_cores.back());
-    record(measure_with_installs(options, rig, installer, report), report);
-    return report;
+    top = measure_with_installs(options, rig, installer, report);
+  } else {
+    top = rig.measure(options.seconds, std::nullopt);
   }
-  Measurement measured = rig.measure(options.seconds, std::nullopt);
-  if (options.load) {
-    report.top_mpps = measured.packets_per_second() / 1e6;
-    measured = rig.measure(options.seconds, measured.packets_per_second() * *options.load);
+  record_top(top, report);
+  if (options.no_drop) {
+    measure_no_drop(options, top, rig, report);
+  } else if (options.load) {
+    measure_at_load(options, *options.load, top, rig, report);
+  } else {
+    record(top, report);
   }
-  record(std::move(measured), report);
   return report;
 }
 

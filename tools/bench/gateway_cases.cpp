@@ -14,6 +14,11 @@ namespace warpseal::bench {
 namespace {
 
 constexpr size_t kMaxCases = 10000;
+constexpr size_t kMaxTesterThreads = 64;
+// In the order of Fault.
+constexpr auto kFaultNames =
+    std::to_array<std::string_view>({"loss", "reordering", "repeated-sequence", "corruption",
+                                     "slow-sources", "late-sources", "slow-sinks"});
 
 std::vector<uint16_t> parse_sizes(const std::string& text, const GatewayOptions& options) {
   // 7:4:1, spread out.
@@ -71,12 +76,18 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
   for (const Suite& suite : all_suites()) suites.emplace_back(suite.name);
   add_engine_option(command, options_.engine);
   command.add_option("--suite", suite_)->transform(one_of(suites));
-  command.add_option("--direction", direction_)->transform(one_of({"encrypt", "decrypt"}));
+  command.add_option("--direction", direction_)
+      ->transform(one_of({"encrypt", "decrypt", "duplex"}));
   command.add_option("--size", size_, "Inner IP length, or imix");
   command.add_option("--tunnels", options_.tunnels)->check(CLI::Range(size_t{1}, limits::kTunnels));
   command.add_option("--lanes", options_.lanes)->check(CLI::Range(size_t{1}, RingPort::kMaxQueues));
   command.add_flag("--wrong-queue", options_.wrong_queue,
                    "Offer each packet to a lane that does not own its tunnel");
+  command.add_flag("--spread", options_.spread,
+                   "Offer plain flows on all queues and an SA's ESP on any one, as RSS does");
+  command
+      .add_option("--descriptors", options_.descriptors, "Of each receive queue; a power of two")
+      ->check(CLI::Range(GatewayOptions::kMinDescriptors, GatewayOptions::kMaxDescriptors));
   command.add_flag("--layer2", options_.layer2, "Carry whole frames, in one tunnel");
   command.add_option("--inner", inner_, "The hosts' IP version")
       ->transform(one_of({"ipv4", "ipv6"}));
@@ -92,6 +103,8 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
       ->check(CLI::Range(size_t{0}, limits::kPolicies));
   command.add_option("--load", options_.load, "Offer this fraction of the top rate, never waiting")
       ->check(CLI::Range(1e-6, 4.0));
+  command.add_flag("--no-drop", options_.no_drop,
+                   "Search for the highest rate that loses nothing for --seconds");
   command
       .add_option("--installs", options_.installs,
                   "Meanwhile install this many SAs a second through the control socket")
@@ -111,6 +124,12 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
       ->check(CLI::Range(size_t{1}, limits::kWorkers));
   command.add_option("--cipher-workers", options_.cipher_workers, "As cipher_workers")
       ->check(CLI::Range(size_t{0}, limits::kWorkers));
+  command
+      .add_option("--tester-threads", options_.tester_threads,
+                  "For the sources and sinks, in place of what the free cores allow")
+      ->check(CLI::Range(size_t{1}, kMaxTesterThreads));
+  std::vector<std::string> faults(kFaultNames.begin(), kFaultNames.end());
+  command.add_option("--plant", fault_)->transform(one_of(faults))->group("");
 }
 
 GatewayOptions GatewayFlags::options() const {
@@ -119,16 +138,29 @@ GatewayOptions GatewayFlags::options() const {
   options.inner_ipv6 = inner_ == "ipv6";
   options.outer_ipv6 = outer_ == "ipv6";
   options.sizes = parse_sizes(size_, options);
-  options.encrypt = direction_ == "encrypt";
+  options.encrypt = direction_ != "decrypt";
+  options.decrypt = direction_ != "encrypt";
+  if (!fault_.empty()) {
+    options.fault = Fault(std::ranges::find(kFaultNames, fault_) - kFaultNames.begin());
+  }
   options.scheduler.max_latency = std::chrono::microseconds(max_latency_us_);
   if (options.wrong_queue && options.lanes == 1) {
     throw CLI::ValidationError("--wrong-queue", "it needs --lanes 2 or more");
   }
+  if (options.wrong_queue && options.spread) {
+    throw CLI::ValidationError("--spread", "it chooses the queues, and so does --wrong-queue");
+  }
+  if (!std::has_single_bit(options.descriptors)) {
+    throw CLI::ValidationError("--descriptors", "give a power of two");
+  }
+  if (options.no_drop && options.load) {
+    throw CLI::ValidationError("--no-drop", "it searches for the load, so leave out --load");
+  }
   if (options.layer2 && (options.tunnels > 1 || options.policies != 0)) {
     throw CLI::ValidationError("--layer2", "it has one tunnel and no policies");
   }
-  if (options.mtu && (options.load || options.sizes.size() > 1)) {
-    throw CLI::ValidationError("--mtu", "it needs one --size, and no --load");
+  if (options.mtu && (options.has_set_rate() || options.sizes.size() > 1)) {
+    throw CLI::ValidationError("--mtu", "it needs one --size, and no --load or --no-drop");
   }
   if (options.mtu && options.inner_ipv6 && options.encrypt && !options.layer2 &&
       options.sizes.front() > limits::kMinIpv6Mtu && longest_outer(options) > *options.mtu) {
@@ -141,7 +173,7 @@ GatewayOptions GatewayFlags::options() const {
     throw CLI::ValidationError("--flows", "give at least one for each tunnel");
   }
   if (options.installs &&
-      (options.load || options.layer2 || options.tunnels > limits::kTunnels / 2)) {
+      (options.has_set_rate() || options.layer2 || options.tunnels > limits::kTunnels / 2)) {
     throw CLI::ValidationError("--installs", "it adds tunnels, and needs the top rate");
   }
   return options;

@@ -23,6 +23,7 @@ class GatewayFlags {
   std::string inner_ = "ipv4";
   std::string outer_ = "ipv4";
   std::string size_ = "1420";
+  std::string fault_;
   int64_t max_latency_us_ = options_.scheduler.max_latency.count();
 };
 

@@ -27,7 +27,8 @@ int run_gateway_cases(std::span<const GatewayOptions> cases, bool json) {
     fmt::print("{}", json ? as_json(options, report) : as_text(options, report));
     (void)std::fflush(stdout);
     // Under --load, loss is a result; with a source that waits, it is a fault.
-    sound &= report.corrupt == 0 && report.reordered == 0 && (options.load || report.lost == 0);
+    sound &= report.corrupt == 0 && report.reordered == 0 && (options.load || report.lost == 0) &&
+             (!options.no_drop || report.gbps > 0);
   }
   return sound ? 0 : kExitFailure;
 }

@@ -11,7 +11,8 @@ class Peer {
  public:
   static constexpr size_t kMaxAtOnce = 32;
 
-  explicit Peer(const Workload& workload);
+  // For one thread. It shares the keys of `sibling`, where those never change.
+  Peer(const Workload& workload, const Peer* sibling);
 
   // It leaves room for the link header, at the start of each frame.
   void write_frames(Burst packets);
@@ -24,12 +25,13 @@ class Peer {
     bool operator==(const Loaded&) const = default;
   };
 
-  void load_key(size_t slot, uint32_t tunnel, Iv iv);
+  void load_key(size_t slot, uint32_t tunnel, ConstBytes key);
+  KeySlot key_for(size_t job, uint32_t tunnel, Iv iv);
 
   const Workload& workload_;
-  std::unique_ptr<Engine> engine_;
+  std::shared_ptr<Engine> engine_;
   std::unique_ptr<EngineQueue> queue_;
-  std::array<Loaded, kMaxAtOnce> loaded_;
+  std::array<Loaded, kMaxAtOnce> loaded_;  // the rest is for suites with epochs
   Loaded derived_;
   std::vector<uint8_t> epoch_key_;
 };

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tools/bench/link_ceiling.h"
+#include "tools/bench/no_drop.h"
 #include "tools/bench/options.h"
 
 namespace warpseal::bench {
@@ -13,12 +14,21 @@ struct GatewayReport {
   double gpu_share = 0;
   size_t cores = 0;
   std::optional<LinkCeiling> ceiling;
-  std::optional<double> link_from_memory_gbps;  // when decrypting
-  std::optional<double> top_mpps;               // what --load is a fraction of
+  std::optional<double> link_from_memory_gbps;  // for prepared ESP
+  size_t tester_threads = 0;
+  std::optional<EspSource> esp_source;
+  ByDirection<size_t> queues{};  // on which packets arrived
+  double top_gbps = 0;           // these three are with full queues
+  double top_mpps = 0;
+  Limit top_limit{};
+  Limit limit{};               // of gbps
+  std::optional<double> load;  // as given, or as --no-drop found it
+  std::vector<Trial> trials;
   std::optional<double> installs_per_second;
   std::optional<double> share_kept;  // of the rate without installs
   double seconds = 0;
   double gbps = 0;
+  ByDirection<double> gbps_by_direction{};
   double mpps = 0;
   double p50_us = 0;
   double p99_us = 0;

@@ -1,16 +1,18 @@
 #include "tools/bench/sink.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
-#include "common/limits.h"
 #include "common/prefetch.h"
+#include "tools/bench/fault.h"
 
 namespace warpseal::bench {
 namespace {
 
-constexpr std::chrono::milliseconds kGiveUpAfter{500};
-constexpr uint64_t kPollsPerLook = 1024;  // at the clock
-constexpr size_t kPrefetchAhead = 24;     // packets
+constexpr size_t kPrefetchAhead = 24;  // packets
+// Samples are thinned in runs, so that they still fall on every size in a mix.
+constexpr uint64_t kSamplesInRun = 61;
 
 std::vector<uint8_t> copy_of(const rte_mbuf* packet) {
   return {frame_of(packet).begin(), frame_of(packet).end()};
@@ -18,108 +20,164 @@ std::vector<uint8_t> copy_of(const rte_mbuf* packet) {
 
 }  // namespace
 
-void Totals::add(const Totals& other) {
-  packets += other.packets;
-  bytes += other.bytes;
-  reordered += other.reordered;
-  verified += other.verified;
-  corrupt += other.corrupt;
-  latencies_us.insert(latencies_us.end(), other.latencies_us.begin(), other.latencies_us.end());
-}
-
-Sink::Sink(const Workload& workload, const RingPort& port, size_t port_queue,
-           std::vector<const Source*> sources, Window& window)
+Sink::Sink(const Workload& workload, TransmitQueue& queue, size_t max_in_flight)
     : workload_(workload),
-      port_(port),
-      port_queue_(port_queue),
-      sources_(std::move(sources)),
-      window_(window),
+      queue_(queue),
+      max_in_flight_(max_in_flight),
       link_(workload.encrypts() ? cipher_link_of(workload.options())
                                 : plain_link_of(workload.options())),
       takes_fragments_(workload.encrypts() && workload.fragments() > 1),
       sequence_at_(
           link_.size() + outer_header_bytes(workload.options()) + sizeof(uint32_t) +
           (takes_fragments_ && workload.options().outer_ipv6 ? kIpv6FragmentHeaderBytes : 0)),
-      next_number_(workload.streams()),
+      next_number_(workload.options().lanes * workload.tunnels()),
       last_sequence_(workload.tunnels()) {}
 
-void Sink::begin(Instant now) {
+void Sink::begin(Instant now, double seconds) {
   last_arrival_ = now;
-}
-
-bool Sink::is_done() {
-  uint64_t enqueued = 0;
-  for (const Source* source : sources_) {
-    if (!source->is_done()) return false;
-    enqueued += source->enqueued();
-  }
-  const uint64_t due = enqueued * (workload_.encrypts() ? workload_.fragments() : 1);
-  if (Clock::now() - last_arrival_ > kGiveUpAfter) frames_ = due;
-  return frames_ >= due;
+  thinning_ = static_cast<uint64_t>(std::ceil(seconds));  // to about one second's samples
+  arrived_ = frames_ = 0;
+  window_.reset(edge());
 }
 
 bool Sink::step() {
-  std::array<rte_mbuf*, limits::kMaxRxBurst> room;
-  const Burst packets = port_.collect(port_queue_, room);
-  if (packets.empty()) {
-    if (++empty_polls_ % kPollsPerLook == 0 && !is_done() &&
-        Clock::now() - last_arrival_ > 4 * kGiveUpAfter)
-      window_.give_up();
+  const bool has_read = read_burst();
+  check_finished_bursts();
+  return has_read;
+}
+
+bool Sink::read_burst() {
+  Cursor next = claimed_.load(std::memory_order_acquire);
+  const uint32_t posted = queue_.posted();
+  const uint32_t count = std::min<uint32_t>(posted - next.place, kMaxBurst);
+  if (count == 0 || next.burst - checked_bursts_.load(std::memory_order_acquire) >= kBursts ||
+      !claimed_.compare_exchange_strong(next, {next.burst + 1, next.place + count})) {
     return false;
   }
+  std::array<rte_mbuf*, kMaxBurst> frames;
+  for (uint32_t i = 0; i < count; ++i) frames[i] = queue_.at(next.place + i);
+  if (const auto fault = workload_.options().fault) {
+    plant_in_output(*fault, Burst(frames).first(count), sequence_at_);
+  }
   const Instant now = Clock::now();
+  NumberedBurst& burst = bursts_[next.burst % kBursts];
   const auto prefetch = [&](size_t i) {
-    prefetch_to_l2(packets[i]);
-    prefetch_to_l2(&workload_.stamp_of(packets[i]));
-    if (workload_.encrypts()) prefetch_to_l2(PacketPool::usual_frame_of(packets[i]));
+    prefetch_to_l2(frames[i]);
+    prefetch_to_l2(&workload_.stamp_of(frames[i]));
+    if (workload_.encrypts()) prefetch_to_l2(PacketPool::usual_frame_of(frames[i]));
   };
-  size_t arrived = 0;
-  for_each_prefetched(packets.size(), kPrefetchAhead, prefetch, [&](size_t i) {
-    rte_mbuf* packet = packets[i];
-    // The gateway's own, such as MLD reports. The flag saves reading each decrypted frame.
-    if (!workload_.is_stamped(packet) && !is_unicast(ethernet::destination(frame_of(packet))))
-      return;
-    check(packet, now);
-    ++arrived;
-  });
-  frames_ += arrived;
-  window_.note_arrivals(takes_fragments_ ? frames_ / workload_.fragments() : frames_);
-  // Each is one segment with one user, and a source renews all that the gateway changed.
-  rte_mempool_put_bulk(packets[0]->pool, reinterpret_cast<void**>(packets.data()), packets.size());
-  if (arrived != 0) last_arrival_ = now;
+  for_each_prefetched(count, kPrefetchAhead, prefetch,
+                      [&](size_t i) { burst.notes[i] = note_of(frames[i], now); });
+  burst.count = count;
+  burst.is_backlogged = posted - queue_.completed() > frames_in_flight(workload_.options()) / 2;
+  burst.arrival = now;
+  burst.done.store(next.burst + 1, std::memory_order_release);
   return true;
 }
 
-void Sink::check(rte_mbuf* packet, Instant now) {
+Sink::Note Sink::note_of(rte_mbuf* frame, Instant now) const {
+  Note note{};
+  // Such as MLD reports. The flag saves reading each decrypted frame.
+  if (!workload_.is_stamped(frame) && !is_unicast(ethernet::destination(frame_of(frame)))) {
+    note.kind = Note::kGatewaysOwn;
+    return note;
+  }
   if (takes_fragments_ &&
-      IpPacket(frame_of(packet).subspan(link_.size())).next_layer().is_later_fragment) {
-    if (is_sampling_) samples_.back().frames.push_back(copy_of(packet));
-    return;
+      IpPacket(frame_of(frame).subspan(link_.size())).next_layer().is_later_fragment) {
+    note.kind = Note::kLaterFragment;
+    return note;
   }
-  const Stamp& stamp = workload_.stamp_of(packet);
-  bool in_order = stamp.number >= next_number_[stamp.stream];
-  if (in_order) next_number_[stamp.stream] = stamp.number + 1;
-  if (workload_.encrypts()) {
-    uint64_t& last = last_sequence_[stamp.tunnel];
-    const uint32_t on_wire = load_be32(&frame_of(packet)[sequence_at_]);
-    const auto ahead = static_cast<int32_t>(on_wire - static_cast<uint32_t>(last));
-    in_order &= ahead > 0;
-    last += std::max(ahead, 0);
+  const Stamp& stamp = workload_.stamp_of(frame);
+  note.number = static_cast<uint32_t>(stamp.number);
+  note.tunnel = static_cast<uint16_t>(stamp.tunnel);
+  note.queue = static_cast<uint16_t>(workload_.stream(stamp.stream).queue);
+  note.size = stamp.size;
+  if (workload_.encrypts()) note.sequence = load_be32(&frame_of(frame)[sequence_at_]);
+  if (stamp.is_timed()) note.latency = Latencies::bucket_of(now - stamp.due);
+  if (stamp.is_checked() && stamp.number / Stamp::kCheckedEvery / kSamplesInRun % thinning_ == 0) {
+    note.kind = Note::kSample;
   }
-  totals_.reordered += in_order ? 0 : 1;
-  ++totals_.packets;
-  totals_.bytes += stamp.size;
-
-  if (Stamp::is_timed(stamp.number)) {
-    totals_.latencies_us.push_back(static_cast<float>(in_seconds(now - stamp.due) * 1e6));
-  }
-  is_sampling_ = stamp.is_checked();
-  if (is_sampling_) samples_.push_back({stamp, last_sequence_[stamp.tunnel], {copy_of(packet)}});
+  return note;
 }
 
-Totals Sink::take_totals() {
+// A burst that ends just as the checking thread leaves is found by the next call.
+void Sink::check_finished_bursts() {
+  const auto is_finished = [&](uint32_t number) {
+    return bursts_[number % kBursts].done.load(std::memory_order_acquire) == number + 1;
+  };
+  if (is_checking_.load(std::memory_order_relaxed) ||
+      !is_finished(checked_bursts_.load(std::memory_order_relaxed)) ||
+      is_checking_.exchange(true, std::memory_order_acquire)) {
+    return;
+  }
+  for (uint32_t number = checked_bursts_.load(std::memory_order_relaxed); is_finished(number);) {
+    const NumberedBurst& burst = bursts_[number % kBursts];
+    for (size_t i = 0; i < burst.count; i += kCacheLineBytes / sizeof(Note)) {
+      prefetch_to_read(&burst.notes[i]);
+    }
+    if (const auto fault = workload_.options().fault) plant_in_check(*fault);
+    check(burst, checked_place_);
+    queue_.complete_up_to(checked_place_ += burst.count);
+    arrived_.store(takes_fragments_ ? frames_ / workload_.fragments() : frames_,
+                   std::memory_order_release);
+    checked_bursts_.store(++number, std::memory_order_release);
+  }
+  is_checking_.store(false, std::memory_order_release);
+}
+
+void Sink::check(const NumberedBurst& burst, uint32_t place) {
+  const bool encrypts = workload_.encrypts();
+  const size_t tunnels = last_sequence_.size();
+  uint32_t* const next_number = next_number_.data();
+  uint64_t* const last_sequence = last_sequence_.data();
+  bool is_sampling = is_sampling_;
+  uint64_t packets = 0;
+  uint64_t fragments = 0;
+  uint64_t bytes = 0;
+  uint64_t reordered = 0;
+  for (const Note note : std::span(burst.notes).first(burst.count)) {
+    const uint32_t its_place = place++;
+    if (note.kind == Note::kGatewaysOwn) continue;
+    if (note.kind == Note::kLaterFragment) {
+      ++fragments;
+      if (is_sampling) samples_.back().frames.push_back(copy_of(queue_.at(its_place)));
+      continue;
+    }
+    // A tunnel's packets from one queue keep their order, and with them each of its flows.
+    uint32_t& next = next_number[note.queue * tunnels + note.tunnel];
+    bool in_order = static_cast<int32_t>(note.number - next) >= 0;
+    if (in_order) next = note.number + 1;
+    if (encrypts) {
+      uint64_t& last = last_sequence[note.tunnel];
+      const auto ahead = static_cast<int32_t>(note.sequence - static_cast<uint32_t>(last));
+      in_order &= ahead > 0;
+      last += std::max(ahead, 0);
+    }
+    reordered += in_order ? 0 : 1;
+    ++packets;
+    bytes += note.size;
+    if (note.latency != 0) totals_.latencies.count(note.latency);
+    is_sampling = note.kind == Note::kSample;
+    if (is_sampling) {
+      rte_mbuf* const frame = queue_.at(its_place);
+      samples_.push_back({workload_.stamp_of(frame), last_sequence[note.tunnel], {copy_of(frame)}});
+    }
+  }
+  is_sampling_ = is_sampling;
+  frames_ += packets + fragments;
+  totals_.packets += packets;
+  totals_.bytes[workload_.direction()] += bytes;
+  totals_.reordered += reordered;
+  totals_.backlogged += burst.is_backlogged ? packets : 0;
+  if (packets + fragments != 0) last_arrival_ = std::max(last_arrival_, burst.arrival);
+}
+
+SinkTotals Sink::take_totals() {
   for (Sample& sample : std::exchange(samples_, {}))
     ++(has_right_bytes(sample) ? totals_.verified : totals_.corrupt);
+  is_sampling_ = false;
+  totals_.refusals = queue_.refusals() - refusals_before_;
+  refusals_before_ += totals_.refusals;
   return std::exchange(totals_, {});
 }
 

@@ -1,70 +1,107 @@
 #pragma once
 
-#include <array>
-#include <atomic>
-
-#include "pipeline/io/packet_pool.h"
+#include "tools/bench/gcm_templates.h"
+#include "tools/bench/lane_limits.h"
 #include "tools/bench/peer.h"
-#include "tools/bench/window.h"
-#include "tools/testbed/ring_port.h"
+#include "tools/bench/receive_queue.h"
+#include "tools/bench/sink.h"
 
 namespace warpseal::bench {
 
 // One timed stretch, as its sources see it.
 struct Stretch {
   Instant start;
-  Instant end;  // for encryption; decryption ends with its prepared packets
-  // Nanoseconds between one stream's packets. With it a source never waits, and what finds the
-  // queue full is lost; without it a source keeps its queue as full as its window allows.
-  std::optional<double> interval;
+  double seconds;  // prepared ESP lasts as long as it does
+  // In each direction. With it a source never waits, and what finds the queue full is lost; without
+  // it a source keeps its queue as full as its windows allow.
+  std::optional<double> packets_per_second;
+  std::atomic<bool> is_cut_short{false};
 };
 
-// One stream's packets. Plaintext is written afresh as it is offered; ESP is prepared beforehand.
+// One stream's packets. Any number of threads write them at once, and they arrive in order.
 class alignas(64) Source {
  public:
-  Source(const Workload& workload, uint16_t stream, const PacketPool& pool, const RingPort& port,
-         const Mac& gateway_mac, Window& window);
+  static constexpr size_t kMaxBurst = 256;  // frames
 
-  // For decryption, untimed: reserve() once, then prepare() each share, on any threads.
-  void reserve(size_t packets);
+  // What the stream passes through.
+  struct Route {
+    ReceiveQueue& queue;
+    Mac gateway_mac;
+    LaneLimits& lanes;
+    size_t owner;  // the lane that has its SAs
+    Sink& sink;
+  };
+
+  // It keeps that many `prepared_frames` from the pool, if the workload's ESP is prepared.
+  Source(const Workload& workload, uint16_t stream, const Route& route, const PacketPool& pool,
+         size_t prepared_frames);
+
+  // For prepared ESP, untimed: plan() once, then prepare() each share, on any threads.
+  void plan(const Stretch& stretch);
   void prepare(size_t share, size_t shares, Peer& peer);
 
-  // `phase`, from 0 to 1, keeps paced streams from sending at the same moments. Without
-  // `takes_part` it sends nothing.
-  void begin(bool takes_part, double phase);
-  // Offers a burst if one is due, and says whether the port took any of it.
-  bool step(const Stretch& stretch);
+  // `phase`, from 0 to 1, keeps paced streams from sending at the same moments.
+  void begin(const Stretch& stretch, double phase);
+  // Offers a burst if it is time for one, and says whether it did. `peer` is this thread's, and is
+  // needed only for ESP that the CPU engine seals.
+  bool step(const Stretch& stretch, Peer* peer);
 
-  // For the sink: once it is done, enqueued() is final.
-  bool is_done() const { return done_.load(std::memory_order_acquire); }
-  uint64_t enqueued() const { return enqueued_ / frames_per_packet_; }
-  uint64_t offered() const { return next_.number; }
+  // Any thread may ask these three. Once it is done, the others are final for the stretch.
+  bool is_done() const { return is_done_.load(std::memory_order_acquire); }
+  uint64_t enqueued() const { return enqueued_.value(); }
+  bool has_missed() const { return missed_.value() != 0; }
+  // Of the last stretch.
+  SourceTotals totals() const;
 
  private:
-  static constexpr size_t kBurst = 64;
+  struct Claim {
+    uint64_t first = 0;  // in the stretch
+    size_t packets = 0;
+    uint64_t place = 0;  // in the queue
+  };
 
-  rte_mbuf* new_frame(size_t ip_bytes) const;
-  void cut_up(rte_mbuf* packet, Burst parts) const;
-  void take_burst(const Stretch& stretch);
-  size_t packets_due(const Stretch& stretch, Instant now) const;
-  Burst write_plaintext(size_t count);
+  uint64_t packets_in(const Stretch& stretch) const;
+  Duration due_after(uint64_t packets) const;
+  Claim claim_burst(Instant now);
+  Claim claim_due(const Stretch& stretch, Instant now);
+  Claim claim(size_t packets, size_t missed, bool is_last);
+  bool has_room(size_t packets) const;
+  bool reserve(size_t packets);
+  bool is_gateway_starved() const;
+
+  void write_plaintext(Burst packets, uint64_t number) const;
+  void copy_templates(Burst packets, uint64_t number) const;
+  void seal(Burst frames, uint64_t number, Peer& peer) const;
+  void begin_frame(rte_mbuf* buffer, size_t ip_bytes) const;
+  void cut_up(Burst parts) const;
 
   const Workload& workload_;
-  const PacketPool& pool_;
-  const RingPort& port_;
-  Window& window_;
-  Mac gateway_mac_;
+  uint16_t stream_;
+  Route route_;
+  Window* handoff_;
   LinkHeader link_;
   size_t frames_per_packet_;
-  std::vector<rte_mbuf*> prepared_;
-  std::array<rte_mbuf*, kBurst> written_{};
-  Burst waiting_;
-  bool is_reserved_ = false;  // in the window
-  Workload::Stamper next_;
-  uint64_t first_number_ = 0;  // of this stretch
+  size_t full_queue_;  // frames, at full rate
+  size_t burst_;       // packets
+  size_t prefetch_ahead_;
+  std::optional<GcmTemplates> templates_;
+  std::vector<rte_mbuf*> prepared_;  // an empty buffer takes the place of each that is sent
+
+  // These hold for a stretch.
+  uint64_t first_number_ = 0;
+  uint64_t total_ = 0;
+  std::optional<double> interval_;  // nanoseconds between packets
   double phase_ = 0;
-  uint64_t enqueued_ = 0;
-  alignas(64) std::atomic<bool> done_{false};
+  Instant deadline_;
+  std::atomic<bool> is_done_{false};
+
+  // These count from the start of the stretch, and change under the queue's lock.
+  alignas(64) Counter offered_;
+  Counter enqueued_;
+  Counter missed_;
+  uint64_t starved_ = 0;
+  Instant last_stall_;
+  bool has_caused_loss_ = false;
 };
 
 }  // namespace warpseal::bench

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <set>
 
 #include "common/dpdk.h"
 #include "pipeline/ipsec/random.h"
@@ -119,32 +120,55 @@ Config Workload::make_config(const GatewayOptions& options) {
   return config;
 }
 
-Workload::Workload(const GatewayOptions& options, const Config& config, const CorePlan& plan)
+Workload::Workload(const GatewayOptions& options, const Config& config, Direction direction)
     : config_(config),
       options_(options),
+      direction_(direction),
       mean_size_(std::accumulate(options.sizes.begin(), options.sizes.end(), size_t{0}) /
                  options.sizes.size()),
       fragments_(
           fragments_for(longest_outer(options), config.ports[kCipherPort].mtu, options.outer_ipv6)),
-      streams_(plan.streams),
-      flows_by_group_(make_flows(options.flows, options.tunnels, plan.groups)),
-      tunnels_in_group_(plan.groups),
+      streams_(make_streams(options, !encrypts())),
       noise_(kNoiseOffsets + config.ports[kPlainPort].mtu),
       packets_per_epoch_(std::min<uint64_t>(uint64_t{1} << kEpochIndexBits,
                                             1 + (options.epoch_bytes - 1) / mean_size_)),
       stamp_offset_(register_stamp()),
       stamped_flag_(register_stamped_flag()) {
-  for (size_t i = 0; i < options.tunnels; ++i) ++tunnels_in_group_[i % plan.groups];
   fill_randomly(noise_);
+  std::set<size_t> queues;
+  for (const PacketStream& stream : streams_) queues.insert(stream.queue);
+  queues_in_use_ = queues.size();
+  if (encrypts()) return;
+  esp_source_ = options.prepares_esp() ? EspSource::kPrepared
+                : plan_templates()     ? EspSource::kTemplates
+                                       : EspSource::kCpuEngine;
+}
+
+// Gives each stream its period, unless the templates would be too many to stay in a cache, or a
+// packet would need more than a new ICV.
+bool Workload::plan_templates() {
+  constexpr size_t kMinPeriod = 96;
+  constexpr size_t kMaxTunnels = 64;
+  constexpr size_t kMaxBytes = size_t{16} << 20;
+  if (!options_.suite->name.ends_with("gcm16") || fragments_ > 1 ||
+      (options_.udp_encap && options_.outer_ipv6) || options_.tunnels > kMaxTunnels) {
+    return false;
+  }
+  const auto period_of = [&](const PacketStream& stream) {
+    const size_t cycle = std::lcm(stream.flows.size(), options_.sizes.size());
+    return (kMinPeriod + cycle - 1) / cycle * cycle;
+  };
+  size_t bytes = 0;
+  for (const PacketStream& stream : streams_) bytes += period_of(stream) * mean_size_;
+  if (bytes > kMaxBytes) return false;
+  for (PacketStream& stream : streams_) stream.period = period_of(stream);
+  return true;
 }
 
 Workload::Stamper Workload::stamper(uint16_t stream, uint64_t number) const {
-  const std::vector<Flow>& flows = flows_by_group_[streams_[stream].group];
+  const std::vector<Flow>& flows = streams_[stream].flows;
   const std::vector<uint16_t>& sizes = options_.sizes;
-  // Streams of one group start at different places, or they would name the same flows together.
-  const size_t per_group = streams_.size() / flows_by_group_.size();
-  const size_t start = stream % per_group * flows.size() / per_group;
-  return {stream, number, flows, sizes, (start + number) % flows.size(), number % sizes.size()};
+  return {stream, number, flows, sizes, number % flows.size(), number % sizes.size()};
 }
 
 const Flow& Workload::flow_of(const Stamp& stamp) const {
@@ -180,7 +204,8 @@ void Workload::write_inner(Bytes to, const Stamp& stamp, const Flow& flow) const
               datagram.size() - udp::kHeaderBytes);
 }
 
-void Workload::write_payload(Bytes to, const Stamp& stamp) const {
+void Workload::write_payload(Bytes to, Stamp stamp) const {
+  if (const auto& period = streams_[stamp.stream].period) stamp.number %= *period;
   if (is_layer2()) {
     const Bytes frame = to.subspan(etherip::kHeaderBytes);
     plain_link_of(options_).write(frame, kFarHostMac, kSourceMac);

@@ -2,9 +2,9 @@
 
 #include <rte_mbuf_dyn.h>
 
+#include "common/direction.h"
 #include "common/time.h"
 #include "pipeline/io/packet.h"
-#include "tools/bench/core_plan.h"
 #include "tools/bench/flows.h"
 #include "tools/bench/headers.h"
 #include "tools/testbed/reference_esp.h"
@@ -20,8 +20,14 @@ struct Stamp {
   uint16_t size;  // of the inner packet
 
   // Primes, so that the samples fall on every place in a batch and every size in a mix.
-  bool is_checked() const { return number % 1021 == 0; }
-  static bool is_timed(uint64_t number) { return number % 17 == 0; }
+  static constexpr uint64_t kCheckedEvery = 1021;
+  static constexpr uint64_t kTimedEvery = 17;
+
+  bool is_checked() const { return number % kCheckedEvery == 0; }
+  bool is_timed() const { return number % kTimedEvery == 0; }
+  static uint64_t until_timed(uint64_t number) {
+    return (kTimedEvery - number % kTimedEvery) % kTimedEvery;
+  }
 };
 
 inline constexpr Mac kSourceMac{2, 0, 0, 0, 0, 2};
@@ -34,8 +40,8 @@ constexpr Mac mac_of_host(uint8_t number) {
   return {2, 0, 0, 0, 0, number};
 }
 
-// The tunnels of a run, and the content of every packet as a function of its stamp, so that a sink
-// can tell what should have arrived. Any thread may use it.
+// One direction of a run: its tunnels, and the content of every packet as a function of its stamp,
+// so that a sink can tell what should have arrived. Any thread may use it.
 class Workload {
  public:
   // The ports' devices, the cores and the state folder are left to the caller.
@@ -65,12 +71,18 @@ class Workload {
   };
 
   // DPDK is started.
-  Workload(const GatewayOptions& options, const Config& config, const CorePlan& plan);
+  Workload(const GatewayOptions& options, const Config& config, Direction direction);
 
-  bool encrypts() const { return options_.encrypt; }
+  Direction direction() const { return direction_; }
+  bool encrypts() const { return direction_ == Direction::kOutbound; }
+  // None when encrypting.
+  std::optional<EspSource> esp_source() const { return esp_source_; }
   size_t mean_size() const { return mean_size_; }
-  size_t streams() const { return streams_.size(); }
-  const SourceStream& stream(size_t index) const { return streams_[index]; }
+  std::span<const PacketStream> streams() const { return streams_; }
+  size_t queues_in_use() const { return queues_in_use_; }
+  // How many frames the sources keep in a queue at full rate; more where lanes may share it.
+  size_t full_queue() const { return options_.lanes > 2 * queues_in_use_ ? 4096 : 2048; }
+  const PacketStream& stream(size_t index) const { return streams_[index]; }
   Stamper stamper(uint16_t stream, uint64_t number) const;
   // It divides, so a timed stretch takes its flows from a Stamper.
   const Flow& flow_of(const Stamp& stamp) const;
@@ -85,8 +97,8 @@ class Workload {
   bool is_stamped(const rte_mbuf* packet) const { return (packet->ol_flags & stamped_flag_) != 0; }
 
   // For decryption, where a tunnel has one stream.
-  uint64_t sequence_of(const Stamp& stamp) const {
-    return stamp.number / tunnels_in_group_[streams_[stamp.stream].group] + 1;
+  uint64_t sequence_of(uint16_t stream, uint64_t number) const {
+    return number / streams_[stream].tunnels + 1;
   }
 
   // As a peer with the same epoch_bytes would have it. It serves the other suites too.
@@ -100,7 +112,7 @@ class Workload {
   size_t payload_bytes(size_t inner_bytes) const {
     return inner_bytes + payload_header_bytes(options_);
   }
-  void write_payload(Bytes to, const Stamp& stamp) const;
+  void write_payload(Bytes to, Stamp stamp) const;
   uint8_t next_header() const;
 
   // For ESP from the tunnels' peer, once it is sealed.
@@ -118,13 +130,16 @@ class Workload {
   ReferenceEsp make_reference(uint32_t tunnel) const;
 
  private:
+  bool plan_templates();
+
   const Config& config_;
   GatewayOptions options_;
+  Direction direction_;
   size_t mean_size_;
   size_t fragments_;
-  std::vector<SourceStream> streams_;
-  std::vector<std::vector<Flow>> flows_by_group_;
-  std::vector<size_t> tunnels_in_group_;
+  std::vector<PacketStream> streams_;
+  size_t queues_in_use_ = 0;
+  std::optional<EspSource> esp_source_;
   std::vector<uint8_t> noise_;
   uint64_t packets_per_epoch_;
   int stamp_offset_;
