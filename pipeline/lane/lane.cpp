@@ -19,8 +19,7 @@ bool Lane::step(Instant now) {
   const bool has_received = !received.frames.empty();
   if (has_received) {
     has_other_lanes_ ? prepare_or_post(received) : look_up_and_prepare(received);
-    (received.port != nullptr ? activity_.from_ports : activity_.from_handoff)
-        .add(received.frames.size());
+    if (!received.is_from_own_queue()) activity_.from_handoff.add(received.frames.size());
   }
   has_helped |= has_other_lanes_ && help_if_spare(received);
   scheduler_.flush(now, has_received || has_helped);  // submit

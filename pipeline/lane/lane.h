@@ -44,8 +44,8 @@ class alignas(64) Lane final : private InputReorder::Stages {
 
   struct Activity {
     Counter busy_nanoseconds;
-    Counter rounds;      // of housekeeping, for as long as it is stepped
-    Counter from_ports;  // these two count packets once they are prepared, or left to a helper
+    Counter rounds;  // of housekeeping, for as long as it is stepped
+    // Packets for another lane's queue, once they are prepared or left to a helper.
     Counter from_handoff;
     ByDirection<Counter> shared;  // packets that it has given to its engine in shared bursts
   };
@@ -58,6 +58,8 @@ class alignas(64) Lane final : private InputReorder::Stages {
 
  private:
   struct Received {
+    bool is_from_own_queue() const { return port != nullptr && source->is_home; }
+
     Burst frames = {};
     const Topology::PortInfo* port = nullptr;
     Role role = {};  // of most of them

@@ -19,7 +19,7 @@ RxSources::RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_h
     for (uint16_t queue = 0; queue < port.device.receive_queues(); ++queue) {
       if (port.role == Role::kCipher) ++most_inbound;
       if (home_of(queue, port.role) != lane) continue;
-      sources_[direction_from(port.role)].push_back({id, queue});
+      sources_[direction_from(port.role)].push_back({id, queue, true});
     }
     ++id;
   }
@@ -42,8 +42,10 @@ bool RxSources::adopt(Instant now) {
   const size_t before = sources_.inbound.size();
   while (const auto message = handoff_.take_message()) {
     if (has_stopped_) continue;
+    const auto queue = static_cast<uint16_t>(*message >> 16);
     sources_.inbound.push_back({.port = static_cast<PortId>(*message >> 32),
-                                .queue = static_cast<uint16_t>(*message >> 16),
+                                .queue = queue,
+                                .is_home = home_of(queue, Role::kCipher) == lane_,
                                 .last_busy = now});
   }
   return sources_.inbound.size() != before;

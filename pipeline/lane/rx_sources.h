@@ -14,8 +14,9 @@ class RxSources {
   struct Source {
     std::optional<PortId> port;
     uint16_t queue = 0;
-    uint8_t owner = 0;    // of most of its packets lately
-    size_t pressure = 0;  // about how many of those have come in full bursts
+    bool is_home = false;  // it is one of the lane's own queues
+    uint8_t owner = 0;     // of most of its packets lately
+    size_t pressure = 0;   // about how many of those have come in full bursts
     Instant pressure_since = {};
     Instant last_busy = {};
   };

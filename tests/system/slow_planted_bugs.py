@@ -14,8 +14,8 @@ BUGS = {
     ),
     "a window moved before authentication": (
         "pipeline/lane/decryptor.h",
-        "    submit(packet.mbuf, sa,",
-        "    sa.window.accept(job.sequence - 1);\n    submit(packet.mbuf, sa,",
+        "    submit(scheduler_, packet, sa,",
+        "    sa.window.accept(job.sequence - 1);\n    submit(scheduler_, packet, sa,",
         "a tunnel does not work again",
     ),
     "a job taken as done": (
@@ -23,6 +23,39 @@ BUGS = {
         "result.status == JobStatus::kDone",
         "result.status != JobStatus::kAuthFailed",
         "not properly encrypted",
+    ),
+}
+# Only the seeds whose tunnels need several lanes can show these.
+SHARING_BUGS = {
+    "a helper's burst sent before the owner's earlier packets": (
+        "pipeline/lane/output_reorder.cpp",
+        "burst.after_job = scheduler_.jobs_added();",
+        "burst.after_job = 0;",
+        "a sequence number fell",
+    ),
+    "numbers granted twice": (
+        "pipeline/ipsec/grant.cpp",
+        "sa.sequence.take(lengths.size());",
+        "sa.sequence.take(lengths.size() - 1);",
+        "an IV came twice",
+    ),
+    "a helper's packet not checked for a replay again": (
+        "pipeline/lane/input_reorder.cpp",
+        "usually(sa.window.accept(record.sequence))",
+        "(sa.window.accept(record.sequence), true)",
+        "a packet passed twice",
+    ),
+    "a helper's packet sent before the owner's earlier ones": (
+        "pipeline/lane/input_reorder.cpp",
+        "return scheduler_.jobs_retired() >= fence_;",
+        "return true;",
+        "packets changed their order",
+    ),
+    "a key wiped under another lane's job": (
+        "pipeline/lane/lane.cpp",
+        "if (input_reorder_.drained() < bursts_before_release_.inbound) return;",
+        "",
+        "a key changed under a job",
     ),
 }
 
@@ -37,16 +70,17 @@ def source(tmp_path_factory):
     shutil.rmtree(copy)
 
 
-@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize("bug", BUGS | SHARING_BUGS)
 def test_the_simulation_catches(source, bug):
-    name, sound, planted, complaint = BUGS[bug]
+    name, sound, planted, complaint = (BUGS | SHARING_BUGS)[bug]
+    seeds = "Simulation/*/0" if bug in BUGS else "Simulation/*/4:Simulation/*/5"
     text = (source / name).read_text()
     assert text.count(sound) == 1
     (source / name).write_text(text.replace(sound, planted))
     try:
         run("cmake", "--build", source / "build", "--target", "test-faults", timeout=1800)
         program = source / "build/bin/test-faults"
-        done = run(program, "--gtest_filter=Simulation/*/0", check=False, timeout=600)
+        done = run(program, f"--gtest_filter={seeds}", check=False, timeout=600)
     finally:
         (source / name).write_text(text)
     assert complaint in done.stdout

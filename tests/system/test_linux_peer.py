@@ -3,15 +3,20 @@
 import hashlib
 import json
 import os
+import signal
+import socket
 
 import linux_guest
 import pytest
-from testbed import STANDARD_SUITES, Gateway, Tunnel, run
+from scapy.layers.inet import ICMP, IP
+from scapy.layers.l2 import Ether
+from testbed import STANDARD_SUITES, Gateway, Tunnel, run, wait_for
 
 # Each tunnel with ESN starts here, so that both directions cross into the next 32 bits.
 NEAR_THE_WRAP = 0xFFFF_FFFA
 # Not the one that the gateway expects, as if a NAT had changed it.
 GUEST_PORT = 4600
+HOST_MAC = "02:00:00:00:00:99"
 
 
 def algorithms(tunnel, site):
@@ -135,6 +140,87 @@ def test_both_ip_versions_udp_and_fragments(bed):
     check_nothing_was_refused(gateway)
     assert gateway.metric("tunnel_remote_port") == 2 * GUEST_PORT
     assert gateway.metric('port_generated_packets_total{port="cipher"}') > 4 * 9  # fragments
+    gateway.stop()
+
+
+def test_one_sa_on_two_lanes_suits_a_replay_window_of_64(bed):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    if len(cores) < 2:
+        pytest.skip("needs two cores")
+    count = 1000  # for each of two queues, so that all fit a handoff ring
+    tunnel = Tunnel(suite="aes256-sha256")
+    run("ip", "link", "set", "wan1", "txqueuelen", 4 * count)
+    bed.cable("lan1", "host")
+    ring = "qpairs=2,blocksz=4096,framesz=2048,framecnt=8192"
+    gateway = Gateway(
+        bed,
+        1,
+        [tunnel],
+        f'engine = "cpu"; dpdk = {{ cores = "{cores[0]},{cores[1]}"; }};'
+        f'neighbours = ({{ address = "10.1.0.2"; mac = "{HOST_MAC}"; }});',
+        (f"net_af_packet0,iface=lan1,{ring}", f"net_af_packet1,iface=wan1,{ring}"),
+    ).start()
+    script = ["/bin/ip link set lo up", "/bin/ip link set eth0 up"]
+    script += ["/bin/ip address add 192.0.2.2/24 dev eth0"]
+    script += ["/bin/ip route add 10.1.0.0/16 via 192.0.2.1", *xfrm_commands(tunnel, 0)]
+    script += ["/bin/ip route add local 10.2.0.0/24 dev lo"]
+    script += ["ping -c 1 -w 20 192.0.2.1", "echo all-up"]
+    linux_guest.run_script(bed, "wan1", script)
+    host = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)
+    host.bind(("host", 0x800))
+    host.settimeout(60)
+    bed.enlarge(host)
+    mac = json.loads(run("ip", "-j", "link", "show", "lan1").stdout)[0]["address"]
+    # Linux spreads flows over the queues by their addresses.
+    flows = [f"10.2.0.{number}" for number in range(1, 17)]
+    each = 2 * count // len(flows)
+    link = Ether(src=HOST_MAC, dst=mac)
+    requests = [
+        bytes(link / IP(src="10.1.0.2", dst=flow) / ICMP(seq=number) / bytes(1000))
+        for number in range(each)
+        for flow in flows
+    ]
+    guest = next(process for process in bed.processes if "qemu" in process.args[0])
+
+    def shared(direction):
+        lanes = (f'lane_shared_packets_total{{lane="{n}",direction="{direction}"' for n in (0, 1))
+        return sum(map(gateway.metric, lanes))
+
+    def while_stopped(process, action):
+        process.send_signal(signal.SIGSTOP)
+        try:
+            action()
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+    def frames_from_guest():
+        tap = json.loads(run("ip", "-j", "-s", "link", "show", "wan1").stdout)[0]
+        return tap["stats64"]["rx"]["packets"]
+
+    def send_requests():
+        goal = gateway.metric("tunnel_packets_total") + len(requests)
+        while_stopped(gateway.process, lambda: [host.send(frame) for frame in requests])
+        wait_for(lambda: gateway.metric("tunnel_packets_total") >= goal)
+        gateway.process.send_signal(signal.SIGSTOP)
+
+    # Each end stands still in turn, so that a backlog builds up for the lanes in both directions.
+    for _ in range(10):
+        goal = frames_from_guest() + len(requests)
+        while_stopped(guest, send_requests)
+        try:
+            wait_for(lambda goal=goal: frames_from_guest() >= goal, 60)
+        finally:
+            gateway.process.send_signal(signal.SIGCONT)
+        answered = {flow: [] for flow in flows}
+        for _ in requests:
+            reply = host.recv(100)
+            answered[socket.inet_ntoa(reply[26:30])].append(int.from_bytes(reply[40:42], "big"))
+        assert all(numbers == list(range(each)) for numbers in answered.values())
+        if shared("encrypt") and shared("decrypt"):
+            break
+    else:
+        pytest.fail("no lane has helped")
+    check_nothing_was_refused(gateway)
     gateway.stop()
 
 

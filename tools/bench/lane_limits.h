@@ -26,7 +26,8 @@ class LaneLimits {
 
   // For a stream whose packets cross the handoff ring of `owner`, its SAs' lane; otherwise null.
   Window* handoff_window(const Workload& workload, const PacketStream& stream, size_t owner) {
-    const bool is_handed_off = stream.queue != stream.group && !max_in_flight(workload);
+    const bool is_handed_off =
+        stream.queue != stream.group && !max_for_reassembly(workload) && !is_all_shared(workload);
     return is_handed_off ? &handoff_[owner] : nullptr;
   }
   Window::Edge handoff_edge(size_t owner) const {
@@ -46,9 +47,24 @@ class LaneLimits {
     return std::min(packets, before_keys_ - std::min(before_keys_, pending));
   }
 
-  // For one group, from source to sink. One lane reassembles for all groups, so where fragments
-  // arrive, no lane's counters tell of just one.
+  // For one group, from source to sink. A helper has room for only so many outbound packets.
   std::optional<size_t> max_in_flight(const Workload& workload) const {
+    if (const auto packets = max_for_reassembly(workload)) return packets;
+    if (!workload.encrypts() || !(options_.spread || options_.wrong_queue)) return std::nullopt;
+    return (is_all_shared(workload) ? limits::kSharedPackets * 7 / 8
+                                    : limits::kSharedPackets / 2 - 1) /
+           workload.fragments();
+  }
+
+ private:
+  // Whether helpers take over whatever would fill the owner's handoff ring.
+  bool is_all_shared(const Workload& workload) const {
+    return workload.encrypts() && options_.tunnels == 1 && !has_epochs_ &&
+           workload.fragments() == 1;
+  }
+  // One lane reassembles for all groups, so where fragments arrive, no lane's counters tell of just
+  // one.
+  std::optional<size_t> max_for_reassembly(const Workload& workload) const {
     if (!options_.decrypt || workload.fragments() == 1 || (lanes_.size() == 1 && !has_epochs_)) {
       return std::nullopt;
     }
@@ -56,7 +72,6 @@ class LaneLimits {
     return std::max(limits::kBurst, frames / workload.fragments() / options_.groups());
   }
 
- private:
   const GatewayOptions& options_;
   std::span<const std::unique_ptr<Lane>> lanes_;
   bool has_epochs_;

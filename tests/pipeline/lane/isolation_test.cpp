@@ -43,6 +43,8 @@ class Isolation : public GatewayTest {
 
   const Data bfd = Ip{"10.1.0.2", "10.1.0.1", 17, 255}.around_checked(udp(49152, 3784, Data(24)));
   const Data vrrp = Ip{"10.1.0.2", "10.1.0.1", 112, 255}.sized(40);
+  // No other lane helps with these.
+  const Data syn = Ip{"10.1.0.2", "10.2.0.2", 6}.around_checked(tcp(9, 80, 2));
   std::map<size_t, size_t> by_tunnel;
 };
 
@@ -52,7 +54,7 @@ TEST_P(Isolation, ATunnelOfferedTwiceItsCapacityCostsTheOthersNothing) {
   config.ports[kPlainPort].host_interface = "plain";
   start(3);
   constexpr size_t kRounds = 200;
-  const Data heavy = to_tunnel(0);
+  const Data heavy = syn;
   size_t punted = 0;
   for (size_t round = 0; round < kRounds; ++round, now += 1ms) {
     for (size_t i = 0; i < 2 * limits::kBurst; ++i) arrive(heavy, 1);
@@ -77,11 +79,32 @@ TEST_P(Isolation, ATunnelOfferedTwiceItsCapacityCostsTheOthersNothing) {
   EXPECT_EQ(drops(), (Drops{{"lane_full", kRounds * 2 * limits::kBurst - by_tunnel[0]}}));
 }
 
+TEST_P(Isolation, ATunnelThatOverloadsItsHelperTooCostsTheOthersNothing) {
+  for (const char* subnet : {"10.3.0.0/24", "10.4.0.0/24"}) add_tunnel(subnet);
+  config.scheduler.batch_packets = limits::kBurst;
+  start(2);
+  constexpr size_t kRounds = 300;
+  const Data heavy = to_tunnel(0);
+  // Lane 1 has time to receive all, but to encrypt only a part.
+  for (size_t round = 0; round < kRounds; ++round, now += 100us) {
+    for (size_t i = 0; i < 3 * limits::kBurst - 2; ++i) arrive(heavy, 1);
+    for (const size_t light : {1, 2}) arrive(to_tunnel(light), 1);
+    for (int i = 0; i < 3; ++i) lane(1).step(now);
+    lane(0).step(now);
+    count_by_tunnel(frames_so_far(kCipherPort));
+  }
+  count_by_tunnel(frames_from(kCipherPort));
+  EXPECT_EQ(by_tunnel[1], kRounds);
+  EXPECT_EQ(by_tunnel[2], kRounds);
+  EXPECT_GT(lane(1).activity().shared.outbound.value(), kRounds * limits::kBurst / 2);
+  EXPECT_EQ(drops(), (Drops{{"lane_full", kRounds * (3 * limits::kBurst - 2) - by_tunnel[0]}}));
+}
+
 TEST_P(Isolation, TwoLanesThatOverloadAThirdBothGetTheirLightTunnelThrough) {
   for (const char* subnet : {"10.3.0.0/24", "10.4.0.0/24", "10.5.0.0/24"}) add_tunnel(subnet);
   start(3);
   constexpr size_t kRounds = 400;
-  const Data heavy = to_tunnel(0);
+  const Data heavy = syn;
   for (size_t round = 0; round < kRounds; ++round, now += 1ms) {
     for (const size_t queue : {1, 2}) {
       for (size_t i = 0; i < 2 * limits::kBurst; ++i) arrive(heavy, queue);

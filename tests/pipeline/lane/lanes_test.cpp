@@ -81,14 +81,16 @@ TEST_P(Lanes, ALaneThatIsBehindDelaysPacketsFromAnotherQueueAndLosesNone) {
 TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   add_tunnel(host_behind(1));
   start(2);
-  for (int i = 0; i < 4000; ++i) offer(kPlainPort, outward.sized(60), 1);
-  offer(kPlainPort, Ip{"10.1.0.2", host_behind(1)}.sized(60), 1);
   Lane& lane = *gateway->lanes()[1];
-  for (int i = 0; i < 100; ++i) lane.step(now += std::chrono::milliseconds(1));
-  EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 4001U);
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 4000; ++i) offer(kPlainPort, outward.sized(60), 1);
+    offer(kPlainPort, Ip{"10.1.0.2", host_behind(1)}.sized(60), 1);
+    for (int i = 0; i < 100; ++i) lane.step(now += std::chrono::microseconds(100));
+  }
+  EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 12003U);
   const size_t sent = packets_from(kCipherPort).size();
   EXPECT_GE(sent, limits::kHandoffRingPackets);
-  EXPECT_EQ(drops(), (Drops{{"lane_full", 4001 - sent}}));
+  EXPECT_EQ(drops(), (Drops{{"lane_full", 12003 - sent}}));
 }
 
 TEST_P(Lanes, TheDirectionsTakeTurnsHoweverManyQueuesEachHas) {

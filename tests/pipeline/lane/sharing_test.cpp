@@ -99,7 +99,7 @@ class Sharing : public NegotiatedTest {
     EXPECT_EQ(tunnel_report().traffic.inbound.bytes, kPackets * 100);
   }
 
-  std::mt19937 random_{7};
+  std::mt19937 random_{7};  // NOLINT(cert-msc51-cpp): failures should repeat
 };
 
 TEST_P(Sharing, EverySuiteUsesSeveralLanesInBothDirections) {
