@@ -111,7 +111,11 @@ inline constexpr size_t kPendingPackets = 2048;  // packets, for each lane and d
 inline constexpr size_t kPendingPerSa = kPendingPackets * 3 / 4;
 
 // Queues, for each lane and port.
-inline constexpr uint16_t kDescriptors = 2048;
+inline constexpr uint16_t kDescriptors = 2048;  // to transmit, and the lowest default to receive
+inline constexpr uint16_t kMinDescriptors = 64;
+inline constexpr uint16_t kMaxDescriptors = 32768;
+inline constexpr std::chrono::microseconds kCoreStall{1200};  // that a default ring is sized for
+inline constexpr size_t kSteeringRules = 1024;                // for each port
 inline constexpr size_t kHandoffRingPackets = 2048;
 inline constexpr size_t kHandoffBacklog = 1024;  // for all the rings that are full
 inline constexpr size_t kTxBacklog = 2048;       // frames that the port has not taken

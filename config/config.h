@@ -48,6 +48,7 @@ struct PortConfig {
   std::vector<Link> links{};
   uint16_t mtu = 1500;
   std::optional<uint16_t> queues{};
+  std::optional<uint16_t> descriptors{};  // of each receive queue; none: by the link's speed
   std::optional<std::string> host_interface{};
   unsigned host_rate = 10000;
   std::vector<Route> routes{};  // its own subnets, and the routes whose `via` is on its links
@@ -77,7 +78,7 @@ inline constexpr PortId kCipherPort = 1;
 struct DpdkConfig {
   std::vector<unsigned> cores;    // one lane on each; none: one lane that the kernel places
   std::optional<bool> hugepages;  // none: if a port is a PCI device
-  std::chrono::microseconds idle_sleep{200};
+  std::chrono::microseconds idle_sleep{200};  // a file's default is 0 with cores and a NIC
   std::vector<std::string> eal_arguments;
 
   bool operator==(const DpdkConfig&) const = default;

@@ -41,7 +41,8 @@ std::vector<unsigned> read_cores(const Setting& setting) {
   return cores;
 }
 
-void read_dpdk(const Setting& setting, Config& config) {
+// Says whether the file sets idle_sleep_us.
+bool read_dpdk(const Setting& setting, Config& config) {
   const Group group(setting, {"cores", "hugepages", "idle_sleep_us", "eal_arguments"});
   DpdkConfig& dpdk = config.dpdk;
   if (const auto cores = group.find("cores")) dpdk.cores = read_cores(*cores);
@@ -53,6 +54,7 @@ void read_dpdk(const Setting& setting, Config& config) {
     for (const Setting& entry : arguments->entries(256))
       dpdk.eal_arguments.push_back(entry.logged_text(limits::kTextBytes));
   }
+  return group.find("idle_sleep_us").has_value();
 }
 
 void read_scheduler(const Setting& setting, Config& config) {
@@ -168,9 +170,15 @@ void read_root(const Setting& setting, Config& config) {
   optional("allow_research_ciphers",
            [](const Setting& s, Config& c) { c.allow_research_ciphers = s.boolean(); });
   optional("metrics", read_metrics);
-  optional("dpdk", read_dpdk);
+  bool sets_idle_sleep = false;
+  if (const auto dpdk = root.find("dpdk")) {
+    findings.attempt([&] { sets_idle_sleep = read_dpdk(*dpdk, config); });
+  }
   optional("scheduler", read_scheduler);
   read_network(root, findings, config);
+  // A NIC's ring can fill while a lane sleeps, and a pinned lane has its core to itself.
+  const bool has_nic = std::ranges::any_of(config.ports, &PortConfig::is_pci);
+  if (!sets_idle_sleep && has_nic && !config.dpdk.cores.empty()) config.dpdk.idle_sleep = {};
 }
 
 std::string read_text(const std::filesystem::path& file) {

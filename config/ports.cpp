@@ -1,6 +1,8 @@
 #include "config/ports.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <regex>
 
 #include "common/limits.h"
@@ -97,12 +99,35 @@ void read_host_port(const Group& group, PortConfig& port) {
   }
 }
 
+void read_descriptors(const Setting& setting, PortConfig& port) {
+  const uint64_t count = setting.number(limits::kMinDescriptors, limits::kMaxDescriptors);
+  if (!std::has_single_bit(count)) {
+    throw setting.finding(
+        fmt::format("{} is not a power of two", count),
+        fmt::format("write {} or {}", std::bit_floor(count), std::bit_ceil(count)));
+  }
+  port.descriptors = count;
+  constexpr std::array<std::pair<std::string_view, const char*>, 5> kIgnoredBy{{
+      {"net_af_packet", "set framecnt= in its device instead"},
+      {"net_memif", "set rsize= in the client's device instead"},
+      {"net_null", "remove it"},
+      {"net_pcap", "remove it"},
+      {"net_tap", "set the interface's txqueuelen instead"},
+  }};
+  for (const auto& [driver, remedy] : kIgnoredBy) {
+    if (!port.device.starts_with(driver)) continue;
+    setting.findings().warn(setting.finding(fmt::format("{} ignores it", driver), remedy));
+  }
+}
+
 void read_port(const Setting& setting, bool needs_addresses, PortConfig& port) {
-  const Group group(setting, {"device", "addresses", "vlan", "subinterfaces", "outer_tag_type",
-                              "mtu", "queues", "host_interface", "host_rate", "announce"});
+  const Group group(
+      setting, {"device", "addresses", "vlan", "subinterfaces", "outer_tag_type", "mtu", "queues",
+                "descriptors", "host_interface", "host_rate", "announce"});
   read_device(group.require("device", "\"0000:3b:00.0\""), port);
   if (const auto mtu = group.find("mtu")) port.mtu = mtu->number(limits::kMinMtu, limits::kMaxMtu);
   if (const auto queues = group.find("queues")) port.queues = queues->number(1, limits::kLanes);
+  if (const auto descriptors = group.find("descriptors")) read_descriptors(*descriptors, port);
   if (const auto announce = group.find("announce")) port.announces = announce->boolean();
   read_host_port(group, port);
 

@@ -31,6 +31,7 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
     compare(port + ".device", one.device, other.device);
     compare(port + ".mtu", one.mtu, other.mtu);
     compare(port + ".queues", one.queues, other.queues);
+    compare(port + ".descriptors", one.descriptors, other.descriptors);
     compare(port + ".host_interface", one.host_interface, other.host_interface);
     compare(port + ".host_rate", one.host_rate, other.host_rate);
     compare("the VLANs of " + port, vlans_of(one), vlans_of(other));

@@ -71,6 +71,11 @@ add_test_program(test-faults
           simulation/simulation_test.cpp pipeline/lane/verdict_test.cpp
   LIBRARIES gateway_fixture warpseal_daemon_monitoring)
 
+# Apart from the others, since its stand-in replaces some of DPDK's functions.
+add_test_program(test-nic-stand-in
+  SOURCES support/nic_stand_in.cpp pipeline/io/descriptors_test.cpp
+  LIBRARIES gateway_fixture)
+
 # Built twice too.
 add_test_program(test-threads SOURCES daemon/threads_test.cpp
                  LIBRARIES gateway_fixture warpseal_daemon_control warpseal_daemon_monitoring)

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "daemon/gateway/packet_memory.h"
 #include "daemon/gateway/setup.h"
 #include "daemon/gateway/tag_bytes.h"
 #include "daemon/gateway/tunnel_specs.h"
@@ -28,7 +29,8 @@ Gateway::Compiled::Compiled(const Config& config)
 Gateway::OpenPort::OpenPort(const PortConfig& config, size_t lanes)
     : name(config.name),
       role(config.role),
-      device({config.device, config.mtu, config.queues, tag_bytes_of(config)}, lanes),
+      device({config.device, config.mtu, config.queues, tag_bytes_of(config), config.descriptors},
+             lanes),
       host(config.host_interface
                ? std::make_unique<HostQueues>(*config.host_interface, config.host_rate)
                : nullptr) {}
@@ -49,9 +51,11 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
       config.lanes() * Lane::buffers_needed(scheduler, config.ports.size(), config.lanes());
   uint16_t longest_arrival = 0;
   int socket = SOCKET_ID_ANY;
+  std::vector<Port*> devices;
   for (const PortConfig& wanted : config.ports) {
-    const OpenPort& port = ports_.emplace_back(wanted, config.lanes());
-    buffers += port.device.buffers_needed() + (port.host ? HostQueues::kBuffersNeeded : 0);
+    OpenPort& port = ports_.emplace_back(wanted, config.lanes());
+    devices.push_back(&port.device);
+    if (port.host) buffers += HostQueues::kBuffersNeeded;
     longest_arrival = std::max(longest_arrival, wanted.longest_arrival());
     if (port.device.is_on_linux_interface() && !config_) config_.emplace(config);
     if (port.role == Role::kCipher) socket = port.device.socket();
@@ -60,7 +64,10 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   publish({make_topology(networks_), compiled.tunnels, compiled.spd});
   supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
 
-  pool_.emplace(buffers, longest_arrival, socket, config.lanes() * limits::kLargeBuffers);
+  const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
+  buffers += fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(),
+                       [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); });
+  pool_.emplace(buffers, longest_arrival, socket, large_buffers);
   attachment_ = engine.attach(pool_->memory());
   const Lane::Resources resources{*pool_,         snapshot_for_lanes_, supervisor_.shared(),
                                   handoff_rings_, input_bursts_,       engine,

@@ -34,6 +34,14 @@ DmaMemory::DmaMemory(size_t bytes, int socket) {
   bytes_ = {static_cast<uint8_t*>(start), bytes};
 }
 
+// By trying, since sysfs shows neither a container's limit nor one in DPDK's arguments.
+bool DmaMemory::has_room(size_t bytes, int socket) {
+  if (rte_eal_has_hugepages() == 0) return true;
+  void* trial = rte_malloc_socket(nullptr, bytes, kHugePageBytes, socket);
+  rte_free(trial);
+  return trial != nullptr;
+}
+
 DmaMemory::~DmaMemory() {
   rte_free(bytes_.data());
   if (lent_) {

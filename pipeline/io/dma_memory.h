@@ -17,6 +17,9 @@ class DmaMemory {
   DmaMemory(const DmaMemory&) = delete;
   DmaMemory& operator=(const DmaMemory&) = delete;
 
+  // Whether that much could be had now.
+  static bool has_room(size_t bytes, int socket);
+
   Bytes bytes() const { return bytes_; }
 
  private:

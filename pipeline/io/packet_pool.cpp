@@ -28,15 +28,17 @@ size_t memory_for(size_t packets, size_t frame_room) {
 }  // namespace
 
 PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets)
-    : frame_room_(frame_room_for(mtu)),
-      memory_(memory_for(packets, frame_room_) + memory_for(large_packets, kLargeFrameRoom),
-              socket) {
+    : frame_room_(frame_room_for(mtu)), memory_(bytes_for(packets, mtu, large_packets), socket) {
   TraceMark::reserve();
   const size_t split = memory_for(packets, frame_room_);
   pool_ = make_mempool(memory().first(split), packets, frame_room_, kCachePerThread, socket);
   if (large_packets != 0) {
     large_ = make_mempool(memory().subspan(split), large_packets, kLargeFrameRoom, 0, socket);
   }
+}
+
+size_t PacketPool::bytes_for(size_t packets, uint16_t mtu, size_t large_packets) {
+  return memory_for(packets, frame_room_for(mtu)) + memory_for(large_packets, kLargeFrameRoom);
 }
 
 PacketPool::Mempool PacketPool::make_mempool(Bytes memory, size_t packets, size_t frame_room,

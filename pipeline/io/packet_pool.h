@@ -46,6 +46,7 @@ class PacketPool {
 
   // The large buffers are for frames that the others cannot hold.
   PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets = 0);
+  static size_t bytes_for(size_t packets, uint16_t mtu, size_t large_packets);
 
   rte_mempool* get() const { return pool_.get(); }
   Bytes memory() const { return memory_.bytes(); }

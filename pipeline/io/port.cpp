@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "pipeline/io/fanout.h"
 #include "pipeline/io/linux_link.h"
+#include "pipeline/io/ring_size.h"
 
 namespace warpseal {
 namespace {
@@ -91,9 +92,7 @@ Port::Port(const PortSettings& settings, size_t lanes)
     : name_(settings.device.substr(0, settings.device.find(','))),
       id_(find_port(name_)),
       configured_mtu_(settings.mtu),
-      mtu_(settings.mtu),
-      receive_descriptors_(limits::kDescriptors),
-      transmit_descriptors_(limits::kDescriptors) {
+      mtu_(settings.mtu) {
   check(rte_eth_dev_info_get(id_, &device_), "cannot read its properties");
   const bool is_af_packet = std::string_view(device_.driver_name) == "net_af_packet";
   if (is_af_packet && linux_reassembles_fragments()) {
@@ -132,11 +131,39 @@ Port::Port(const PortSettings& settings, size_t lanes)
     const int status = rte_eth_dev_set_mtu(id_, mtu());
     if (status != -ENOTSUP) check(status, fmt::format("cannot set MTU {}", mtu()));
   }
-  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors_, &transmit_descriptors_),
-        "cannot size its rings");
+  size_rings(settings.descriptors);
   rte_ether_addr address{};
   check(rte_eth_macaddr_get(id_, &address), "cannot read its MAC address");
   mac_ = load_native<Mac>(address.addr_bytes);
+}
+
+void Port::size_rings(std::optional<uint16_t> descriptors) {
+  const rte_eth_desc_lim& limit = device_.rx_desc_lim;
+  const uint16_t most = limit.nb_max != 0 ? limit.nb_max : UINT16_MAX;
+  if (descriptors) {
+    if (*descriptors < limit.nb_min || *descriptors > most) {
+      throw std::runtime_error(fmt::format(
+          "port {}: {} takes {} to {} descriptors, not {}; change descriptors, or leave it out",
+          printable(name_), device_.driver_name, limit.nb_min, most, *descriptors));
+    }
+    receive_descriptors_ = *descriptors;
+  } else if (is_nic()) {
+    // Most links come up only after the port has started.
+    rte_eth_link link{};
+    const bool is_known = rte_eth_link_get_nowait(id_, &link) == 0 &&
+                          link.link_status == RTE_ETH_LINK_UP && link.link_speed != 0 &&
+                          link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN;
+    receive_descriptors_ =
+        default_descriptors(is_known ? link.link_speed : top_speed_mbps(device_.speed_capa), most);
+    has_default_rings_ = true;
+  }
+  check(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_descriptors_, &transmit_descriptors_),
+        "cannot size its rings");
+}
+
+bool Port::can_halve_rings() const {
+  return has_default_rings_ &&
+         receive_descriptors_ / 2 >= std::max(limits::kDescriptors, device_.rx_desc_lim.nb_min);
 }
 
 Port::~Port() {
@@ -230,9 +257,11 @@ size_t Port::buffers_needed() const {
 }
 
 std::string Port::description() const {
-  return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues", printable(name_),
-                     device_.driver_name, to_string(mac_), mtu(), receive_queues_,
-                     transmit_queues_);
+  const std::string rings =
+      is_software_ ? "" : fmt::format(", {} descriptors per receive queue", receive_descriptors_);
+  return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues{}", printable(name_),
+                     device_.driver_name, to_string(mac_), mtu(), receive_queues_, transmit_queues_,
+                     rings);
 }
 
 Port::Losses Port::losses() const {

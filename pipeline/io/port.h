@@ -20,8 +20,9 @@ class LinuxLink;
 struct PortSettings {
   std::string device;  // a PCI address or a virtual device, with DPDK's arguments after a comma
   uint16_t mtu = 1500;
-  std::optional<uint16_t> queues;  // none: one for each lane, if the device has that many
-  uint16_t tag_bytes = 0;          // how much of a Linux interface's MTU the port's VLAN tags take
+  std::optional<uint16_t> queues = {};  // none: one for each lane, if the device has that many
+  uint16_t tag_bytes = 0;  // how much of a Linux interface's MTU the port's VLAN tags take
+  std::optional<uint16_t> descriptors = {};  // of each receive queue; none: by the link's speed
 };
 
 // An Ethernet device that DPDK has probed. It stops and closes with this object, which must end
@@ -41,6 +42,7 @@ class Port {
   // Only ever more.
   void widen_rx_mode(RxMode mode);
 
+  const std::string& name() const { return name_; }
   const Mac& mac() const { return mac_; }
   // Any thread may ask.
   uint16_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
@@ -51,6 +53,11 @@ class Port {
   bool is_on_linux_interface() const { return linux_ != nullptr; }
   uint16_t receive_queues() const { return receive_queues_; }
   uint16_t transmit_queues() const { return transmit_queues_; }
+  // Of each receive queue.
+  uint16_t descriptors() const { return receive_descriptors_; }
+  // Whether they are a default above the lowest one. Only then, and before start(), halve them.
+  bool can_halve_rings() const;
+  void halve_rings() { receive_descriptors_ /= 2; }
   // The most packets that the device's rings hold.
   size_t buffers_needed() const;
   int socket() const { return rte_eth_dev_socket_id(id_); }
@@ -115,6 +122,7 @@ class Port {
     std::atomic_flag busy;
   };
 
+  void size_rings(std::optional<uint16_t> descriptors);
   void discard_early_frames(const PacketPool& pool);
   void finish_offloads(Burst frames) const;
   static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
@@ -131,8 +139,9 @@ class Port {
   Mac mac_{};
   uint16_t receive_queues_ = 0;
   uint16_t transmit_queues_ = 0;
-  uint16_t receive_descriptors_;
-  uint16_t transmit_descriptors_;
+  uint16_t receive_descriptors_ = limits::kDescriptors;
+  uint16_t transmit_descriptors_ = limits::kDescriptors;
+  bool has_default_rings_ = false;
   std::vector<Turn> turns_;
   std::atomic<bool> is_lost_{false};
   std::atomic<uint32_t> link_changes_{0};

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "common/file.h"
+#include "config/restart.h"
 #include "tests/support/data.h"
 #include "tools/testbed/scratch_folder.h"
 
@@ -125,13 +126,14 @@ TEST(Examples, TheTwoSitesMirrorEachOther) {
 TEST(Examples, TheHubShowsTheTrueDefaults) {
   const auto defaulted = [](const Config& c) {
     return std::tie(c.engine, c.state_dir, c.control_socket, c.log_level, c.key_workers,
-                    c.cipher_workers, c.allow_research_ciphers, c.metrics_listen, c.dpdk.idle_sleep,
-                    c.gpus, c.scheduler.max_latency, c.scheduler.batch_bytes,
-                    c.scheduler.flush_time, c.ports[kCipherPort].mtu, c.tunnels[0].encapsulation,
-                    c.tunnels[0].esn, c.tunnels[0].replay_window);
+                    c.cipher_workers, c.allow_research_ciphers, c.metrics_listen, c.gpus,
+                    c.scheduler.max_latency, c.scheduler.batch_bytes, c.scheduler.flush_time,
+                    c.ports[kCipherPort].mtu, c.tunnels[0].encapsulation, c.tunnels[0].esn,
+                    c.tunnels[0].replay_window);
   };
   const Config hub = example("hub.conf");
   EXPECT_TRUE(defaulted(hub) == defaulted(example("site-a.conf")));
+  EXPECT_EQ(hub.dpdk.idle_sleep.count(), 0);
   EXPECT_THAT(hub.dpdk.cores, ElementsAre(2, 3, 4, 5));
   EXPECT_EQ(hub.ports[kCipherPort].routes.back().via, parse_address("192.0.2.254"));
   EXPECT_EQ(hub.ports[kPlainPort].routes.back().via, parse_address("10.1.0.254"));
@@ -551,6 +553,36 @@ TEST_F(ConfigTest, AuthKeys) {
   save("auth.key", key + "\r\n");
   const auto loaded = load(replaced("auth_key = \"" + key, "auth_key_file = \"auth.key", text));
   EXPECT_EQ(to_hex(loaded.config.value().tunnels[0].outbound.auth_key), key);
+}
+
+TEST_F(ConfigTest, DescriptorsAreAPowerOfTwoAndNeedARestart) {
+  const std::string on_nic = replaced("net_null1", "0000:3b:00.1");
+  const auto with = [&](const std::string& count, std::string_view in) {
+    return load(replaced("cipher = {", "cipher = { descriptors = " + count + ";", in));
+  };
+  EXPECT_EQ(with("64", on_nic).config.value().ports[kCipherPort].descriptors, 64);
+  const LoadedConfig most = with("32768", on_nic);
+  EXPECT_THAT(most.warnings, Not(Contains(HasSubstr("descriptors"))));
+  EXPECT_THAT(changes_that_need_a_restart(load(on_nic).config.value(), most.config.value()),
+              ElementsAre("ports.cipher.descriptors"));
+  for (const char* count : {"0", "32", "65536"}) {
+    EXPECT_THAT(with(count, on_nic).errors,
+                ElementsAre(AllOf(HasSubstr("ports.cipher.descriptors"), HasSubstr("32768"))));
+  }
+  EXPECT_THAT(with("5000", on_nic).errors, ElementsAre(HasSubstr("write 4096 or 8192")));
+  EXPECT_THAT(with("4096", replaced("net_null1", "net_memif0")).warnings,
+              Contains(HasSubstr("net_memif ignores it; set rsize=")));
+}
+
+TEST_F(ConfigTest, PinnedLanesWithANicSleepOnlyIfTheFileSaysSo) {
+  const auto sleep_us = [&](std::string_view device, const std::string& dpdk) {
+    const std::string text = replaced("net_null0", device) + "dpdk = {" + dpdk + "};";
+    return load(text).config.value().dpdk.idle_sleep.count();
+  };
+  EXPECT_EQ(sleep_us("0000:3b:00.0", "cores = 1;"), 0);
+  EXPECT_EQ(sleep_us("0000:3b:00.0", "cores = 1; idle_sleep_us = 200;"), 200);
+  EXPECT_EQ(sleep_us("0000:3b:00.0", ""), 200);
+  EXPECT_EQ(sleep_us("net_null0", "cores = 1;"), 200);
 }
 
 TEST_F(ConfigTest, OneRunReportsEveryMistake) {

@@ -163,6 +163,32 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
     assert faults() == (0, {})
 
 
+def test_doctor_asks_for_the_hugepages_that_the_rings_take(tmp_path):
+    hub = (ROOT / "config/examples/hub.conf").read_text()
+    pages = tmp_path / "sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
+    pages.parent.mkdir(parents=True)
+
+    def check(text, reserved):
+        pages.write_text(str(reserved))
+        (tmp_path / "a.conf").write_text(text)
+        flags = ("--config", tmp_path / "a.conf", "--root", tmp_path, *AS_ITSELF)
+        checks = json.loads(warpseal("doctor", *flags, check=False).stdout)
+        return next(c for c in checks if c["check"] == "hugepages")
+
+    by_speed = hub.replace("descriptors = 4096;", "")
+    assert check(by_speed, 512)["verdict"] == "warning"  # each queue may get 32,768
+    for function in (0, 1):
+        vendor = tmp_path / f"sys/bus/pci/devices/0000:3b:00.{function}/vendor"
+        vendor.parent.mkdir(parents=True)
+        vendor.write_text("0x8086\n")
+    assert check(by_speed, 512)["verdict"] == "ok"
+
+    jumbo = hub.replace("descriptors = 4096", "descriptors = 32768").replace("= 1500", "= 9000")
+    asked = int(check(jumbo, 1024)["fix"].split("- - - - ")[1].split("'")[0])
+    assert asked * (2 << 20) > 4 * 32768 * 9000
+    assert [check(jumbo, n)["verdict"] for n in (asked - 1, asked)] == ["warning", "ok"]
+
+
 def doctor_on_interfaces(*names):
     """What it finds wrong with lan0 and wan0, in the checks of those names."""
     # sysfs shows the namespace in which it was mounted.

@@ -34,7 +34,9 @@ def check_a_pulled_cable(bed):
 
 def test_tcp_and_long_datagrams_cross(bed):
     tunnel = Tunnel()
-    guest = Gateway(bed, 1, [tunnel], 'engine = "cpu";', list(NICS.values()), **ports_of(1))
+    ports = ports_of(1)
+    ports["cipher"] += "descriptors = 4096;"
+    guest = Gateway(bed, 1, [tunnel], 'engine = "cpu";', list(NICS.values()), **ports)
     bed.gateways.remove(guest)
     tree = bed.folder / "guest"
     for program in ("warpseald", "warpseal"):
@@ -58,6 +60,8 @@ def test_tcp_and_long_datagrams_cross(bed):
         "echo all-up",
     ]
     linux_guest.boot(bed, script, ["vfio-pci", "vfio_iommu_type1"], devices, 1024)
+    rings = re.findall(r"(\w+) port: .* (\d+) descriptors", (bed.folder / "console").read_text())
+    assert rings == [("plain", "2048"), ("cipher", "4096")]
 
     hosts = [bed.host(1, "lan1"), bed.host(2)]
     bed.bring_up("wan2")

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "config/load.h"
 #include "daemon/control/wire.h"
+#include "daemon/gateway/packet_memory.h"
 #include "daemon/gateway/tag_bytes.h"
 #include "pipeline/io/device_arguments.h"
 #include "tools/cli/command.h"
@@ -90,17 +91,28 @@ class Doctor {
     return holds;
   }
 
+  // Only an open port tells its speed and its limit, so this is the most that the default can be.
+  size_t descriptors_of(const PortConfig& port) const {
+    constexpr size_t kMaxOfIntel = 4096;
+    if (port.descriptors || !port.is_pci) return port.descriptors.value_or(limits::kDescriptors);
+    const bool is_intel = line_in(pci_folder(port.device_name()) / "vendor") == "0x8086";
+    return is_intel ? kMaxOfIntel : limits::kMaxDescriptors;
+  }
+
   void check_hugepages() {
-    constexpr uint64_t kWantedMib = 1024;
+    const size_t bytes =
+        hugepage_bytes_for(config_, [this](const auto& port) { return descriptors_of(port); });
+    const uint64_t wanted_mib = std::max<uint64_t>(1024, round_up(bytes, size_t{64} << 20) >> 20);
     const auto reserved = [&](const char* size) {
       return number_in(fmt::format("sys/kernel/mm/hugepages/hugepages-{}/nr_hugepages", size))
           .value_or(0);
     };
     const uint64_t mib = 2 * reserved("2048kB") + 1024 * reserved("1048576kB");
-    expect("hugepages", mib >= kWantedMib, mib == 0 ? Severity::kError : Severity::kWarning,
-           fmt::format("{} MiB reserved", mib),
-           "echo 'w /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages - - - - 1024' "
-           ">/etc/tmpfiles.d/warpseal.conf && systemd-tmpfiles --create warpseal.conf");
+    expect("hugepages", mib >= wanted_mib, mib == 0 ? Severity::kError : Severity::kWarning,
+           fmt::format("{} MiB reserved; this configuration needs up to {} MiB", mib, wanted_mib),
+           fmt::format("echo 'w /sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages - - - - {}' "
+                       ">/etc/tmpfiles.d/warpseal.conf && systemd-tmpfiles --create warpseal.conf",
+                       std::max<uint64_t>(1024, wanted_mib / 2)));
   }
 
   void check_transparent_pages() {

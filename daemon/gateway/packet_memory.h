@@ -1,0 +1,32 @@
+// How much memory a gateway's packets take, and what gives way when hugepages are short.
+#pragma once
+
+#include <functional>
+
+#include "config/config.h"
+#include "pipeline/io/port.h"
+
+namespace warpseal {
+
+// The packet pool, apart from the buffers in the ports' rings.
+struct PoolShape {
+  size_t bytes_with(size_t in_rings) const {
+    return PacketPool::bytes_for(buffers + in_rings, mtu, large_buffers);
+  }
+
+  size_t buffers;
+  uint16_t mtu;
+  size_t large_buffers;
+};
+
+// Halves the receive rings that took their default size, but not below limits::kDescriptors, until
+// `has_room` for the pool and for the rest of the gateway. It warns of each port that it changes.
+// Call it before the ports start. Returns the buffers that the rings hold.
+size_t fit_rings(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
+                 const std::function<bool(size_t bytes)>& has_room);
+
+// The hugepages with which no ring is halved. `descriptors` gives the size of a port's rings.
+size_t hugepage_bytes_for(const Config& config,
+                          const std::function<size_t(const PortConfig&)>& descriptors);
+
+}  // namespace warpseal
