@@ -73,7 +73,8 @@ add_test_program(test-faults
 
 # Apart from the others, since its stand-in replaces some of DPDK's functions.
 add_test_program(test-nic-stand-in
-  SOURCES support/nic_stand_in.cpp pipeline/io/descriptors_test.cpp
+  SOURCES support/nic_stand_in.cpp daemon/spi_steering_test.cpp pipeline/io/descriptors_test.cpp
+          pipeline/io/fast_free_test.cpp
   LIBRARIES gateway_fixture)
 
 # Built twice too.

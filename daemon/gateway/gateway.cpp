@@ -13,6 +13,8 @@ namespace warpseal {
 namespace {
 
 constexpr std::chrono::seconds kMaxWaitForLanes{1};
+constexpr std::chrono::seconds kSteeringTimeAtStart{2};
+constexpr std::chrono::milliseconds kSteeringTimePerTick{2};
 
 Port::RxMode rx_mode_for(const Topology::PortInfo& port) {
   const Interface& first = port.interfaces.front();
@@ -79,7 +81,11 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   for (size_t id = 0; id < ports_.size(); ++id) {
     ports_[id].device.start(*pool_, rx_mode_for(snapshot_->topology->ports()[id]));
     spdlog::info("{} port: {}", port_name(id), port(id).description());
+    if (port_role(id) == Role::kCipher) {
+      steering_.emplace_back(port(id), port_name(id), config.lanes());
+    }
   }
+  steer(kSteeringTimeAtStart);
 }
 
 Gateway::~Gateway() {
@@ -94,6 +100,20 @@ void Gateway::start_lanes() {
   for (size_t i = 0; i < lanes_.size(); ++i) {
     const auto core = dpdk_.cores.empty() ? std::nullopt : std::optional(dpdk_.cores[i]);
     threads_.emplace_back(*lanes_[i], i, core, dpdk_.idle_sleep);
+  }
+}
+
+std::vector<Event> Gateway::tick(Instant now) {
+  std::vector<Event> events = supervisor_.tick(now);
+  steer(kSteeringTimePerTick);
+  return events;
+}
+
+void Gateway::steer(Duration budget) {
+  const std::vector<InboundChange> changes = supervisor_.take_inbound_changes();
+  for (SpiSteering& steering : steering_) {
+    steering.note_changes(changes);
+    if (steering.update_rules(Clock::now() + budget)) supervisor_.bell().ring();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "daemon/gateway/network.h"
+#include "daemon/gateway/spi_steering.h"
 #include "pipeline/control/supervisor.h"
 #include "pipeline/lane/lane_thread.h"
 
@@ -31,7 +32,7 @@ class Gateway {
   // Gives each lane its thread. Without it, the caller steps the lanes.
   void start_lanes();
   // Call it every Supervisor::kTickInterval.
-  std::vector<Event> tick(Instant now) { return supervisor_.tick(now); }
+  std::vector<Event> tick(Instant now);
   // Stops receiving, sends what is in flight, saves the counters and wipes the keys.
   void stop();
   // No lane may be stepped then.
@@ -80,6 +81,7 @@ class Gateway {
   void apply(const Config& config, const Compiled& compiled, Instant now);
   void apply_with_port_mtus(Config config, Instant now);
   void publish(Snapshot snapshot);
+  void steer(Duration budget);
   void drain();
 
   Engine& engine_;
@@ -87,6 +89,7 @@ class Gateway {
   std::optional<Config> config_;    // with its keys, so only where change_mtu() may need it
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
   std::deque<OpenPort> ports_;
+  std::deque<SpiSteering> steering_;  // for the cipher ports
   std::unique_ptr<Attachment> attachment_;
   std::vector<Network> networks_;  // by port
   HandoffRings handoff_rings_;

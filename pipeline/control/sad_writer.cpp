@@ -71,6 +71,7 @@ SadWriter::Entry& SadWriter::insert(std::unique_ptr<KeyedSa> keyed,
   if (keyed->direction() == Direction::kInbound) {
     keyed->inbound().current_tunnel = tunnel_record->tunnel;
     shared_.sad.inbound.put(keyed->sa().spec.spi, keyed->inbound());
+    changed_inbound_.push_back(keyed->sa().spec.spi);
   } else {
     OutboundSa& sa = keyed->outbound();
     const auto goes_the_same_way = [&](const Entry* other) {
@@ -101,6 +102,7 @@ void SadWriter::move(Entry& entry, std::shared_ptr<TunnelRecord> tunnel_record,
   }
   if (header != keyed.sa().header()) {
     rcu.retire(keyed.replace_header(header));
+    if (keyed.direction() == Direction::kInbound) changed_inbound_.push_back(keyed.sa().spec.spi);
   }
   if (tunnel_record != entry.tunnel_record) {
     count(entry, Clock::now());
@@ -121,9 +123,21 @@ void SadWriter::erase(Entry& entry) {
                          ? shared_.sad.outbound.remove(key_of(keyed.outbound()), keyed.outbound())
                          : shared_.sad.inbound.remove(keyed.sa().spec.spi, keyed.inbound()));
   keyed.sa().is_retired = true;
+  if (keyed.direction() == Direction::kInbound) changed_inbound_.push_back(keyed.sa().spec.spi);
   std::erase(entry.tunnel_record->sas, &entry);
   entry.retired_in = shared_.rcu.next();
   retired_.splice(retired_.end(), live_, entry.self);
+}
+
+std::vector<InboundChange> SadWriter::take_inbound_changes() {
+  std::vector<InboundChange> changes;
+  for (const Spi spi : std::exchange(changed_inbound_, {})) {
+    InboundChange& change = changes.emplace_back(InboundChange{spi, std::nullopt});
+    if (const InboundSa* sa = shared_.sad.inbound.find(spi)) {
+      change.now = {sa->spec.lane, sa->header()};
+    }
+  }
+  return changes;
 }
 
 void SadWriter::refresh(TunnelRecord& tunnel_record) {

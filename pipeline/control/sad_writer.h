@@ -17,6 +17,17 @@ struct Traffic {
   uint64_t stalls = 0;
 };
 
+// An inbound SPI whose SA has been added, moved or erased.
+struct InboundChange {
+  struct Placement {
+    uint32_t lane;
+    TunnelHeader header;
+  };
+
+  Spi spi;
+  std::optional<Placement> now;  // none: no SA has the SPI any more
+};
+
 // The control socket's client with whose connection something ends.
 enum class Owner : uint64_t { kNone };
 
@@ -80,6 +91,8 @@ class SadWriter {
 
   // The tunnels that have been refreshed since the last call.
   TunnelRecords take_refreshed() { return std::exchange(refreshed_, {}); }
+  // Since the last call.
+  std::vector<InboundChange> take_inbound_changes();
 
   // Calls on_active(its Entry) for each SA that a lane has reported since the last call. The SA
   // then counts as active, until it has been idle for two sweeps.
@@ -137,6 +150,7 @@ class SadWriter {
   std::unordered_map<const Sa*, Entry*> by_sa_;
   std::unordered_set<Entry*> active_;
   TunnelRecords refreshed_;
+  std::vector<Spi> changed_inbound_;
   ByDirection<uint64_t> bytes_carried_{};
 };
 

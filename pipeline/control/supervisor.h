@@ -46,6 +46,11 @@ class Supervisor {
   std::vector<Event> tick(Instant now);
   Instant next_tick(Instant now);
   Doorbell& bell() const { return *shared_.bell; }
+  // Since the last call. Call it with each tick.
+  std::vector<InboundChange> take_inbound_changes() {
+    const std::lock_guard lock(mutex_);
+    return sad_.take_inbound_changes();
+  }
   // A part of tick(): ends what no lane uses any more.
   void reclaim(Instant now);
   // Once no batch is in flight and no lane will run again: saves exact counters, wipes the keys.

@@ -1,4 +1,4 @@
-add_library(warpseal_io checksum_offload.cpp dma_memory.cpp eal.cpp fanout.cpp linux_interface.cpp
-            linux_link.cpp packet_pool.cpp packet_socket.cpp port.cpp)
+add_library(warpseal_io checksum_offload.cpp dma_memory.cpp eal.cpp esp_rule.cpp fanout.cpp
+            linux_interface.cpp linux_link.cpp packet_pool.cpp packet_socket.cpp port.cpp)
 target_link_libraries(warpseal_io PUBLIC warpseal_net dpdk spdlog::spdlog)
 compile_together(warpseal_io)

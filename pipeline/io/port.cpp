@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -118,6 +119,7 @@ Port::Port(const PortSettings& settings, size_t lanes)
   rte_eth_conf conf{};
   conf.rxmode.mtu = has_no_mtu(device_.driver_name) ? RTE_ETHER_MTU : mtu();
   conf.intr_conf.rmv = (*device_.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0 ? 1 : 0;
+  conf.txmode.offloads = device_.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
   const uint64_t hashed = device_.flow_type_rss_offloads &
                           (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_ESP);
   if (receive_queues_ > 1 && hashed != 0) {
@@ -184,6 +186,9 @@ void Port::start(const PacketPool& pool, RxMode mode) {
     check(rte_eth_tx_queue_setup(id_, queue, transmit_descriptors_, node, nullptr),
           "cannot set up a transmit queue");
   }
+  if ((device_.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0) {
+    fast_free_pool_ = pool.get();
+  }
   for (const auto event : kFatalEvents) {
     check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
   }
@@ -214,6 +219,36 @@ void Port::discard_early_frames(const PacketPool& pool) {
 
 void Port::finish_offloads(Burst frames) const {
   linux_->finish_offloads(frames);
+}
+
+// The driver frees without looking at an mbuf, which by then has left the cache. Here it is about
+// to read each one anyway. The burst ends early if there is no buffer for a copy.
+Burst Port::fit_for_fast_free(Burst packets) const {
+  rte_mempool* const pool = fast_free_pool_;
+  for (rte_mbuf*& packet : packets) {
+    if (usually(packet->pool == pool && rte_mbuf_refcnt_read(packet) == 1 && packet->nb_segs == 1 &&
+                RTE_MBUF_DIRECT(packet))) {
+      continue;
+    }
+    // The pool's buffers hold any frame that can_send() allows.
+    rte_mbuf* copy = rte_pktmbuf_copy(packet, pool, 0, UINT32_MAX);
+    if (copy == nullptr) return packets.first(&packet - packets.data());
+    rte_pktmbuf_free(std::exchange(packet, copy));
+  }
+  return packets;
+}
+
+Port::Rule Port::add_rule(const EspRule& rule) {
+  const std::lock_guard lock(device_mutex_);
+  return {create_esp_rule(id_, rule), RuleRemover{this}};
+}
+
+void Port::RuleRemover::operator()(rte_flow* flow) const {
+  const std::lock_guard lock(port->device_mutex_);
+  rte_flow_error error{};
+  if (rte_flow_destroy(port->id_, flow, &error) == 0 || port->is_lost()) return;
+  spdlog::warn("port {}: cannot remove a steering rule: {}", printable(port->name_),
+               printable(error.message != nullptr ? error.message : rte_strerror(rte_errno)));
 }
 
 LinkState Port::read_link() {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/io/esp_rule.h"
 #include "pipeline/io/link_state.h"
 #include "pipeline/io/packet_pool.h"
 #include "pipeline/io/receive_in_steps.h"
@@ -41,6 +42,16 @@ class Port {
   void start(const PacketPool& pool, RxMode mode = RxMode::kOwn);
   // Only ever more.
   void widen_rx_mode(RxMode mode);
+
+  struct RuleRemover {
+    void operator()(rte_flow* flow) const;
+
+    const Port* port;
+  };
+  // The rule ends with this, which must end before the port.
+  using Rule = std::unique_ptr<rte_flow, RuleRemover>;
+  // After start(). Throws std::runtime_error with the driver's reason if the device refuses it.
+  Rule add_rule(const EspRule& rule);
 
   const std::string& name() const { return name_; }
   const Mac& mac() const { return mac_; }
@@ -106,8 +117,10 @@ class Port {
   }
 
   // Returns how many the device took. Where it has fewer queues than there are lanes, lanes take
-  // turns: one that finds its queue busy gets 0, and does not wait.
+  // turns: one that finds its queue busy gets 0, and does not wait. A packet in the burst may be
+  // replaced by a copy, also if it is not taken.
   size_t transmit(size_t lane, Burst packets) {
+    if (fast_free_pool_ != nullptr) packets = fit_for_fast_free(packets);
     const auto queue = static_cast<uint16_t>(lane % transmit_queues_);
     if (turns_.empty()) return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
     std::atomic_flag& busy = turns_[queue].busy;
@@ -125,6 +138,7 @@ class Port {
   void size_rings(std::optional<uint16_t> descriptors);
   void discard_early_frames(const PacketPool& pool);
   void finish_offloads(Burst frames) const;
+  Burst fit_for_fast_free(Burst packets) const;
   static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
   void check(int status, std::string_view action) const;
 
@@ -142,6 +156,7 @@ class Port {
   uint16_t receive_descriptors_ = limits::kDescriptors;
   uint16_t transmit_descriptors_ = limits::kDescriptors;
   bool has_default_rings_ = false;
+  rte_mempool* fast_free_pool_ = nullptr;  // where the driver puts every buffer that it has sent
   std::vector<Turn> turns_;
   std::atomic<bool> is_lost_{false};
   std::atomic<uint32_t> link_changes_{0};

@@ -2,8 +2,13 @@
 
 #include <rte_ethdev.h>
 
+#include <functional>
+#include <list>
 #include <map>
 #include <vector>
+
+#include "common/time.h"
+#include "pipeline/io/esp_rule.h"
 
 namespace warpseal::test {
 
@@ -20,6 +25,16 @@ struct NicStandIn {
   uint16_t min_descriptors = 64;
   uint16_t max_descriptors = 32768;
   std::map<uint16_t, std::vector<uint16_t>> receive_rings;  // their sizes, by DPDK's port number
+
+  uint64_t transmit_offloads = 0;
+  uint64_t configured_transmit_offloads = 0;
+
+  // It takes only rules in a form that DPDK 22.11's mlx5, ice and i40e all take.
+  std::function<bool(const EspRule&)> accepts = [](const EspRule&) { return true; };
+  size_t capacity = SIZE_MAX;
+  Duration time_per_rule{};
+  size_t validations = 0;
+  std::list<EspRule> rules;
 };
 
 }  // namespace warpseal::test

@@ -97,6 +97,8 @@ TEST(Descriptors, DefaultRingsShrinkUntilThePoolFitsButSettingsDoNot) {
 
 class Rings : public GatewayTest {
  protected:
+  ~Rings() override { gateway.reset(); }  // while its rules have a device
+
   NicStandIn nic;
 };
 
