@@ -69,7 +69,8 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
   buffers += fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(),
                        [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); });
-  pool_.emplace(buffers, longest_arrival, socket, large_buffers);
+  pool_.emplace(buffers, longest_arrival, socket, large_buffers,
+                std::ranges::any_of(devices, &Port::is_zero_copy));
   attachment_ = engine.attach(pool_->memory());
   const Lane::Resources resources{*pool_,         snapshot_for_lanes_, supervisor_.shared(),
                                   handoff_rings_, input_bursts_,       engine,

@@ -48,6 +48,10 @@ EalSettings eal_settings_for(const Config& config) {
     (port.is_pci ? settings.pci_devices : settings.virtual_devices).push_back(device_of(port));
   }
   settings.extra_arguments = config.dpdk.eal_arguments;
+  // The memif driver insists on it.
+  if (std::ranges::any_of(config.ports, asks_for_zero_copy, &PortConfig::device)) {
+    settings.extra_arguments.emplace_back("--single-file-segments");
+  }
   settings.hugepages = config.dpdk.hugepages.value_or(!settings.pci_devices.empty());
   return settings;
 }

@@ -154,6 +154,7 @@ void collect_ports(const Gateway& gateway, Page& page) {
       counter(page, "port_damaged_packets", "Frames that the device received in error.");
   auto& unsent = counter(page, "port_unsent_packets", "Frames that the device failed to send.");
   auto& link_up = gauge(page, "port_link_up", "1 if the port's link is up.");
+  auto& queues = gauge(page, "port_receive_queues", "The number of the port's receive queues.");
   for (size_t id = 0; id < gateway.port_count(); ++id) {
     const Port::Losses losses = gateway.port(id).losses();
     const Labels labels{label("port", gateway.port_name(id))};
@@ -161,6 +162,7 @@ void collect_ports(const Gateway& gateway, Page& page) {
     add(damaged, labels, losses.damaged);
     add(unsent, labels, losses.unsent);
     add(link_up, labels, gateway.port(id).is_link_up() ? 1 : 0);
+    add(queues, labels, gateway.port(id).receive_queues());
   }
 }
 

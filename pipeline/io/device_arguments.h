@@ -36,6 +36,19 @@ inline std::optional<std::string> argument_of(std::string_view device, std::stri
   return value;
 }
 
+// The driver looks for these words anywhere in a value.
+inline bool argument_has(std::string_view device, std::string_view key, std::string_view word) {
+  return argument_of(device, key).value_or("").find(word) != std::string::npos;
+}
+inline bool is_memif_server(std::string_view device) {
+  return device.starts_with("net_memif") &&
+         (argument_has(device, "role", "server") || argument_has(device, "role", "master"));
+}
+// Only a client heeds it.
+inline bool asks_for_zero_copy(std::string_view device) {
+  return device.starts_with("net_memif") && argument_has(device, "zero-copy", "yes");
+}
+
 struct InterfaceUse {
   std::string name;
   bool receives = false;

@@ -9,10 +9,13 @@
 
 namespace warpseal {
 
-DmaMemory::DmaMemory(size_t bytes, int socket) {
-  if (rte_eal_has_hugepages() == 0) {
+DmaMemory::DmaMemory(size_t bytes, int socket, bool is_shared) {
+  const bool has_hugepages = rte_eal_has_hugepages() != 0;
+  if (is_shared || !has_hugepages) {
     // The heap's own header takes the first page, and alignment may take the last.
-    const Bytes memory = lent_.emplace(bytes + 2 * kHugePageBytes).bytes();
+    const size_t lent_bytes = bytes + 2 * kHugePageBytes;
+    const Bytes memory = lent_ = is_shared ? shared_.emplace(lent_bytes, has_hugepages).bytes()
+                                           : private_.emplace(lent_bytes).bytes();
     std::vector<rte_iova_t> pages;
     for (size_t at = 0; at < memory.size(); at += kHugePageBytes) {
       pages.push_back(reinterpret_cast<uintptr_t>(&memory[at]));
@@ -44,8 +47,8 @@ bool DmaMemory::has_room(size_t bytes, int socket) {
 
 DmaMemory::~DmaMemory() {
   rte_free(bytes_.data());
-  if (lent_) {
-    rte_malloc_heap_memory_remove(heap_.c_str(), lent_->bytes().data(), lent_->bytes().size());
+  if (!lent_.empty()) {
+    rte_malloc_heap_memory_remove(heap_.c_str(), lent_.data(), lent_.size());
     rte_malloc_heap_destroy(heap_.c_str());
   }
 }

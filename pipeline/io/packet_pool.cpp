@@ -27,8 +27,10 @@ size_t memory_for(size_t packets, size_t frame_room) {
 
 }  // namespace
 
-PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets)
-    : frame_room_(frame_room_for(mtu)), memory_(bytes_for(packets, mtu, large_packets), socket) {
+PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets,
+                       bool is_shared)
+    : frame_room_(frame_room_for(mtu)),
+      memory_(bytes_for(packets, mtu, large_packets), socket, is_shared) {
   TraceMark::reserve();
   const size_t split = memory_for(packets, frame_room_);
   pool_ = make_mempool(memory().first(split), packets, frame_room_, kCachePerThread, socket);

@@ -44,12 +44,15 @@ class PacketPool {
            usually(packet->pool == pool);
   }
 
-  // The large buffers are for frames that the others cannot hold.
-  PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets = 0);
+  // The large buffers are for frames that the others cannot hold. A zero-copy port needs a pool
+  // that `is_shared`.
+  PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets = 0,
+             bool is_shared = false);
   static size_t bytes_for(size_t packets, uint16_t mtu, size_t large_packets);
 
   rte_mempool* get() const { return pool_.get(); }
   Bytes memory() const { return memory_.bytes(); }
+  bool is_shared() const { return memory_.is_shared(); }
   size_t size() const { return pool_->size + (large_ ? large_->size : 0); }
   size_t in_use() const {
     return rte_mempool_in_use_count(get()) + (large_ ? rte_mempool_in_use_count(large_.get()) : 0);

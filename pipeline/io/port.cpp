@@ -103,7 +103,13 @@ Port::Port(const PortSettings& settings, size_t lanes)
         printable(name_)));
   }
   is_software_ = is_software(device_.driver_name);
-  if (const std::string device = device_string_of(device_); !linux_interfaces_of(device).empty()) {
+  const std::string device = device_string_of(device_);
+  is_zero_copy_ = asks_for_zero_copy(device) && !is_memif_server(device);
+  if (asks_for_zero_copy(device) && !is_zero_copy_) {
+    spdlog::warn("port {}: a memif server always copies; zero-copy=yes needs role=client",
+                 printable(name_));
+  }
+  if (!linux_interfaces_of(device).empty()) {
     linux_ = std::make_unique<LinuxLink>(device, is_af_packet, settings.tag_bytes);
   }
   const size_t wanted = settings.queues.value_or(lanes);
@@ -142,7 +148,11 @@ Port::Port(const PortSettings& settings, size_t lanes)
 void Port::size_rings(std::optional<uint16_t> descriptors) {
   const rte_eth_desc_lim& limit = device_.rx_desc_lim;
   const uint16_t most = limit.nb_max != 0 ? limit.nb_max : UINT16_MAX;
-  if (descriptors) {
+  if (is_zero_copy_) {
+    // Both rings hold buffers of the pool. The driver has checked the argument.
+    const auto log2 = std::stoul(argument_of(device_string_of(device_), "rsize").value_or("10"));
+    receive_descriptors_ = transmit_descriptors_ = 1U << log2;
+  } else if (descriptors) {
     if (*descriptors < limit.nb_min || *descriptors > most) {
       throw std::runtime_error(fmt::format(
           "port {}: {} takes {} to {} descriptors, not {}; change descriptors, or leave it out",
@@ -177,6 +187,12 @@ Port::~Port() {
 }
 
 void Port::start(const PacketPool& pool, RxMode mode) {
+  if (is_zero_copy_ && !pool.is_shared()) check(-ENOTSUP, "this program cannot use zero-copy=yes");
+  if (is_nic() && pool.is_shared()) {
+    throw std::runtime_error(fmt::format(
+        "port {}: a NIC cannot be used together with zero-copy memif; remove zero-copy=yes",
+        printable(name_)));
+  }
   const auto node = static_cast<unsigned>(socket());
   for (uint16_t queue = 0; queue < receive_queues_; ++queue) {
     check(rte_eth_rx_queue_setup(id_, queue, receive_descriptors_, node, nullptr, pool.get()),
@@ -192,7 +208,14 @@ void Port::start(const PacketPool& pool, RxMode mode) {
   for (const auto event : kFatalEvents) {
     check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
   }
-  check(rte_eth_dev_start(id_), "cannot start");
+  const int status = rte_eth_dev_start(id_);
+  if (status < 0 && std::string_view(device_.driver_name) == "net_memif" &&
+      !is_memif_server(device_string_of(device_))) {
+    throw std::runtime_error(fmt::format(
+        "port {}: cannot start: a memif client needs its server to run first, with the same socket",
+        printable(name_)));
+  }
+  check(status, "cannot start");
   if (std::string_view(device_.driver_name) == "net_tap") tap_ = find_tap(device_.if_index);
   discard_early_frames(pool);
   widen_rx_mode(mode);
@@ -292,8 +315,10 @@ size_t Port::buffers_needed() const {
 }
 
 std::string Port::description() const {
-  const std::string rings =
-      is_software_ ? "" : fmt::format(", {} descriptors per receive queue", receive_descriptors_);
+  std::string rings = is_zero_copy_ ? ", zero-copy" : "";
+  if (is_zero_copy_ || !is_software_) {
+    rings += fmt::format(", {} descriptors per receive queue", receive_descriptors_);
+  }
   return fmt::format("{} ({}), {}, MTU {}, {} receive and {} transmit queues{}", printable(name_),
                      device_.driver_name, to_string(mac_), mtu(), receive_queues_, transmit_queues_,
                      rings);

@@ -61,6 +61,8 @@ class Port {
   // Up to configured_mtu(). The device is not told.
   void set_mtu(uint16_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
   bool is_nic() const { return !is_software_ && !is_on_linux_interface(); }
+  // A memif client whose server reads and writes the pool's buffers.
+  bool is_zero_copy() const { return is_zero_copy_; }
   bool is_on_linux_interface() const { return linux_ != nullptr; }
   uint16_t receive_queues() const { return receive_queues_; }
   uint16_t transmit_queues() const { return transmit_queues_; }
@@ -148,6 +150,7 @@ class Port {
   std::atomic<uint16_t> mtu_;
   rte_eth_dev_info device_{};
   bool is_software_ = false;
+  bool is_zero_copy_ = false;
   std::unique_ptr<LinuxLink> linux_;
   std::optional<int> tap_;  // net_tap's descriptor
   Mac mac_{};
