@@ -6,8 +6,8 @@ target_link_libraries(warpseal_reference PUBLIC OpenSSL::Crypto PRIVATE ${CRYPTO
 add_library(warpseal_testbed testbed/ring_port.cpp testbed/scratch_folder.cpp)
 target_link_libraries(warpseal_testbed PUBLIC warpseal_daemon_gateway warpseal_reference)
 
-add_library(warpseal_rfc2544 bench/rfc2544/procedure.cpp)
-target_link_libraries(warpseal_rfc2544 PRIVATE fmt::fmt)
+add_library(warpseal_rfc2544 bench/rfc2544/esp_sealer.cpp bench/rfc2544/procedure.cpp)
+target_link_libraries(warpseal_rfc2544 PUBLIC warpseal_config warpseal_net warpseal_reference)
 
 add_executable(warpseal-bench
   bench/ciphers_bench.cpp bench/core_plan.cpp bench/gateway_bench.cpp bench/keys_bench.cpp

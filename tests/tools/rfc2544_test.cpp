@@ -1,7 +1,13 @@
-// The search, against gateways and testers whose limits are known.
+// The search, against gateways and testers whose limits are known; and the tester's parts.
 #include <gmock/gmock.h>
 
+#include <set>
+
+#include "tools/bench/rfc2544/duties.h"
+#include "tools/bench/rfc2544/esp_sealer.h"
 #include "tools/bench/rfc2544/procedure.h"
+#include "tools/bench/rfc2544/stopwatch.h"
+#include "tools/bench/rfc2544/time_left.h"
 
 namespace warpseal::bench::rfc2544 {
 namespace {
@@ -46,6 +52,91 @@ TEST(Rfc2544, RefusesTrialsThatProveNothing) {
   for (const Trial& trial :
        {Trial{1, 1, 0, 0, 0}, Trial{1, 1, 100, 100, 0}, Trial{1, 1, 100, 100, 101}}) {
     EXPECT_THROW(examine(kSmallest, 10, 0.01, [&](double) { return trial; }), std::runtime_error);
+  }
+}
+
+TEST(Rfc2544, BothDirectionsCountTogether) {
+  const auto counted = [](uint64_t decrypted) {
+    return examine(kSmallest, 10, 0.01,
+                   [=](double) { return Trial{1, 1, 100, 100, 50, {}, 50, decrypted}; });
+  };
+  EXPECT_TRUE(counted(50).throughput);
+  EXPECT_THROW(counted(49), std::runtime_error);
+  EXPECT_THROW(counted(51), std::runtime_error);
+}
+
+TEST(Rfc2544, TheEstimateOfTrialsLeftClosesIn) {
+  for (const double limit : {3e6, 7.77e6, 14e6, 1e9}) {
+    std::vector<double> estimates;
+    examine(kSmallest, 10, 0.01, with_limits(limit), [&](double n) { estimates.push_back(n); });
+    for (size_t i = 1; i < estimates.size(); ++i) {
+      const auto left = static_cast<double>(estimates.size() - i);
+      EXPECT_NEAR(estimates[i], left, left <= 3 ? 1 : 5) << limit << " at trial " << i;
+    }
+  }
+}
+
+TEST(Rfc2544, TheTimeLeftLearnsFromTheTrialsSoFar) {
+  TimeLeft left(3, 10);
+  EXPECT_EQ(left.describe(8), "size 1 of 3, about 4 min left");
+  for (int i = 0; i < 5; ++i) left.note_trial(12);
+  left.note_size_done();
+  EXPECT_EQ(left.describe(2), "size 2 of 3, about 84 s left");
+}
+
+TEST(Rfc2544, EachQueueHasOneThreadAndTheEspSenderItsOwn) {
+  for (const size_t threads : {1, 4, 8, 64}) {
+    std::set<std::tuple<Direction, bool, uint16_t>> seen;
+    const auto dealt = deal_duties({4, 1}, 4, threads);
+    EXPECT_EQ(dealt.size(), std::min<size_t>(threads, 13));
+    for (const std::vector<Duty>& own : dealt) {
+      for (const Duty& duty : own) {
+        EXPECT_TRUE(seen.emplace(duty.direction, duty.sends, duty.queue).second);
+        const bool sends_esp = duty.sends && duty.direction == Direction::kInbound;
+        EXPECT_TRUE(!sends_esp || threads == 1 || own.size() == 1);
+      }
+    }
+    EXPECT_EQ(seen.size(), 13U);
+  }
+  EXPECT_EQ(deal_duties({1, 0}, 1, 8).size(), 2U);  // no core just for ARP
+}
+
+TEST(Rfc2544, TheStopwatchPairsFramesAcrossBursts) {
+  using std::chrono::microseconds;
+  const Instant start = Clock::now();
+  Stopwatch watch(300'000);  // times every third
+  watch.note_sent(4, start);
+  watch.note_sent(3, start + microseconds(10));
+  watch.note_received(2, start + microseconds(15));
+  watch.note_received(5, start + microseconds(40));
+  std::vector<Duration> all;
+  watch.add_latencies_to(all);
+  EXPECT_THAT(all, testing::ElementsAre(microseconds(15), microseconds(40), microseconds(30)));
+}
+
+TEST(Rfc2544, SealedPacketsAreAuthenticUnderAnySequenceNumber) {
+  for (const char* suite : {"aes128gcm16", "seedgcm16", "chacha20poly1305", "aes128-sha256"}) {
+    for (const bool esn : {true, false}) {
+      TunnelConfig tunnel;
+      tunnel.local = *parse_address("198.18.255.1");
+      tunnel.remote = parse_address("198.18.255.2");
+      tunnel.suite = find_suite(suite);
+      tunnel.esn = esn;
+      tunnel.encapsulation.in_udp = !esn;
+      const SaConfig& sa =
+          tunnel.inbound.emplace_back(SaConfig{0x2001, SecretBytes(tunnel.suite->key_bytes(), 7),
+                                               SecretBytes(tunnel.suite->auth_key_bytes(), 9)});
+      ReferenceEsp peer(suite, sa.key, sa.auth_key, sa.spi, esn);
+      const std::vector<uint8_t> inner(101, 0x45);
+      EspSealer sealer(tunnel, inner);
+      std::vector<uint8_t> outer(sealer.size());
+      for (const uint64_t sequence : {1UL, 2UL, 0xffff'ffffUL, 1UL << 32, ~0UL, 3UL}) {
+        sealer.write(outer.data(), sequence);
+        const ConstBytes esp = ConstBytes(outer).subspan(esn ? 20 : 28);
+        EXPECT_EQ(load_be32(&esp[4]), static_cast<uint32_t>(sequence));
+        EXPECT_EQ(peer.open(esp, sequence >> 32), peer.with_trailer(inner, 4)) << suite;
+      }
+    }
   }
 }
 

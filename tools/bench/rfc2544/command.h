@@ -4,6 +4,9 @@
 
 namespace warpseal::bench::rfc2544 {
 
+struct GatewayCounts;
+struct Wiring;
+
 // warpseal-bench rfc2544.
 class Command {
  public:
@@ -13,6 +16,9 @@ class Command {
   bool run(bool json) const;
 
  private:
+  Wiring wiring() const;
+  void check_queues(const GatewayCounts& gateway) const;
+
   std::string send_;
   std::string receive_;
   std::string source_ = "198.18.0.2";
@@ -24,6 +30,11 @@ class Command {
   double line_gbps_ = 0;
   double resolution_ = 1;
   std::string html_;
+  std::string direction_ = "encrypt";
+  std::string config_;
+  uint16_t queues_ = 1;
+  uint16_t esp_queues_ = 1;
+  std::string cores_;
 };
 
 }  // namespace warpseal::bench::rfc2544

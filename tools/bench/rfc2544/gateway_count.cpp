@@ -38,17 +38,24 @@ std::string download_metrics(const std::string& where) {
 
 }  // namespace
 
-uint64_t count_encrypted(const std::string& metrics) {
-  constexpr std::string_view kEnding = R"(,direction="encrypt"} )";
+GatewayCounts read_gateway_counts(const std::string& metrics) {
   std::istringstream page(download_metrics(metrics));
-  std::optional<uint64_t> sum;
+  GatewayCounts counts;
+  bool has_tunnel = false;
   for (std::string line; std::getline(page, line);) {
-    const size_t at = line.rfind(kEnding);
-    if (!line.starts_with("warpseal_tunnel_packets_total{") || at == std::string::npos) continue;
-    sum = sum.value_or(0) + static_cast<uint64_t>(std::stod(line.substr(at + kEnding.size())));
+    const std::string_view series = std::string_view(line).substr(0, line.rfind(' '));
+    const auto value = [&] { return static_cast<uint64_t>(std::stod(line.substr(series.size()))); };
+    if (series == R"(warpseal_port_receive_queues{port="plain"})") counts.plain_queues = value();
+    if (series == R"(warpseal_port_receive_queues{port="cipher"})") counts.cipher_queues = value();
+    if (!series.starts_with("warpseal_tunnel_packets_total{")) continue;
+    for (const Direction direction : kDirections) {
+      if (!series.ends_with(fmt::format(R"(,direction="{}"}})", label_of(direction)))) continue;
+      counts.packets[direction] += value();
+      has_tunnel = true;
+    }
   }
-  if (!sum) throw std::runtime_error(printable(metrics) + " shows no tunnel of warpseal");
-  return *sum;
+  if (!has_tunnel) throw std::runtime_error(printable(metrics) + " shows no tunnel of warpseal");
+  return counts;
 }
 
 }  // namespace warpseal::bench::rfc2544

@@ -8,9 +8,13 @@
 namespace warpseal::bench::rfc2544 {
 
 using RunTrial = std::function<Trial(double per_second)>;
+// Before each trial: about how many this size still needs, with that one.
+using NoteTrialsLeft = std::function<void(double trials)>;
 
 // The search ends within `resolution` of the rate, as a fraction. Throws if a trial sends nothing,
 // or its counts contradict the gateway's.
-Findings examine(const FrameSizes& sizes, double line_gbps, double resolution, const RunTrial& run);
+Findings examine(
+    const FrameSizes& sizes, double line_gbps, double resolution, const RunTrial& run,
+    const NoteTrialsLeft& note_left = [](double) {});
 
 }  // namespace warpseal::bench::rfc2544

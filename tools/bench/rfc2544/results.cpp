@@ -12,7 +12,7 @@ std::vector<std::string> cells_of(const Results& results, const FrameSizes& size
   const double gbps = sizes.gbps_on_wire(trial.per_second());
   std::vector<std::string> cells{sizes.name, fmt::format("{:.4f}", trial.per_second() / 1e6),
                                  fmt::format("{:.3f}", gbps),
-                                 fmt::format("{:.1f}", 100 * gbps / results.line_gbps)};
+                                 fmt::format("{:.1f}", 100 * gbps / results.capacity_gbps())};
   for (const auto time :
        {&Trial::Latency::median_us, &Trial::Latency::p99_us, &Trial::Latency::max_us}) {
     cells.push_back(trial.latency ? fmt::format("{:.1f}", (*trial.latency).*time) : "-");
@@ -40,11 +40,17 @@ control::Json json_of(const FrameSizes& sizes, const Trial& trial) {
                {"p99", trial.latency->p99_us},
                {"max", trial.latency->max_us}};
   }
+  const auto gbps_of = [&](uint64_t frames) {
+    return sizes.gbps_on_wire(static_cast<double>(frames) / trial.seconds);
+  };
   return {{"asked_mpps", trial.asked_per_second / 1e6},
           {"mpps", trial.per_second() / 1e6},
           {"gbps", sizes.gbps_on_wire(trial.per_second())},
+          {"encrypt_gbps", gbps_of(trial.sent - trial.sent_as_esp)},
+          {"decrypt_gbps", gbps_of(trial.sent_as_esp)},
           {"sent", trial.sent},
           {"encrypted", trial.encrypted},
+          {"decrypted", trial.decrypted},
           {"received", trial.received},
           {"latency_us", latency}};
 }
@@ -77,11 +83,20 @@ Table load_table(const Results& results) {
 }
 
 std::string describe_method(const Results& results) {
+  std::string more;
+  if (results.direction == "decrypt") more = " The tester sent ESP the opposite way.";
+  if (results.direction == "duplex") {
+    more = " The tester also sent ESP the opposite way, and rates are the sum of both directions.";
+  }
+  if (results.queues != 1 || results.cores != 1) {
+    more += fmt::format(" Queues of each port: {}. Cores of the tester: {}.", results.queues,
+                        results.cores);
+  }
   return fmt::format(
       "From {} to {}, a line of {:g} Gbps, trials of {:g} s{}. Gbps count the plain frames with "
-      "their preamble and gap. Latency includes the tester's own ports.",
+      "their preamble and gap. Latency includes the tester's own ports.{}",
       printable(results.send_device), printable(results.receive_device), results.line_gbps,
-      results.trial_seconds, results.trial_seconds < 60 ? " (RFC 2544 asks for 60)" : "");
+      results.trial_seconds, results.trial_seconds < 60 ? " (RFC 2544 asks for 60)" : "", more);
 }
 
 std::string as_tables(const Results& results) {
@@ -91,10 +106,10 @@ std::string as_tables(const Results& results) {
 }
 
 std::string as_json(const Results& results) {
-  control::Json all{{"send", results.send_device},
-                    {"receive", results.receive_device},
-                    {"line_gbps", results.line_gbps},
-                    {"trial_seconds", results.trial_seconds}};
+  control::Json all{{"send", results.send_device},    {"receive", results.receive_device},
+                    {"line_gbps", results.line_gbps}, {"trial_seconds", results.trial_seconds},
+                    {"direction", results.direction}, {"queues", results.queues},
+                    {"cores", results.cores}};
   for (const Findings& one : results.findings) {
     control::Json size{
         {"frame", one.sizes.name},

@@ -11,7 +11,13 @@ struct Results {
   std::string receive_device;
   double line_gbps;
   double trial_seconds;
+  std::string direction = "encrypt";
+  size_t queues = 1;
+  size_t cores = 1;
   std::vector<Findings> findings = {};
+
+  // Of all directions that are tested.
+  double capacity_gbps() const { return direction == "duplex" ? 2 * line_gbps : line_gbps; }
 };
 
 // Its first row has the headings.

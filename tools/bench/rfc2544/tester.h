@@ -1,9 +1,13 @@
 #pragma once
 
-#include "common/time.h"
+#include <deque>
+
 #include "pipeline/io/eal.h"
 #include "pipeline/io/port.h"
 #include "pipeline/net/arp.h"
+#include "tools/bench/rfc2544/duties.h"
+#include "tools/bench/rfc2544/esp_sealer.h"
+#include "tools/bench/rfc2544/stopwatch.h"
 #include "tools/bench/rfc2544/trial.h"
 
 namespace warpseal::bench::rfc2544 {
@@ -14,37 +18,67 @@ struct Wiring {
   Ipv4 source;
   Ipv4 gateway;
   Ipv4 destination;
+  uint16_t queues = 1;                      // of each port
+  ByDirection<uint16_t> senders{1, 0};      // the queues that send UDP, and those that send ESP
+  std::vector<unsigned> cores = {};         // none: one thread that the kernel places
+  std::optional<TunnelConfig> tunnel = {};  // for sending ESP
 };
 
-// One thread that sends UDP to a gateway's plain port, and counts what arrives on another port: the
-// gateway's ESP, or the UDP again from a second gateway. A process has one.
+// Sends UDP to a gateway's plain port, and counts what arrives on another port: the gateway's ESP,
+// or the UDP again from a second gateway. As the tunnel's peer, it can also send ESP the other way.
+// A process has one.
 class Tester {
  public:
-  // Throws if the gateway does not answer.
-  explicit Tester(const Wiring& wiring);
+  // Opens the ports, and uses no queue yet.
+  explicit Tester(Wiring wiring);
 
-  std::optional<double> link_gbps() const { return sender_.link_gbps(); }
+  // Before any trial. Throws if the gateway does not answer.
+  void find_gateway();
+  std::optional<double> link_gbps() const { return sides_.outbound.port.link_gbps(); }
+  size_t threads() const { return duties_.size(); }
+  // Each direction that is tested gets an equal part of the rate.
   Trial run(const FrameSizes& sizes, double per_second, Duration time);
 
  private:
-  using Headers = std::array<uint8_t, 42>;
+  // A port, from which the frames of one direction leave.
+  struct Side {
+    Port port;
+    Ipv4 own = {};
+    std::optional<Ipv4> gateway = {};  // none: its MAC address is not needed
+    std::optional<Mac> gateway_mac = {};
+    std::mutex first_queue = {};  // on which any thread may answer ARP
+  };
+  // One queue's frames during a trial. They take the sizes in turn.
+  struct Sender {
+    Duty duty;
+    double per_second;
+    std::vector<std::vector<uint8_t>> plain_frames = {};
+    std::deque<EspSealer> sealers = {};
+    size_t turn = 0;
+    double owed = 1;
+  };
 
-  void find_gateway();
-  Headers headers_for(uint16_t frame_bytes) const;
+  void make_pool();
+  Sender make_sender(const Duty& duty, const FrameSizes& sizes, double per_second) const;
+  void find_mac(Side& side, std::string_view flags);
+  void find_sequence_number();
+  void send_due(Sender& sender, Duration since_last, Instant now, Stopwatch& stopwatch);
   // Returns how many now count as sent.
-  size_t offer(const FrameSizes& sizes, std::span<const Headers> headers, uint64_t first,
-               size_t count);
+  size_t offer(Sender& sender, size_t count, uint64_t sequence_step = 1);
+  size_t transmit(Side& side, uint16_t queue, Burst frames);
   // Returns how many test frames there were.
-  size_t receive(Port& port);
-  void answer(Port& port, const Arp& arp);
-  void send_arp(Port& port, const Arp& arp, const Mac& to);
+  size_t receive(Side& side, uint16_t queue);
+  size_t receive_for(Side& side, Duration time);
+  void answer(Side& side, const Arp& arp);
+  void send_arp(Side& side, const Arp& arp, const Mac& to);
 
   Wiring wiring_;
   Eal eal_;
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
-  Port sender_;
-  Port receiver_;
-  std::optional<Mac> gateway_mac_;
+  ByDirection<Side> sides_;
+  std::vector<std::vector<Duty>> duties_;  // by thread
+  bool has_found_gateway_ = false;
+  alignas(64) std::atomic<uint64_t> last_sequence_{0};
 };
 
 }  // namespace warpseal::bench::rfc2544

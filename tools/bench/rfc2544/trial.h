@@ -23,7 +23,7 @@ struct FrameSizes {
   std::vector<uint16_t> bytes;
 };
 
-// Frames at one rate for a while (section 23).
+// Frames at one rate for a while (section 23). In duplex, the counts cover both directions.
 struct Trial {
   struct Latency {
     double median_us;
@@ -40,6 +40,8 @@ struct Trial {
   uint64_t received = 0;
   uint64_t encrypted = 0;               // by the gateway's own count
   std::optional<Latency> latency = {};  // only without loss
+  uint64_t sent_as_esp = 0;             // a part of `sent`
+  uint64_t decrypted = 0;               // by the gateway's own count
 };
 
 struct Findings {
