@@ -58,6 +58,7 @@ add_test_program(test-links
   SOURCES pipeline/lane/isolation_test.cpp pipeline/lane/link_state_test.cpp
           pipeline/lane/local_test.cpp pipeline/lane/neighbour_limits_test.cpp
           pipeline/lane/sharing_test.cpp
+          pipeline/io/memif_test.cpp
   LIBRARIES gateway_fixture)
 
 add_test_program(test-keying

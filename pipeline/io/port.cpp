@@ -104,6 +104,7 @@ Port::Port(const PortSettings& settings, size_t lanes)
   }
   is_software_ = is_software(device_.driver_name);
   const std::string device = device_string_of(device_);
+  is_memif_ = std::string_view(device_.driver_name) == "net_memif";
   is_zero_copy_ = asks_for_zero_copy(device) && !is_memif_server(device);
   if (asks_for_zero_copy(device) && !is_zero_copy_) {
     spdlog::warn("port {}: a memif server always copies; zero-copy=yes needs role=client",
@@ -209,8 +210,7 @@ void Port::start(const PacketPool& pool, RxMode mode) {
     check(rte_eth_dev_callback_register(id_, event, note_lost, this), "cannot watch it");
   }
   const int status = rte_eth_dev_start(id_);
-  if (status < 0 && std::string_view(device_.driver_name) == "net_memif" &&
-      !is_memif_server(device_string_of(device_))) {
+  if (status < 0 && is_memif_ && !is_memif_server(device_string_of(device_))) {
     throw std::runtime_error(fmt::format(
         "port {}: cannot start: a memif client needs its server to run first, with the same socket",
         printable(name_)));

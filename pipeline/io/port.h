@@ -11,6 +11,7 @@
 
 #include "pipeline/io/esp_rule.h"
 #include "pipeline/io/link_state.h"
+#include "pipeline/io/memif_burst.h"
 #include "pipeline/io/packet_pool.h"
 #include "pipeline/io/receive_in_steps.h"
 
@@ -109,6 +110,7 @@ class Port {
 
   // One thread for each queue, with room for kReceiveStep or more.
   Burst receive(uint16_t queue, Burst room) const {
+    if (is_memif_) return receive_from_memif(queue, room);
     const auto receive_into = [&](Burst part) {
       return rte_eth_rx_burst(id_, queue, part.data(), part.size());
     };
@@ -124,10 +126,10 @@ class Port {
   size_t transmit(size_t lane, Burst packets) {
     if (fast_free_pool_ != nullptr) packets = fit_for_fast_free(packets);
     const auto queue = static_cast<uint16_t>(lane % transmit_queues_);
-    if (turns_.empty()) return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
+    if (turns_.empty()) return transmit_on(queue, packets);
     std::atomic_flag& busy = turns_[queue].busy;
     if (busy.test_and_set(std::memory_order_acquire)) return 0;
-    const size_t taken = rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
+    const size_t taken = transmit_on(queue, packets);
     busy.clear(std::memory_order_release);
     return taken;
   }
@@ -136,6 +138,16 @@ class Port {
   struct alignas(64) Turn {
     std::atomic_flag busy;
   };
+
+  Burst receive_from_memif(uint16_t queue, Burst room) const {
+    const MemifBurst burst;
+    return room.first(rte_eth_rx_burst(id_, queue, room.data(), room.size()));
+  }
+  size_t transmit_on(uint16_t queue, Burst packets) const {
+    std::optional<MemifBurst> burst;
+    if (is_memif_) burst.emplace();
+    return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
+  }
 
   void size_rings(std::optional<uint16_t> descriptors);
   void discard_early_frames(const PacketPool& pool);
@@ -150,6 +162,7 @@ class Port {
   std::atomic<uint16_t> mtu_;
   rte_eth_dev_info device_{};
   bool is_software_ = false;
+  bool is_memif_ = false;
   bool is_zero_copy_ = false;
   std::unique_ptr<LinuxLink> linux_;
   std::optional<int> tap_;  // net_tap's descriptor

@@ -18,6 +18,8 @@
 #include <atomic>
 #include <system_error>
 
+#include "pipeline/io/memif_burst.h"
+
 namespace warpseal {
 namespace {
 
@@ -26,12 +28,6 @@ constexpr unsigned kHugetlbOf2Mib = MFD_HUGETLB | 21U << MAP_HUGE_SHIFT;
 
 std::atomic<const ZeroCopyMemory*> shared_memory{nullptr};
 rte_memseg shared_segment;
-
-bool is_in_memif(rte_memseg_walk_t function) {
-  Dl_info place{};
-  return dladdr(reinterpret_cast<void*>(function), &place) != 0 && place.dli_fname != nullptr &&
-         std::string_view(place.dli_fname).find("librte_net_memif") != std::string_view::npos;
-}
 
 void check_memif(size_t bytes) {
   if (rte_version_year() == 22 && rte_version_minor() < 7) {
@@ -95,7 +91,7 @@ ZeroCopyMemory::~ZeroCopyMemory() {
 // above, for which the linker takes that file from the library.
 [[gnu::visibility("default")]] int rte_memseg_walk(rte_memseg_walk_t func, void* arg) {
   const warpseal::ZeroCopyMemory* memory = warpseal::shared_memory;
-  if (memory == nullptr || !warpseal::is_in_memif(func)) {
+  if (memory == nullptr || !warpseal::is_in_memif(reinterpret_cast<void*>(func))) {
     return reinterpret_cast<decltype(&rte_memseg_walk)>(dlsym(RTLD_NEXT, __func__))(func, arg);
   }
   rte_memseg_list list{};
