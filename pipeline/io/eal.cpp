@@ -1,6 +1,7 @@
 #include "pipeline/io/eal.h"
 
 #include <rte_eal.h>
+#include <rte_ethdev.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <spdlog/spdlog.h>
@@ -10,6 +11,7 @@
 #include "common/cores.h"
 #include "common/dpdk.h"
 #include "common/text.h"
+#include "pipeline/io/device_arguments.h"
 
 namespace warpseal {
 namespace {
@@ -43,7 +45,8 @@ std::vector<std::string> arguments_for(const EalSettings& settings, unsigned mai
 
 }  // namespace
 
-Eal::Eal(const EalSettings& settings) {
+Eal::Eal(const EalSettings& settings)
+    : has_memif_server_(std::ranges::any_of(settings.virtual_devices, is_memif_server)) {
   rte_openlog_stream(fopencookie(nullptr, "w", {nullptr, log_dpdk_message, nullptr, nullptr}));
   const std::vector<unsigned> cores = allowed_cores();
   std::vector<std::string> arguments = arguments_for(settings, cores.front());
@@ -59,7 +62,14 @@ Eal::Eal(const EalSettings& settings) {
 }
 
 Eal::~Eal() {
-  rte_eal_cleanup();
+  if (!has_memif_server_) {
+    rte_eal_cleanup();
+    return;
+  }
+  // That driver leaves its listener with the interrupt thread, which crashes if it wakes after the
+  // clean-up has unmapped DPDK's memory. The memory has no files, so the exit frees it.
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) rte_eth_dev_close(id);
 }
 
 DpdkThread::DpdkThread() {

@@ -21,6 +21,9 @@ class Eal {
   ~Eal();
   Eal(const Eal&) = delete;
   Eal& operator=(const Eal&) = delete;
+
+ private:
+  bool has_memif_server_;
 };
 
 // Gives the calling thread a mempool cache of its own while it lives.
