@@ -49,8 +49,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   const SchedulerSettings scheduler =
       scheduler_settings(config.scheduler, engine.preferred_shape());
   size_t buffers =
-      spare_buffers +
-      config.lanes() * Lane::buffers_needed(scheduler, config.ports.size(), config.lanes());
+      spare_buffers + config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
   uint16_t longest_arrival = 0;
   int socket = SOCKET_ID_ANY;
   std::vector<Port*> devices;
@@ -67,14 +66,18 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
 
   const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
-  buffers += fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(),
-                       [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); });
+  const auto has_room = [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); };
+  const size_t for_sharing =
+      fit_sharing(devices, {buffers, longest_arrival, large_buffers}, config.lanes(), has_room);
+  buffers += for_sharing;
+  buffers +=
+      fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(), has_room);
   pool_.emplace(buffers, longest_arrival, socket, large_buffers,
                 std::ranges::any_of(devices, &Port::is_zero_copy));
   attachment_ = engine.attach(pool_->memory());
   const Lane::Resources resources{*pool_,         snapshot_for_lanes_, supervisor_.shared(),
                                   handoff_rings_, input_bursts_,       engine,
-                                  scheduler};
+                                  scheduler,      for_sharing != 0};
   for (size_t i = 0; i < config.lanes(); ++i) {
     const NumaNode node = dpdk_.cores.empty() ? kAnyNode : node_of_core(dpdk_.cores[i]);
     lanes_.push_back(std::make_unique<Lane>(resources, i, node));

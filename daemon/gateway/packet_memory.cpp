@@ -34,7 +34,30 @@ size_t bytes_in_dpdk_heaps() {
   return sum;
 }
 
+size_t buffers_for_sharing(size_t lanes) {
+  return lanes > 1 ? lanes * Lane::kBuffersForSharing : 0;
+}
+
 }  // namespace
+
+size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
+                   const std::function<bool(size_t bytes)>& has_room) {
+  const size_t buffers = buffers_for_sharing(lanes);
+  size_t in_rings = 0;
+  for (const Port* port : ports) {
+    const size_t spare = port->can_halve_rings() ? port->descriptors() - limits::kDescriptors : 0;
+    in_rings += port->buffers_needed() - port->receive_queues() * spare;
+  }
+  const size_t bytes = pool.bytes_with(in_rings + buffers);
+  if (buffers == 0 || has_room(bytes + bytes_after_pool(lanes, in_rings, bytes_in_dpdk_heaps()))) {
+    return buffers;
+  }
+  spdlog::warn(
+      "each SA will use only one lane, because hugepages are short; sharing SAs among the lanes "
+      "takes {} MiB, and `warpseal doctor` shows the total",
+      (bytes - pool.bytes_with(in_rings)) / kMib);
+  return 0;
+}
 
 size_t fit_rings(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
                  const std::function<bool(size_t bytes)>& has_room) {
@@ -75,8 +98,9 @@ size_t hugepage_bytes_for(const Config& config,
   const QueueShape on_gpu{16, limits::kMaxRxBurst};  // the CPU engine's batches are smaller
   const SchedulerSettings scheduler = scheduler_settings(config.scheduler, on_gpu);
   const size_t lanes = config.lanes();
-  PoolShape pool{lanes * Lane::buffers_needed(scheduler, config.ports.size()), 0,
-                 lanes * limits::kLargeBuffers};
+  PoolShape pool{
+      lanes * Lane::buffers_needed(scheduler, config.ports.size()) + buffers_for_sharing(lanes), 0,
+      lanes * limits::kLargeBuffers};
   size_t in_rings = 0;
   for (const PortConfig& port : config.ports) {
     in_rings += port.queues.value_or(lanes) * (descriptors(port) + limits::kDescriptors);

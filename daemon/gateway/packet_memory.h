@@ -19,6 +19,11 @@ struct PoolShape {
   size_t large_buffers;
 };
 
+// The buffers that let one SA use several lanes. It warns and returns 0 if they would not fit even
+// beside the smallest rings, so that a gateway which ran without them still starts.
+size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
+                   const std::function<bool(size_t bytes)>& has_room);
+
 // Halves the receive rings that took their default size, but not below limits::kDescriptors, until
 // `has_room` for the pool and for the rest of the gateway. It warns of each port that it changes.
 // Call it before the ports start. Returns the buffers that the rings hold.

@@ -14,17 +14,17 @@ bool Lane::step(Instant now) {
   bool worked = !encryptor_.pending().empty() && encryptor_.resume(now);
   worked |= !decryptor_.pending().empty() && decryptor_.resume(now);
 
-  bool has_helped = has_other_lanes_ && help_first();
+  bool has_helped = shares_sas_ && help_first();
   const Received received = receive();
   const bool has_received = !received.frames.empty();
   if (has_received) {
-    has_other_lanes_ ? prepare_or_post(received) : look_up_and_prepare(received);
+    shares_sas_ ? prepare_or_post(received) : look_up_and_prepare(received);
     if (!received.is_from_own_queue()) activity_.from_handoff.add(received.frames.size());
   }
-  has_helped |= has_other_lanes_ && help_if_spare(received);
+  has_helped |= shares_sas_ && help_if_spare(received);
   scheduler_.flush(now, has_received || has_helped);  // submit
   worked |= complete();
-  worked |= has_other_lanes_ && finish_shared_bursts();
+  worked |= shares_sas_ && finish_shared_bursts();
   if (now >= next_housekeeping_) keep_house();
   worked |= transmit();
 
@@ -51,12 +51,13 @@ Lane::Lane(const Resources& resources, uint32_t index, NumaNode node)
       decryptor_(resources.shared, index, scheduler_, resources.pool, stats_),
       local_(index, resources.shared.sad, fragments_, output_, handoff_, resources.pool, stats_),
       max_burst_(std::min(limits::kMaxRxBurst, resources.scheduler.batch_packets)),
-      output_helper_(index, max_burst_, scheduler_, handoff_.outbound, stats_),
+      output_helper_(index, resources.shares_sas ? max_burst_ : SIZE_MAX, scheduler_,
+                     handoff_.outbound, stats_),
       input_bursts_(resources.input_bursts),
       input_reorder_(index, input_bursts_, scheduler_, decryptor_, output_, stats_, *this),
       input_helper_(index, input_bursts_, scheduler_, parser_, flows_, resolver_, output_, stats_),
       sources_(index, *snapshot_->topology, handoff_.inbound),
-      has_other_lanes_(resources.rings.lanes() > 1) {
+      shares_sas_(resources.shares_sas) {
   use(*snapshot_);
 }
 
@@ -171,7 +172,7 @@ bool Lane::transmit() {
 void Lane::keep_house() {
   activity_.rounds.add();
   next_housekeeping_ = now_ + kHousekeepingInterval;
-  if (has_other_lanes_) review_sharing();
+  if (shares_sas_) review_sharing();
   if (output_.tick(now_)) flows_.invalidate();
   local_.tick(is_receiving_, now_);
   if (is_receiving_) decryptor_.esn_search().tick(now_);
@@ -202,14 +203,12 @@ void Lane::abandon() {
   local_.drop_fragments(now_);
 }
 
-size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports, size_t lanes) {
+size_t Lane::buffers_needed(const SchedulerSettings& scheduler, size_t ports) {
   const size_t for_each_direction = Handoff::kBuffersNeeded + limits::kPendingPackets;
   const size_t for_each_port =
       limits::kTxBacklog + limits::kUnresolvedNeighbours + limits::kHeldPackets;
-  const size_t shared = lanes > 1 ? 3 * limits::kSharedPackets + limits::kSharedBurst : 0;
-  return scheduler.depth * scheduler.batch_packets + shared +
-         kDirections.size() * for_each_direction + ports * for_each_port +
-         2 * limits::kHeldFragments + PacketPool::kCachePerThread;
+  return scheduler.depth * scheduler.batch_packets + kDirections.size() * for_each_direction +
+         ports * for_each_port + 2 * limits::kHeldFragments + PacketPool::kCachePerThread;
 }
 
 }  // namespace warpseal

@@ -27,6 +27,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
     InputBursts& input_bursts;
     Engine& engine;
     SchedulerSettings scheduler;
+    bool shares_sas;  // there are several lanes, and the pool has their kBuffersForSharing
   };
 
   Lane(const Resources& resources, uint32_t index, NumaNode node);
@@ -54,7 +55,8 @@ class alignas(64) Lane final : private InputReorder::Stages {
   const SchedulerCounters& scheduler_counters() const { return scheduler_.counters(); }
 
   // The most buffers that one lane keeps from the pool.
-  static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports, size_t lanes);
+  static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports);
+  static constexpr size_t kBuffersForSharing = 3 * limits::kSharedPackets + limits::kSharedBurst;
 
  private:
   struct Received {
@@ -144,7 +146,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   InputHelper input_helper_;
 
   RxSources sources_;
-  const bool has_other_lanes_;
+  const bool shares_sas_;
   unsigned full_bursts_ = 0;  // since its last turn to help
   bool was_behind_ = false;   // since the last housekeeping
   Direction next_direction_ = Direction::kOutbound;

@@ -121,6 +121,23 @@ TEST_P(Rings, TheDeviceThePoolAndTheLogAllFollow) {
   EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(70))), forwarded(outward.sized(70)));
 }
 
+TEST_P(Rings, SharingGivesWayOnlyWhenHugepagesAreShort) {
+  start(2);
+  const std::array<Port*, 0> none{};
+  const PoolShape pool{10'000, 1500, 0};
+  size_t asked = 0;
+  const auto fit_within = [&](size_t lanes, size_t most) {
+    return fit_sharing(none, pool, lanes, [&](size_t bytes) { return (asked = bytes) <= most; });
+  };
+  const LogCapture log;
+  EXPECT_EQ(fit_within(1, 0), 0U);
+  EXPECT_EQ(fit_within(4, SIZE_MAX), 4 * Lane::kBuffersForSharing);
+  EXPECT_GT(asked, pool.bytes_with(4 * Lane::kBuffersForSharing));
+  EXPECT_THAT(log.lines_with("only one lane"), testing::IsEmpty());
+  EXPECT_EQ(fit_within(4, asked - 1), 0U);
+  EXPECT_THAT(log.lines_with("only one lane"), ElementsAre(HasSubstr("hugepages are short")));
+}
+
 INSTANTIATE_TEST_SUITE_P(Engines, Rings, testing::Values("cpu"), EngineTest::name);
 
 }  // namespace
