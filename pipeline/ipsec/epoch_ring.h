@@ -136,7 +136,6 @@ class InboundEpochs : public EpochRing {
     bool has_authentic = false;  // for release()
   };
   size_t pin_newest(std::span<Pinned> room);
-  void pin(KeySlot key) { ++slot_of(key).jobs; }
 
   void release(KeySlot key, bool authentic) {
     EpochSlot& slot = slot_of(key);

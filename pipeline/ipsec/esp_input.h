@@ -77,7 +77,8 @@ WARPSEAL_COLD void note_input_activity(InboundSa& sa);
 // For every prepared job, in order: checks for a replay again, and moves the window. If the packet
 // passes, its payload is an IP packet or, for a layer-2 SA, EtherIP.
 WARPSEAL_HOT Verdict complete_input(InboundSa& sa, const Job& job, const JobResult& result) {
-  if (!often(sa.epochs == nullptr)) sa.epochs->release(job.key, is_authentic(result));
+  if (!often(sa.epochs == nullptr) && job.key != sa.key)
+    sa.epochs->release(job.key, is_authentic(result));
   if (!usually(result.status == JobStatus::kDone)) return refuse_undone(sa, job, result.status);
   if (!usually(sa.window.accept(job.sequence))) return Drop::kReplay;
   if (!usually(sa.byte_limit.load(std::memory_order_relaxed) != 0)) note_input_activity(sa);

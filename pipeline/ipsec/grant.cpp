@@ -1,5 +1,7 @@
 #include "pipeline/ipsec/grant.h"
 
+#include <utility>
+
 namespace warpseal::esp {
 
 size_t OutputGrant::issue(OutboundSa& sa, std::span<const uint16_t> lengths, size_t total) {
@@ -45,8 +47,8 @@ void InputGrant::issue(InboundSa& sa) {
   epoch_count = has_epochs ? sa.epochs->pin_newest(epochs) : 0;
 }
 
-void InputGrant::release(InboundSa& sa) const {
-  for (const auto& pinned : std::span(epochs).first(epoch_count)) {
+void InputGrant::release(InboundSa& sa) {
+  for (const auto& pinned : std::span(epochs).first(std::exchange(epoch_count, 0))) {
     sa.epochs->release(pinned.key, pinned.has_authentic);
   }
 }

@@ -37,7 +37,8 @@ struct OutputGrant {
 // window when the grant was issued. The SA's lane still has to check each number, in order.
 struct InputGrant {
   void issue(InboundSa& sa);
-  void release(InboundSa& sa) const;
+  // When its jobs have retired. Further calls do nothing.
+  void release(InboundSa& sa);
 
   // These two are for a suite with epochs.
   bool use_epoch_key(Job& job) const;

@@ -40,6 +40,7 @@ struct InputBurst {
   alignas(64) InputBurst* next_of_helper = nullptr;
   uint32_t helper = 0;
   size_t prepared = 0;
+  size_t untouched = 0;
   size_t completed = 0;  // no record before this one is kSubmitted
   size_t jobs = 0;       // with the engine
   alignas(64) std::atomic<bool> is_done{false};

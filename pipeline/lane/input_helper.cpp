@@ -17,7 +17,7 @@ void InputHelper::claim(uint64_t lanes) {
   }
   if (current_ == nullptr) return;
   current_->helper = lane_;
-  current_->prepared = current_->completed = 0;
+  current_->prepared = current_->untouched = current_->completed = 0;
 }
 
 [[gnu::noinline]] const FlowEntry& InputHelper::look_up(Packet packet, Instant now) {
@@ -61,6 +61,7 @@ void InputHelper::submit(InputBurst& burst, size_t end, const Read& read, Instan
 size_t InputHelper::submit(size_t room, Instant now) {
   InputBurst& burst = *current_;
   const size_t end = std::min(burst.count, burst.prepared + room);
+  const size_t packets = end - burst.prepared;
   const uint64_t jobs_before = scheduler_.jobs_added();
   if (burst.port) {
     const Interface* const* by_vlan = output_.topology().ports()[*burst.port].by_vlan.data();
@@ -80,6 +81,7 @@ size_t InputHelper::submit(size_t room, Instant now) {
     newest_ = &burst;
   }
   burst.jobs += jobs;
+  burst.untouched += packets - jobs;
   if (end != burst.count) return jobs;
   current_ = nullptr;
   if (burst.jobs == 0) burst.is_done.store(true, std::memory_order_release);
@@ -162,11 +164,15 @@ size_t InputHelper::complete(const Scheduler::Finished& batch, size_t first, Ins
     } else if (usually(result.status == JobStatus::kDone) && often(!burst.grant.is_layer2) &&
                (often(ticket.udp_offset == 0) || has_same_source(ticket, job, burst)) &&
                usually(make_ready(ticket, job, result, record, now))) {
-      if (!often(!burst.grant.has_epochs)) burst.grant.note_authentic(job.key);
       record.outcome = kReady;
     } else {
       burst.finished[place] = {job, ticket, result};
+      burst.finished[place].job.key = burst.grant.key;  // the grant releases its epoch
+      burst.finished[place].ticket.purpose = Ticket::kInput;
       record.outcome = kDecrypted;
+    }
+    if (!often(!burst.grant.has_epochs) && !batch.failed && esp::is_authentic(result)) {
+      burst.grant.note_authentic(job.key);
     }
   }
   burst.completed = place;

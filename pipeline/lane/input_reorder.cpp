@@ -10,13 +10,22 @@ using enum InputBurst::Outcome;
 constexpr size_t kMinRepeats = 2;  // of full bursts, and of runs of jobs for one SA
 constexpr size_t kTrialBursts = 32;
 constexpr std::chrono::milliseconds kTrialTime{2};  // so that sleeping lanes have woken
+constexpr size_t kMaxWaitsForKeys = 8;              // in one trial
 constexpr std::chrono::milliseconds kPauseAfterWaste{20};
+
+bool is_untouched(const InputBurst::Record& record) {
+  return record.outcome == kOther || record.outcome == kDeferred;
+}
 
 }  // namespace
 
-void InputReorder::note_jobs(const Ticket& first, const Ticket& last) {
-  auto* sa =
-      first.sa == last.sa && !first.sa->is_retired ? static_cast<InboundSa*>(first.sa) : nullptr;
+// Forged packets must not start it.
+void InputReorder::note_jobs(const Scheduler::Finished& batch, size_t first, size_t last) {
+  Sa* const its = batch.tickets[first].sa;
+  const bool is_one_sa = its == batch.tickets[last].sa && !its->is_retired &&
+                         esp::is_authentic(batch.results[first]) &&
+                         esp::is_authentic(batch.results[last]);
+  auto* sa = is_one_sa ? static_cast<InboundSa*>(its) : nullptr;
   candidate_runs_ = std::exchange(candidate_, sa) == sa ? candidate_runs_ + 1 : 1;
 }
 
@@ -28,7 +37,7 @@ void InputReorder::note_burst(bool is_full, Instant now) {
     return;
   }
   sa_ = candidate_;
-  fenced_sa_ = nullptr;
+  issued_sa_ = nullptr;
   trial_ = {now};
   bursts_.posting.set(lane_, true);
 }
@@ -38,13 +47,18 @@ void InputReorder::stop() {
   if (empty()) bursts_.posting.set(lane_, false);
 }
 
+void InputReorder::pause(Instant until) {
+  next_start_ = until;
+  stop();
+}
+
 void InputReorder::forget_retired() {
   if (candidate_ != nullptr && candidate_->is_retired) candidate_ = nullptr;
   if (sa_ != nullptr && sa_->is_retired) stop();
 }
 
 size_t InputReorder::room() const {
-  const bool is_full = posted_ - drained_ == limits::kSharedBursts ||
+  const bool is_full = posted_ - drained() == limits::kSharedBursts ||
                        packets_ + limits::kSharedBurst > limits::kSharedPackets;
   return sa_ == nullptr || is_full ? 0 : limits::kSharedBurst;
 }
@@ -62,99 +76,124 @@ void InputReorder::post(Burst frames, std::optional<PortId> port) {
 }
 
 bool InputReorder::drain(Instant now) {
-  const std::pair before(drained_, place_);
-  while (!empty()) {
-    InputBurst& burst = ring()[drained_];
-    if (!burst.is_done.load(std::memory_order_acquire) || !finish(burst, now)) break;
-    burst.grant.release(*burst.sa);
-    packets_ -= burst.count;
-    ++drained_;
+  const std::pair before(issued_, finished_);
+  issue(now);
+  // A full ring stops the lane's other traffic, so then a full port has to lose the excess.
+  finish(scheduler_.jobs_retired(), room() != 0, now);
+  return before != std::pair(issued_, finished_);
+}
+
+void InputReorder::issue(Instant now) {
+  while (issued_ / kPlaces != posted_) {
+    InputBurst& burst = ring()[issued_ / kPlaces];
+    if (!burst.is_done.load(std::memory_order_acquire)) return;
+    needs_fence_ |= std::exchange(issued_sa_, burst.sa) != burst.sa;
+    const size_t first = issued_ % kPlaces;
+    const size_t end = is_untouched(burst.records[first]) ? process_untouched(burst, first)
+                                                          : pass_decrypted(burst, first, now);
+    if (end == first) return;
+    issued_ += (end == burst.count ? kPlaces : end) - first;
+    if (end != burst.count) continue;
     judge(burst, now);
-    place_ = others_ = 0;
+    others_ = 0;
   }
-  return before != std::pair(drained_, place_);
 }
 
-// Says whether it has come to the burst's end.
-bool InputReorder::finish(InputBurst& burst, Instant now) {
-  if (place_ == 0 && !pacer_.may_send(output_.queues()[last_port_], now)) return false;
-  if (fenced_sa_ != burst.sa) fenced_sa_ = nullptr;
-  for (size_t i = place_; i < burst.count; i += kCacheLineBytes / sizeof(InputBurst::Record)) {
-    prefetch_to_read(&burst.records[i]);
-  }
-  while (place_ < burst.count) {
-    const InputBurst::Outcome outcome = burst.records[place_].outcome;
-    if (outcome == kOther || outcome == kDeferred) {
-      if (!process_untouched(burst)) return false;
-    } else if (outcome == kDropped) {
-      ++place_;
-    } else if (!has_passed_fence(*burst.sa)) {
-      return false;
-    } else {
-      outcome == kReady ? send_ready(burst) : complete_decrypted(burst);
-    }
-  }
-  return true;
-}
-
-bool InputReorder::process_untouched(InputBurst& burst) {
-  const InputBurst::Outcome outcome = burst.records[place_].outcome;
-  const size_t most = std::min(burst.count, place_ + scheduler_.room());
-  const size_t first = place_;
-  while (place_ < most && burst.records[place_].outcome == outcome) ++place_;
-  if (place_ == first) return false;
+// These two return the end of the run that they have dealt with.
+size_t InputReorder::process_untouched(InputBurst& burst, size_t first) {
+  const InputBurst::Outcome outcome = burst.records[first].outcome;
+  const size_t most = std::min(burst.count, first + scheduler_.room());
+  size_t end = first;
+  while (end < most && burst.records[end].outcome == outcome) ++end;
+  if (end == first) return end;
 
   const uint64_t jobs_before = scheduler_.jobs_added();
-  stages_.process_frames(Burst(burst.packets).subspan(first, place_ - first), burst.port);
-  trial_.untouched += place_ - first;
-  if (outcome == kOther) others_ += place_ - first;
-  if (outcome == kDeferred &&
-      (scheduler_.jobs_added() != jobs_before || decryptor_.pending().holds(*burst.sa))) {
-    fenced_sa_ = nullptr;
-  }
-  return true;
+  stages_.process_frames(Burst(burst.packets).subspan(first, end - first), burst.port);
+  trial_.untouched += end - first;
+  if (outcome == kOther) others_ += end - first;
+  needs_fence_ |= outcome == kDeferred &&
+                  (scheduler_.jobs_added() != jobs_before || decryptor_.pending().holds(*burst.sa));
+  return end;
 }
 
-bool InputReorder::has_passed_fence(const InboundSa& sa) {
-  if (!usually(fenced_sa_ == &sa)) {
-    if (decryptor_.pending().holds(sa)) return false;
-    fenced_sa_ = &sa;
-    fence_ = scheduler_.jobs_added();
-    ++trial_.fences;
+size_t InputReorder::pass_decrypted(const InputBurst& burst, size_t first, Instant now) {
+  if (needs_fence_) {
+    if (decryptor_.pending().holds(*burst.sa)) {
+      wait_for_keys(now);
+      return first;
+    }
+    fences_[end_fence_++ % fences_.size()] = {issued_, scheduler_.jobs_added()};
+    needs_fence_ = is_waiting_for_keys_ = false;
   }
-  return scheduler_.jobs_retired() >= fence_;
+  if (burst.untouched == 0) return burst.count;
+  const auto records = std::span(burst.records).first(burst.count);
+  return std::ranges::find_if(records.subspan(first), is_untouched) - records.begin();
 }
 
-void InputReorder::send_ready(InputBurst& burst) {
+// The pending packet's epoch may need a slot that later bursts have pinned.
+void InputReorder::wait_for_keys(Instant now) {
+  for (uint64_t number = drained(); number != posted_; ++number) {
+    InputBurst& burst = ring()[number];
+    if (burst.is_done.load(std::memory_order_acquire)) burst.grant.release(*burst.sa);
+  }
+  if (!std::exchange(is_waiting_for_keys_, true) && ++trial_.waits_for_keys > kMaxWaitsForKeys) {
+    pause(now + kPauseAfterWaste);
+  }
+}
+
+void InputReorder::finish(uint64_t jobs_done, bool is_paced, Instant now) {
+  while (finished_ != issued_) {
+    uint64_t limit = issued_;
+    if (first_fence_ != end_fence_) {
+      const Fence& fence = fences_[first_fence_ % fences_.size()];
+      if (fence.position == finished_) {
+        if (jobs_done < fence.job) return;
+        ++first_fence_;
+        continue;
+      }
+      limit = fence.position;
+    }
+    if (is_paced && !pacer_.may_send(output_.queues()[last_port_], now)) return;
+    InputBurst& burst = ring()[drained()];
+    const size_t first = finished_ % kPlaces;
+    const size_t end = std::min(burst.count, first + (limit - finished_));
+    finish_packets(burst, first, end);
+    finished_ += (end == burst.count ? kPlaces : end) - first;
+    if (end != burst.count) continue;
+    burst.grant.release(*burst.sa);
+    packets_ -= burst.count;
+  }
+  if (sa_ == nullptr) stop();
+}
+
+void InputReorder::finish_packets(InputBurst& burst, size_t first, size_t end) {
   InboundSa& sa = *burst.sa;
   TxQueue* const queues = output_.queues().data();
-  const size_t count = burst.count;
-  size_t place = place_;
-  last_port_ = burst.records[place].port;
-  for (; place < count && burst.records[place].outcome == kReady; ++place) {
-    const InputBurst::Record& record = burst.records[place];
+  for (size_t i = first; i < end; i += kCacheLineBytes / sizeof(InputBurst::Record)) {
+    prefetch_to_read(&burst.records[i]);
+  }
+  for (size_t i = first; i < end; ++i) {
+    const InputBurst::Record& record = burst.records[i];
+    if (!usually(record.outcome == kReady)) {
+      if (record.outcome != kDecrypted) continue;
+      const auto& [job, ticket, result] = burst.finished[i];
+      stages_.process_decrypted(ticket, job, result);
+      continue;
+    }
     const Verdict verdict = usually(sa.window.accept(record.sequence))
                                 ? esp::admit_input(sa, record.length)
                                 : Drop::kReplay;
     if (usually(!verdict)) {
-      queues[record.port].send(burst.packets[place]);
+      queues[last_port_ = record.port].send(burst.packets[i]);
     } else {
-      stats_.drop_for(sa, burst.packets[place], Direction::kInbound, *verdict);
+      stats_.drop_for(sa, burst.packets[i], Direction::kInbound, *verdict);
     }
   }
-  place_ = place;
-}
-
-void InputReorder::complete_decrypted(InputBurst& burst) {
-  auto& [job, ticket, result] = burst.finished[place_++];
-  ticket.purpose = Ticket::kInput;
-  if (burst.grant.has_epochs) burst.sa->epochs->pin(job.key);  // completion releases it
-  stages_.process_decrypted(ticket, job, result);
 }
 
 // Sharing goes on while others do a fair part, and the lane itself is left with little.
 void InputReorder::judge(const InputBurst& burst, Instant now) {
-  if (sa_ == nullptr) return stop();
+  if (sa_ == nullptr) return;
   if (others_ > burst.count / 2 && candidate_ != nullptr && candidate_ != sa_ &&
       candidate_runs_ >= kMinRepeats) {
     sa_ = candidate_;  // as after a rekey
@@ -165,26 +204,26 @@ void InputReorder::judge(const InputBurst& burst, Instant now) {
   trial_.packets += burst.count;
   if (trial_.bursts < kTrialBursts || now < trial_.start + kTrialTime) return;
   const Trial trial = std::exchange(trial_, {now});
-  if (trial.untouched > trial.packets / 2 || trial.fences > trial.bursts / 4 ||
-      decryptor_.esn_search().wants_sample()) {
-    next_start_ = now + kPauseAfterWaste;
-    stop();
+  if (trial.untouched > trial.packets / 2 || decryptor_.esn_search().wants_sample()) {
+    pause(now + kPauseAfterWaste);
   } else if (trial.by_others < trial.bursts / 8) {
     stop();
   }
 }
 
 void InputReorder::drop_all(Drop reason) {
-  for (; !empty(); ++drained_, place_ = 0) {
-    const InputBurst& burst = ring()[drained_];
-    const size_t prepared = drained_ < ring().claimed() ? burst.prepared : 0;
-    for (size_t i = place_; i < burst.count; ++i) {
-      const InputBurst::Outcome outcome = i < prepared ? burst.records[i].outcome : kDeferred;
-      if (outcome != kSubmitted && outcome != kDropped) {
-        stats_.drop(burst.packets[i], Direction::kInbound, reason);
-      }
+  for (; !empty(); finished_ = (drained() + 1) * kPlaces) {
+    const InputBurst& burst = ring()[drained()];
+    const size_t prepared = drained() < ring().claimed() ? burst.prepared : 0;
+    for (size_t i = finished_ % kPlaces; i < burst.count; ++i) {
+      const bool is_here =
+          i >= prepared || is_untouched(burst.records[i])
+              ? drained() * kPlaces + i >= issued_
+              : burst.records[i].outcome == kReady || burst.records[i].outcome == kDecrypted;
+      if (is_here) stats_.drop(burst.packets[i], Direction::kInbound, reason);
     }
   }
+  issued_ = finished_;
   stop();
 }
 

@@ -31,26 +31,35 @@ class InputReorder {
         decryptor_(decryptor),
         output_(output),
         stats_(stats),
-        stages_(stages) {}
+        stages_(stages),
+        fences_(bursts.rings.empty() ? 0 : limits::kSharedPackets) {}
 
   // For each burst from the cipher side that it has not posted, and each run of the lane's own
   // jobs.
   void note_burst(bool is_full, Instant now);
-  void note_jobs(const Ticket& first, const Ticket& last);
+  void note_jobs(const Scheduler::Finished& batch, size_t first, size_t last);
 
   // Meanwhile all bursts from the cipher side go to post(), and have at most room() frames.
   bool is_active() const { return sa_ != nullptr || !empty(); }
   size_t room() const;
   void post(Burst frames, std::optional<PortId> port);
-  bool is_oldest_unclaimed() const { return !empty() && ring().claimed() == drained_; }
+  bool is_oldest_unclaimed() const { return !empty() && ring().claimed() == issued_ / kPlaces; }
   // Finishes what has its turn, and says whether there was any.
   bool drain(Instant now);
+  // Before the lane completes an inbound job of its own: finishes the packets that came earlier.
+  // Says whether later ones wait for its jobs, so that the next job needs another call.
+  bool finish_before(uint64_t job, Instant now) {
+    if (finished_ != issued_) finish(job, false, now);
+    return finished_ != issued_;
+  }
 
+  // It posts no more bursts for that long.
+  void pause(Instant until);
   // After each change by the supervisor.
   void forget_retired();
   uint64_t posted() const { return posted_; }
-  uint64_t drained() const { return drained_; }
-  bool empty() const { return drained_ == posted_; }
+  uint64_t drained() const { return finished_ / kPlaces; }
+  bool empty() const { return drained() == posted_; }
   // Once no lane is stepped any more.
   void drop_all(Drop reason);
 
@@ -62,16 +71,24 @@ class InputReorder {
     size_t by_others = 0;
     size_t packets = 0;
     size_t untouched = 0;
-    size_t fences = 0;
+    size_t waits_for_keys = 0;
+  };
+  // A packet's position is its burst's number times kPlaces, plus its place in the burst.
+  static constexpr uint64_t kPlaces = limits::kSharedBurst;
+  // The packets from this position on wait for the lane's jobs before this one.
+  struct Fence {
+    uint64_t position;
+    uint64_t job;
   };
 
   InputBursts::Ring& ring() const { return bursts_.rings[lane_]; }
-  bool finish(InputBurst& burst, Instant now);
-  bool process_untouched(InputBurst& burst);
-  bool has_passed_fence(const InboundSa& sa);
-  void send_ready(InputBurst& burst);
-  void complete_decrypted(InputBurst& burst);
+  void issue(Instant now);
+  size_t process_untouched(InputBurst& burst, size_t first);
+  size_t pass_decrypted(const InputBurst& burst, size_t first, Instant now);
+  void wait_for_keys(Instant now);
   void judge(const InputBurst& burst, Instant now);
+  void finish(uint64_t jobs_done, bool is_paced, Instant now);
+  void finish_packets(InputBurst& burst, size_t first, size_t end);
   void stop();
 
   uint32_t lane_;
@@ -90,15 +107,20 @@ class InputReorder {
   Trial trial_;
 
   uint64_t posted_ = 0;
-  uint64_t drained_ = 0;
   size_t packets_ = 0;
-  size_t place_ = 0;   // in the oldest burst
-  size_t others_ = 0;  // its packets that were not the SA's
+  // The untouched packets before this position have gone through the lane's usual steps. That runs
+  // ahead of finishing, so that the engine's round trips for them overlap.
+  uint64_t issued_ = 0;
+  uint64_t finished_ = 0;
+  size_t others_ = 0;  // packets of the burst being issued that were not the SA's
+  const InboundSa* issued_sa_ = nullptr;
+  bool needs_fence_ = false;  // the lane may have jobs for that SA that no fence covers
+  bool is_waiting_for_keys_ = false;
+  std::vector<Fence> fences_;
+  uint64_t first_fence_ = 0;
+  uint64_t end_fence_ = 0;
   TxPacer pacer_;
   PortId last_port_ = 0;
-  // The lane's own jobs for the SA have to retire before a later packet from a helper goes on.
-  const InboundSa* fenced_sa_ = nullptr;
-  uint64_t fence_ = 0;  // in jobs
 };
 
 }  // namespace warpseal

@@ -78,7 +78,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   template <Role kRole, class Read>
   void process_each(const Received& received, Read read);
   void complete_batch(const Scheduler::Finished& batch);
-  size_t complete_inbound(const Scheduler::Finished& batch, size_t first);
+  size_t complete_inbound(const Scheduler::Finished& batch, size_t first, size_t most);
   template <class Read>
   void prefetch_flow(const Read& read);
   template <class Kind>
@@ -97,6 +97,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   void prepare_or_post(const Received& received);
   bool help_first();
   bool help_if_spare(const Received& received);
+  bool help(uint64_t inbound_lanes, size_t room);
   bool help_outbound(size_t room);
   bool help_inbound(uint64_t lanes, size_t room);
   void review_sharing();
@@ -147,6 +148,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
 
   RxSources sources_;
   const bool shares_sas_;
+  Direction next_to_help_ = Direction::kOutbound;
   unsigned full_bursts_ = 0;  // since its last turn to help
   bool was_behind_ = false;   // since the last housekeeping
   Direction next_direction_ = Direction::kOutbound;

@@ -38,7 +38,7 @@ void OutputHelper::hand_off(Packet packet, const FlowEntry& flow, const Spd& spd
       open(lane, sa, spd);
       if (add_to_open_burst(packet, flow)) return;
       close(lane, now);
-    } else if (owner.packets >= limits::kSharedPackets / 2) {
+    } else if (packets_of_[sa.tunnel_hash] >= limits::kSharedPackets / 2) {
       // In the ring, the excess would only delay the grants.
       return stats_.drop_for(sa, packet.to_mbuf(), Direction::kOutbound, Drop::kLaneFull);
     }
@@ -50,6 +50,8 @@ bool OutputHelper::needs_help(size_t lane, const Sa& sa, Instant now) {
   Owner& owner = owners_[lane];
   owner.streak = std::exchange(owner.last_sa, &sa) == &sa ? owner.streak + 1 : 1;
   if (owner.streak < kMinStreak && owner.elephant != &sa) return false;
+  // A light tunnel's bursts would wait behind those of the busy one.
+  if (owner.oldest != nullptr && packets_of_[sa.tunnel_hash] == 0) return false;
   if (handoff_.backlog_of(lane) >= backlog_) owner.needs_help_until = now + kHelpTime;
   return now < owner.needs_help_until;
 }
@@ -84,7 +86,7 @@ void OutputHelper::close(size_t lane, Instant now) {
   owner.newest = &burst;
   if (owner.first_unsubmitted == nullptr) owner.first_unsubmitted = &burst;
   ++owner.bursts;
-  owner.packets += burst.count;
+  packets_of_[burst.sa->tunnel_hash] += burst.count;
   packets_ += burst.count;
 }
 
@@ -110,7 +112,7 @@ void OutputHelper::take_back(Owner& owner) {
     OutputBurst* burst = std::exchange(owner.oldest, owner.oldest->next_of_helper);
     if (owner.first_unsubmitted == burst) owner.first_unsubmitted = owner.oldest;
     --owner.bursts;
-    owner.packets -= burst->count;
+    packets_of_[burst->sa->tunnel_hash] -= burst->count;
     packets_ -= burst->count;
     free_.push_back(burst);
   }

@@ -51,7 +51,6 @@ class OutputHelper {
     OutputBurst* first_unsubmitted = nullptr;
     OutputBurst* newest = nullptr;
     size_t bursts = 0;
-    size_t packets = 0;
     Instant needs_help_until;
     const Sa* last_sa = nullptr;  // these two are only compared
     const Sa* elephant = nullptr;
@@ -86,7 +85,8 @@ class OutputHelper {
   size_t last_served_ = 0;
   std::vector<OutputBurst> bursts_;
   std::vector<OutputBurst*> free_;
-  size_t packets_ = 0;  // an open burst counts as full
+  size_t packets_ = 0;                      // an open burst counts as full
+  std::array<uint16_t, 256> packets_of_{};  // in closed bursts, by tunnel hash
   uint64_t opened_ = 0;
 };
 

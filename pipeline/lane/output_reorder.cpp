@@ -58,7 +58,8 @@ Burst OutputReorder::receive(Burst room) {
 
 void OutputReorder::send(Packet packet, const Sa& sa, Instant now) {
   if (!is_ordering() || waiting_[sa.tunnel_hash] == 0) return transmit(packet, now);
-  if (end_held_ - first_held_ == held_.size()) {
+  // As in FairShare, but one tunnel may have seven eighths.
+  if (waiting_[sa.tunnel_hash] >= 7 * (held_.size() - (end_held_ - first_held_))) {
     return stats_.drop_for(sa, packet.mbuf, Direction::kOutbound, Drop::kLaneFull);
   }
   ++waiting_[packet.tunnel_hash = sa.tunnel_hash];

@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kPressureToMove = 512;
 constexpr std::chrono::milliseconds kTimeToMove{2};  // longer than the catching up after a stall
 constexpr std::chrono::seconds kQuietTime{1};
+constexpr std::chrono::milliseconds kOverloadTime{10};
 
 }  // namespace
 
@@ -29,6 +30,7 @@ RxSources::RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_h
 void RxSources::note_burst(Source& source, size_t frames, bool is_full, Instant now) {
   const bool is_for_one_lane = std::exchange(votes_, 0) >= frames * 3 / 4 + 1;
   if (is_full) source.last_busy = now;
+  source.full_since = is_full ? std::min(source.full_since, now) : Instant::max();
   if (!is_full || !is_for_one_lane) {
     source.pressure -= std::min(source.pressure, 4 * std::max(frames, limits::kBurst));
   } else {
@@ -51,6 +53,18 @@ bool RxSources::adopt(Instant now) {
   return sources_.inbound.size() != before;
 }
 
+// An overflowing queue loses packets of every kind. Its own lane can drop just the busy SA's.
+bool RxSources::should_return(const Source& source, Instant now) const {
+  const bool overflows =
+      now - kOverloadTime >= source.full_since && now - kOverloadTime < last_mixed_;
+  return source.port && !source.is_home && (overflows || now >= source.last_busy + kQuietTime);
+}
+
+bool RxSources::has_queue_to_return(Instant now) const {
+  return std::ranges::any_of(sources_.inbound,
+                             [&](const Source& source) { return should_return(source, now); });
+}
+
 // The message follows the queue's earlier packets, and all others are in their owners' rings. So
 // the packets stay in order. An owner that leaves a backlog would not poll the queue any faster.
 void RxSources::migrate(Instant now) {
@@ -62,9 +76,9 @@ void RxSources::migrate(Instant now) {
                            now >= source.pressure_since + kTimeToMove &&
                            now < source.last_busy + kTimeToMove &&
                            handoff_.backlog_of(source.owner) < kPressureToMove / 2;
-    const size_t to = is_needed                              ? source.owner
-                      : now >= source.last_busy + kQuietTime ? home_of(source.queue, Role::kCipher)
-                                                             : lane_;
+    const size_t to = is_needed                    ? source.owner
+                      : should_return(source, now) ? home_of(source.queue, Role::kCipher)
+                                                   : lane_;
     const Handoff::Message message =
         uint64_t{*source.port} << 32 | uint64_t{source.queue} << 16 | 1;
     return to != lane_ && handoff_.send(message, to, Handoff::Share{Handoff::kOwnShare});

@@ -19,6 +19,7 @@ class RxSources {
     size_t pressure = 0;   // about how many of those have come in full bursts
     Instant pressure_since = {};
     Instant last_busy = {};
+    Instant full_since = Instant::max();
   };
 
   RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_handoff);
@@ -37,11 +38,15 @@ class RxSources {
   }
   void note_burst(Source& source, size_t frames, bool is_full, Instant now);
 
+  // For inbound packets that may not be a shared SA's.
+  void note_mixed_traffic(Instant now) { last_mixed_ = now; }
+
   // Takes the queues that other lanes have passed on, and says whether there were any.
   bool adopt(Instant now);
-  // Passes on a queue that another lane needs, or that has been quiet since it came here. The lane
+  // Passes on a queue that another lane needs, and returns one that is quiet or overflows. The lane
   // holds none of their packets, unless in its own engine.
   void migrate(Instant now);
+  bool has_queue_to_return(Instant now) const;
   // Only the handoff rings remain.
   void stop();
 
@@ -53,12 +58,15 @@ class RxSources {
     return role == Role::kPlain ? turn : handoff_.lanes() - 1 - turn;
   }
 
+  bool should_return(const Source& source, Instant now) const;
+
   uint32_t lane_;
   Handoff& handoff_;
   ByDirection<std::vector<Source>> sources_;  // the handoff ring first
   ByDirection<size_t> last_{};
   uint8_t majority_ = 0;
   size_t votes_ = 0;
+  Instant last_mixed_;
   bool has_stopped_ = false;
 };
 

@@ -6,7 +6,8 @@ namespace {
 
 // A lane empties its queues before it helps, so that an overloaded tunnel loses its own packets and
 // not those of others. Still, it helps after so many full bursts.
-constexpr unsigned kBurstsBetweenHelp = 4;
+constexpr unsigned kBurstsBetweenHelp = 3;
+constexpr std::chrono::milliseconds kTimeToReturnQueue{3};
 
 }  // namespace
 
@@ -21,6 +22,7 @@ void Lane::prepare_or_post(const Received& received) {
   }
   sources_.note_burst(*received.source, received.frames.size(), received.is_full, now_);
   if (posts) received.source->last_busy = now_;
+  if (!posts) sources_.note_mixed_traffic(now_);
 }
 
 // Before the lane's next burst takes the scheduler's room: work that others are waiting for.
@@ -30,8 +32,7 @@ bool Lane::help_first() {
   if (room < limits::kBurst) return false;
   if (input_helper_.has_burst()) return help_inbound(0, room);
   full_bursts_ = 0;
-  if (help_outbound(room)) return true;
-  return input_reorder_.is_oldest_unclaimed() && help_inbound(uint64_t{1} << index_, room);
+  return help(input_reorder_.is_oldest_unclaimed() ? uint64_t{1} << index_ : 0, room);
 }
 
 bool Lane::help_if_spare(const Received& received) {
@@ -45,7 +46,19 @@ bool Lane::help_if_spare(const Received& received) {
   if (output_helper_.empty() && posting == 0) return false;
   const size_t all = scheduler_.room();
   const size_t room = std::min(all - std::min(all, limits::kBurst), max_burst_);
-  return room != 0 && (help_outbound(room) || help_inbound(posting, room));
+  return room != 0 && help(posting, room);
+}
+
+// The directions take turns.
+bool Lane::help(uint64_t inbound_lanes, size_t room) {
+  for (const Direction direction : {next_to_help_, reverse(next_to_help_)}) {
+    if (direction == Direction::kOutbound ? help_outbound(room)
+                                          : help_inbound(inbound_lanes, room)) {
+      next_to_help_ = reverse(direction);
+      return true;
+    }
+  }
+  return false;
 }
 
 bool Lane::help_outbound(size_t room) {
@@ -72,10 +85,15 @@ bool Lane::finish_shared_bursts() {
 
 void Lane::review_sharing() {
   if (!std::exchange(was_behind_, false)) input_bursts_.spare.set(index_, true);
-  if (input_reorder_.empty()) sources_.migrate(now_);
+  if (input_reorder_.empty()) {
+    sources_.migrate(now_);
+  } else if (sources_.has_queue_to_return(now_)) {
+    input_reorder_.pause(now_ + kTimeToReturnQueue);
+  }
 }
 
 void Lane::process_frames(Burst frames, std::optional<PortId> port) {
+  sources_.note_mixed_traffic(now_);
   std::ranges::copy(frames, frames_.begin());
   look_up_and_prepare({Burst(frames_).first(frames.size()),
                        port ? &output_.topology().ports()[*port] : nullptr, Role::kCipher});

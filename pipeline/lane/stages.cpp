@@ -200,20 +200,23 @@ void Lane::complete_batch(const Scheduler::Finished& batch) {
       ++i;
     } else if (ticket.is_outbound()) {
       i = encryptor_.complete(batch, i, now_);
+    } else if (input_reorder_.finish_before(scheduler_.jobs_retired() + i, now_)) {
+      i = complete_inbound(batch, i, i + 1);
     } else {
-      i = complete_inbound(batch, i);
-      input_reorder_.note_jobs(ticket, batch.tickets[i - 1]);
+      const size_t first = std::exchange(i, complete_inbound(batch, i, batch.jobs.size()));
+      input_reorder_.note_jobs(batch, first, i - 1);
     }
   }
 }
 
-// Completes the run of opening jobs that begins at `first`, and returns its end. A decrypted packet
-// goes through the same steps as one that has just arrived.
-[[gnu::noinline]] size_t Lane::complete_inbound(const Scheduler::Finished& batch, size_t first) {
+// Completes the run of opening jobs from `first` up to `most`, and returns its end. A decrypted
+// packet goes through the same steps as one that has just arrived.
+[[gnu::noinline]] size_t Lane::complete_inbound(const Scheduler::Finished& batch, size_t first,
+                                                size_t most) {
   const Job* job = &batch.jobs[first];
   const Ticket* ticket = &batch.tickets[first];
   const JobResult* result = &batch.results[first];
-  const ptrdiff_t count = std::ssize(batch.jobs.subspan(first));
+  const auto count = static_cast<ptrdiff_t>(most - first);
   const Job* const end = job + count;
   const Job* const prefetch_end = end - std::min(count, kCompletionAhead);
   const bool has_many_flows = flows_.is_large();

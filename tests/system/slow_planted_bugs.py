@@ -47,15 +47,9 @@ SHARING_BUGS = {
     ),
     "a helper's packet sent before the owner's earlier ones": (
         "pipeline/lane/input_reorder.cpp",
-        "return scheduler_.jobs_retired() >= fence_;",
-        "return true;",
-        "packets changed their order",
-    ),
-    "a key wiped under another lane's job": (
-        "pipeline/lane/lane.cpp",
-        "if (input_reorder_.drained() < bursts_before_release_.inbound) return;",
+        "if (jobs_done < fence.job) return;",
         "",
-        "a key changed under a job",
+        "packets changed their order",
     ),
 }
 

@@ -87,17 +87,18 @@ TEST_P(Isolation, ATunnelThatOverloadsItsHelperTooCostsTheOthersNothing) {
   const Data heavy = to_tunnel(0);
   // Lane 1 has time to receive all, but to encrypt only a part.
   for (size_t round = 0; round < kRounds; ++round, now += 100us) {
-    for (size_t i = 0; i < 3 * limits::kBurst - 2; ++i) arrive(heavy, 1);
-    for (const size_t light : {1, 2}) arrive(to_tunnel(light), 1);
+    for (size_t i = 0; i < 3 * limits::kBurst - 21; ++i) arrive(heavy, 1);
+    arrive(to_tunnel(1), 1);
+    for (int i = 0; i < 20; ++i) arrive(to_tunnel(2), 1);  // a train, as from TCP
     for (int i = 0; i < 3; ++i) lane(1).step(now);
     lane(0).step(now);
     count_by_tunnel(frames_so_far(kCipherPort));
   }
   count_by_tunnel(frames_from(kCipherPort));
   EXPECT_EQ(by_tunnel[1], kRounds);
-  EXPECT_EQ(by_tunnel[2], kRounds);
+  EXPECT_EQ(by_tunnel[2], 20 * kRounds);
   EXPECT_GT(lane(1).activity().shared.outbound.value(), kRounds * limits::kBurst / 2);
-  EXPECT_EQ(drops(), (Drops{{"lane_full", kRounds * (3 * limits::kBurst - 2) - by_tunnel[0]}}));
+  EXPECT_EQ(drops(), (Drops{{"lane_full", kRounds * (3 * limits::kBurst - 21) - by_tunnel[0]}}));
 }
 
 TEST_P(Isolation, TwoLanesThatOverloadAThirdBothGetTheirLightTunnelThrough) {

@@ -198,6 +198,44 @@ TEST_P(Sharing, AHardLifetimeHoldsToThePacket) {
   EXPECT_GT(helped(Direction::kOutbound), 0U);
 }
 
+TEST_P(Sharing, ADeletedSaKeepsItsKeyUntilItsBurstsHaveEnded) {
+  negotiate(config.tunnels[0]);
+  start(kLanes);
+  const Child child{0x100};
+  add(child);
+  settle();
+  const size_t free_slots = gateway->supervisor().free_key_slots();
+  const auto run_and_reclaim = [&](std::initializer_list<size_t> lanes) {
+    for (int i = 0; i < 20; ++i, std::this_thread::sleep_for(1ms)) {
+      for (const size_t index : lanes) lane(index).step(now);
+      gateway->tick(now);
+    }
+    return gateway->supervisor().free_key_slots() - free_slots;
+  };
+
+  // The last bursts wait for room at the cipher port.
+  for (int i = 0; i < 3000; ++i) offer(kPlainPort, outward.sized(60), 1);
+  run_and_reclaim({1, 1, 1, 1, 0});
+  run_and_reclaim({1, 1, 1, 1, 0});
+  for (int i = 0; i < 3000; ++i) offer(kPlainPort, outward.sized(60), 1);
+  for (int i = 0; i < 3; ++i) run_and_reclaim({1, 1, 1, 1, 0});
+  remove(child, Direction::kOutbound);
+  EXPECT_EQ(run_and_reclaim({0, 1, 2}), 0U);
+  EXPECT_EQ(packets_from(kCipherPort).size(), 6000U);
+  EXPECT_EQ(run_and_reclaim({0, 1, 2}), 1U);
+
+  // Lane 2 has posted bursts that nobody has claimed yet.
+  pass(30ms);
+  for (uint64_t i = 1; i <= 1920; ++i) offer(kCipherPort, sealed(child, inward.sized(60), i));
+  for (; received_by(2) < 1920; std::this_thread::sleep_for(1ms)) lane(2).step(now);
+  remove(child, Direction::kInbound);
+  step();
+  gateway->tick(now);
+  EXPECT_EQ(gateway->supervisor().free_key_slots(), free_slots + 1);
+  EXPECT_EQ(packets_from(kPlainPort).size(), 1920U);
+  EXPECT_EQ(run_and_reclaim({0, 1, 2}), 2U);
+}
+
 TEST_P(Sharing, AHelperThatStandsStillHoldsUpOnlyTheTunnelThatItHelps) {
   for (const char* subnet : {"10.3.0.0/24", "10.4.0.0/24", "10.5.0.0/24"}) add_tunnel(subnet);
   start(kLanes);
@@ -294,6 +332,70 @@ TEST_P(Sharing, AQueueMovesToTheOwnerWhileItsLaneCannotKeepUp) {
   offer_esp(inward, 3001, 10, kLanesQueue);
   expect_inbound(inward, 3001, 10);
   EXPECT_EQ(received_by(0), before + 10);
+}
+
+TEST_P(Sharing, AMovedQueueThatOverflowsGoesBackToItsLane) {
+  add_tunnel("10.3.0.0/24");
+  start(kLanes);
+  settle();
+  offer_esp(inward, 1, 3000, 2);
+  for (int i = 0; i < 40; ++i) {
+    lane(0).step(now += 200us);
+    for (int j = 0; j < 4; ++j, std::this_thread::sleep_for(200us)) lane(2 - j % 2).step(now);
+  }
+  expect_inbound(inward, 1, 3000);
+  const uint64_t before = received_by(0);
+  ASSERT_LT(before, 3000U);
+  for (size_t i = 0; i < 60; ++i) {
+    offer_esp(inward, 3001 + 60 * i, 60, 2);
+    offer(kCipherPort, from_peer(Ip{"10.3.0.2", "10.1.0.2"}.sized(60), i + 1, 1), 2);
+  }
+  for (int i = 0; i < 40; ++i, now += 1ms, std::this_thread::sleep_for(200us)) step();
+  EXPECT_GT(received_by(0), before);
+  EXPECT_EQ(packets_from(kPlainPort).size(), 3660U);
+}
+
+TEST_P(Sharing, ALaneThatHelpsOutboundStillFinishesItsInboundBursts) {
+  start(kLanes);
+  check_inbound(inward);
+  for (int i = 0; i < 3500; ++i) offer(kPlainPort, outward.sized(60), 2);
+  offer_esp(inward, kPackets + 1, 128);
+  // Lane 0 has no time to spare, and lane 1 stands still.
+  for (int i = 0; i < 3500; ++i) offer(kPlainPort, outward.sized(60), 0);
+  for (int i = 0; i < 40; ++i, std::this_thread::sleep_for(200us)) {
+    for (const size_t index : {2, 0}) lane(index).step(now);
+  }
+  EXPECT_GT(helped(Direction::kOutbound), 0U);
+  EXPECT_EQ(frames_so_far(kPlainPort).size(), 128U);
+}
+
+TEST_P(Sharing, ALatePacketDoesNotKeepAnEpochFromBeingBuilt) {
+  config.tunnels.clear();
+  add_tunnel("10.2.0.0/24", "seal-sha256").epoch_bytes = uint64_t{1} << 30;  // the fewest slots
+  start(kLanes);
+  check_inbound(inward);
+  std::this_thread::sleep_for(50ms);
+  ReferenceEsp peer = reference_for(0, kCipherPort);
+  constexpr uint64_t kNewest = kPackets / 200;
+  for (size_t i = 0; i < 640; ++i) {
+    const uint64_t epoch = i % 64 == 63 ? kNewest : kNewest + i / 64;
+    const Data text = peer.with_trailer(inward.sized(100, kPackets + 1 + i), 4);
+    offer(kCipherPort,
+          outer_around(peer.seal(text, kPackets + 1 + i, Epoch{7, epoch}.iv(200 + i))));
+  }
+  for (int i = 0; i < 10; ++i) lane(2).step(now);
+  expect_inbound(inward, kPackets + 1, 640);
+}
+
+TEST_P(Sharing, ForgeriesStartNoSharing) {
+  start(kLanes);
+  settle();
+  Data forged = from_peer(inward.sized(100), 1);
+  forged.back() ^= 1;
+  for (size_t i = 0; i < kPackets; ++i) offer(kCipherPort, forged);
+  run_unevenly();
+  EXPECT_EQ(drops(), (Drops{{"auth_failed", kPackets}}));
+  EXPECT_EQ(helped(Direction::kInbound), 0U);
 }
 
 TEST_P(Sharing, LanesThatAreAllBusyKeepToTheirOwnSas) {
