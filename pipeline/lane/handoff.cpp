@@ -87,7 +87,7 @@ Burst Handoff::receive(Burst room) {
 std::optional<Handoff::Message> Handoff::take_message() {
   read_ahead();
   if (unread_.empty() || !is_message(unread_.front())) return std::nullopt;
-  return std::bit_cast<Message>(std::exchange(unread_, unread_.subspan(1)).front());
+  return reinterpret_cast<Message>(std::exchange(unread_, unread_.subspan(1)).front());
 }
 
 void Handoff::drop(Burst packets, Drop reason) {

@@ -56,7 +56,7 @@ class Handoff {
   }
   // Says whether there was room.
   bool send(Message message, size_t to_lane, const auto& user) {
-    return add(std::bit_cast<rte_mbuf*>(message), to_lane, user);
+    return add(reinterpret_cast<rte_mbuf*>(message), to_lane, user);
   }
   // How many entries waited for that lane when this one last gave it some.
   size_t backlog_of(size_t lane) const { return buffers_[lane].backlog; }
@@ -89,7 +89,9 @@ class Handoff {
   static Share share_of(KeySlot key) {
     return kFirstSaShare + static_cast<size_t>(key) % (FairShare::kUsers - kFirstSaShare);
   }
-  static bool is_message(const rte_mbuf* entry) { return std::bit_cast<Message>(entry) % 2 != 0; }
+  static bool is_message(const rte_mbuf* entry) {
+    return reinterpret_cast<Message>(entry) % 2 != 0;
+  }
 
   bool add(rte_mbuf* entry, size_t to_lane, const auto& user) {
     Buffer& buffer = buffers_[to_lane];

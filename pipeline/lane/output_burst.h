@@ -19,11 +19,11 @@ struct OutputBurst {
   };
 
   static OutputBurst& in(Handoff::Message message) {
-    auto& burst = *std::bit_cast<OutputBurst*>(message - 1);
+    auto& burst = *reinterpret_cast<OutputBurst*>(message - 1);
     burst.state();  // so that the helper's writes are ordered without the ring's help
     return burst;
   }
-  Handoff::Message as_message() { return std::bit_cast<Handoff::Message>(this) + 1; }
+  Handoff::Message as_message() { return reinterpret_cast<Handoff::Message>(this) + 1; }
 
   State state() const { return state_.load(std::memory_order_acquire); }
   void enter(State next) { state_.store(next, std::memory_order_release); }

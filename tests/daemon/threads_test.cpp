@@ -54,8 +54,9 @@ class Threads : public NegotiatedTest {
     std::ofstream(file) << R"(
       dpdk = { cores = "0-1"; };
       log_level = "error";
-      ports = { plain = { device = "net_null0"; addresses = ["10.1.0.1/24"]; };
-                cipher = { device = "net_null1"; addresses = ["192.0.2.1/24"]; }; };
+      ports = { plain = { device = "net_null0"; addresses = ["10.1.0.1/24"]; announce = false; };
+                cipher = { device = "net_null1"; addresses = ["192.0.2.1/24"];
+                           announce = false; }; };
       neighbours = ( { address = "10.1.0.2"; mac = "02:00:00:00:01:02"; },
                      { address = "192.0.2.2"; mac = "02:00:00:00:02:02"; } );
       policies = ( { name = "telnet"; action = "discard"; protocol = "tcp"; } );

@@ -36,7 +36,8 @@ class Network {
     for (size_t i = 0; i < kPorts; ++i) {
       ports_[i].emplace(PortSettings{device(i), 1500, 1}, 1).start(pool_);
     }
-    // Until the ports have connected, they take nothing.
+    // A gateway drops what it would send until it has seen the link come up, and then announces.
+    await("the gateways' links", [&] { return has_heard_[kWanA] && has_heard_[kWanB]; });
     await("an answer to ARP", [&] {
       if (!next_hop_mac_) send_arp(kLanA, {Arp::kRequest, mac(kLanA), kHostA, {}, next_hop});
       return next_hop_mac_.has_value();
@@ -86,7 +87,7 @@ class Network {
     std::array<rte_mbuf*, limits::kBurst> room{};
     for (const PortIndex port : {kLanA, kWanA, kLanB, kWanB}) {
       for (rte_mbuf* packet : ports_[port]->receive(0, room)) {
-        worked = true;
+        worked = has_heard_[port] = true;
         if (port == kLanA || port == kLanB) {
           act_as_host(port, packet);
         } else {
@@ -156,6 +157,7 @@ class Network {
 
   PacketPool pool_{4096, 1500, SOCKET_ID_ANY};
   std::array<std::optional<Port>, kPorts> ports_;
+  std::array<bool, kPorts> has_heard_{};
   std::optional<Mac> next_hop_mac_;
   size_t replies_ = 0;
   std::string received_;

@@ -139,18 +139,21 @@ TEST_P(Routing, SpokeTrafficForALaneThatIsBehindDoesNotStopThePlainPort) {
   add_tunnel("10.4.0.0/24");
   make_hub();
   start(2);
-  for (uint64_t i = 1; i <= 4000; ++i) offer(kCipherPort, from_peer(across_hub.sized(100), i));
-  // Lane 1 decrypts. Lane 0 would encrypt, but stands still.
+  // Lane 1 decrypts. Lane 0 would number the packets, but stands still.
   Lane& lane = *gateway->lanes()[1];
-  const Instant deadline = Clock::now() + std::chrono::seconds(10);
-  while (tunnel_report(0).traffic.inbound.packets < 4000 && Clock::now() < deadline) lane.step(now);
+  const Instant deadline = Clock::now() + std::chrono::minutes(2);
+  for (uint64_t i = 1; i <= 12000; ++i) {
+    offer(kCipherPort, from_peer(across_hub.sized(100), i));
+    while (i % 4000 == 0 && tunnel_report(0).traffic.inbound.packets < i && Clock::now() < deadline)
+      lane.step(now);
+  }
   for (int i = 0; i < 100; ++i) lane.step(now);
-  ASSERT_EQ(lane.stats().ports[kCipherPort].received.value(), 4000U);
+  ASSERT_EQ(lane.stats().ports[kCipherPort].received.value(), 12000U);
   offer(kPlainPort, outward.sized(100), 1);
   for (int i = 0; i < 10; ++i) lane.step(now);
   EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 1U);
   const size_t sent = packets_from(kCipherPort).size();
-  EXPECT_EQ(drops(), (Drops{{"lane_full", 4001 - sent}}));
+  EXPECT_EQ(drops(), (Drops{{"lane_full", 12001 - sent}}));
 }
 
 TEST_P(Routing, ABypassThatFillsThePlainPortGivesWayToDecryptedPackets) {
