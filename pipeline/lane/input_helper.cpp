@@ -97,7 +97,7 @@ WARPSEAL_HOT bool InputHelper::forward(const Packet& packet, InputBurst::Record&
   if (!usually(flow.action == FlowAction::kForward)) return false;
   const Bytes bytes = packet.bytes();
   Adjacency* const adjacency = flow.adjacency;
-  if (!usually(adjacency != nullptr)) {
+  if (adjacency == nullptr) [[unlikely]] {
     if (IpPacket(bytes).may_leave_its_link()) output_.solicit(Role::kPlain, IpPacket(bytes), now);
     return false;
   }
