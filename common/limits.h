@@ -116,7 +116,7 @@ inline constexpr uint16_t kMinDescriptors = 64;
 inline constexpr uint16_t kMaxDescriptors = 32768;
 inline constexpr std::chrono::microseconds kCoreStall{1200};  // that a default ring is sized for
 inline constexpr size_t kSteeringRules = 1024;                // for each port
-inline constexpr size_t kHandoffRingPackets = 2048;
+inline constexpr size_t kMinHandoffRing = 2048;  // it is as long as the longest receive ring
 inline constexpr size_t kHandoffBacklog = 1024;  // for all the rings that are full
 inline constexpr size_t kTxBacklog = 2048;       // frames that the port has not taken
 inline constexpr std::chrono::milliseconds kTransmitStall{100};

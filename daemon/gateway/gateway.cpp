@@ -41,7 +41,6 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
     : engine_(engine),
       dpdk_(config.dpdk),
       networks_(config.ports.begin(), config.ports.end()),
-      handoff_rings_(config.lanes()),
       input_bursts_(config.lanes()),
       supervisor_(engine,
                   {config.state_dir, key_slots_needed(config), config.lanes(), config.key_workers},
@@ -72,12 +71,13 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   buffers += for_sharing;
   buffers +=
       fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(), has_room);
+  handoff_rings_.emplace(config.lanes(), max_descriptors(devices));
   pool_.emplace(buffers, longest_arrival, socket, large_buffers,
                 std::ranges::any_of(devices, &Port::is_zero_copy));
   attachment_ = engine.attach(pool_->memory());
-  const Lane::Resources resources{*pool_,         snapshot_for_lanes_, supervisor_.shared(),
-                                  handoff_rings_, input_bursts_,       engine,
-                                  scheduler,      for_sharing != 0};
+  const Lane::Resources resources{*pool_,          snapshot_for_lanes_, supervisor_.shared(),
+                                  *handoff_rings_, input_bursts_,       engine,
+                                  scheduler,       for_sharing != 0};
   for (size_t i = 0; i < config.lanes(); ++i) {
     const NumaNode node = dpdk_.cores.empty() ? kAnyNode : node_of_core(dpdk_.cores[i]);
     lanes_.push_back(std::make_unique<Lane>(resources, i, node));

@@ -91,8 +91,8 @@ class Gateway {
   std::deque<OpenPort> ports_;
   std::deque<SpiSteering> steering_;  // for the cipher ports
   std::unique_ptr<Attachment> attachment_;
-  std::vector<Network> networks_;  // by port
-  HandoffRings handoff_rings_;
+  std::vector<Network> networks_;              // by port
+  std::optional<HandoffRings> handoff_rings_;  // sized by the ports
   InputBursts input_bursts_;
   Supervisor supervisor_;
   mutable std::mutex snapshot_mutex_;

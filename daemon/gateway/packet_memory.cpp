@@ -40,21 +40,30 @@ size_t buffers_for_sharing(size_t lanes) {
 
 }  // namespace
 
+size_t max_descriptors(std::span<Port* const> ports) {
+  size_t most = 0;
+  for (const Port* port : ports) most = std::max<size_t>(most, port->descriptors());
+  return most;
+}
+
 size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
                    const std::function<bool(size_t bytes)>& has_room) {
   const size_t buffers = buffers_for_sharing(lanes);
   size_t in_rings = 0;
+  size_t longest = 0;
   for (const Port* port : ports) {
     const size_t spare = port->can_halve_rings() ? port->descriptors() - limits::kDescriptors : 0;
     in_rings += port->buffers_needed() - port->receive_queues() * spare;
+    longest = std::max(longest, port->descriptors() - spare);
   }
+  in_rings += HandoffRings::buffers_needed(lanes, longest);
   const size_t bytes = pool.bytes_with(in_rings + buffers);
   if (buffers == 0 || has_room(bytes + bytes_after_pool(lanes, in_rings, bytes_in_dpdk_heaps()))) {
     return buffers;
   }
   spdlog::warn(
-      "each SA will use only one lane, because hugepages are short; sharing SAs among the lanes "
-      "takes {} MiB, and `warpseal doctor` shows the total",
+      "each SA will use only one lane, because there are not enough hugepages; sharing SAs among "
+      "the lanes takes {} MiB, and `warpseal doctor` shows the total",
       (bytes - pool.bytes_with(in_rings)) / kMib);
   return 0;
 }
@@ -62,7 +71,7 @@ size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t l
 size_t fit_rings(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
                  const std::function<bool(size_t bytes)>& has_room) {
   const auto in_rings = [&] {
-    size_t sum = 0;
+    size_t sum = HandoffRings::buffers_needed(lanes, max_descriptors(ports));
     for (const Port* port : ports) sum += port->buffers_needed();
     return sum;
   };
@@ -85,8 +94,8 @@ size_t fit_rings(std::span<Port* const> ports, const PoolShape& pool, size_t lan
   for (size_t i = 0; i < ports.size(); ++i) {
     if (ports[i]->descriptors() == wanted[i]) continue;
     spdlog::warn(
-        "port {}: using {} descriptors instead of {}, because hugepages are short, so a delayed "
-        "lane loses frames sooner; reserve {} MiB for this daemon, or set descriptors = {}",
+        "port {}: using {} descriptors instead of {}, because there are not enough hugepages, so a "
+        "delayed lane loses frames sooner; reserve {} MiB for this daemon, or set descriptors = {}",
         printable(ports[i]->name()), ports[i]->descriptors(), wanted[i], wanted_mib,
         ports[i]->descriptors());
   }
@@ -102,11 +111,14 @@ size_t hugepage_bytes_for(const Config& config,
       lanes * Lane::buffers_needed(scheduler, config.ports.size()) + buffers_for_sharing(lanes), 0,
       lanes * limits::kLargeBuffers};
   size_t in_rings = 0;
+  size_t longest = 0;
   for (const PortConfig& port : config.ports) {
+    longest = std::max(longest, descriptors(port));
     in_rings += port.queues.value_or(lanes) * (descriptors(port) + limits::kDescriptors);
     if (port.host_interface) pool.buffers += HostQueues::kBuffersNeeded;
     pool.mtu = std::max(pool.mtu, port.longest_arrival());
   }
+  in_rings += HandoffRings::buffers_needed(lanes, longest);
   return kUsualTableBytes + pool.bytes_with(in_rings) +
          bytes_after_pool(lanes, in_rings, kUsualTableBytes);
 }

@@ -1,4 +1,4 @@
-// How much memory a gateway's packets take, and what gives way when hugepages are short.
+// How much memory a gateway's packets take, and what gives way when there are not enough hugepages.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace warpseal {
 
-// The packet pool, apart from the buffers in the ports' rings.
+// The packet pool, apart from the buffers in the ports' rings and the handoff rings.
 struct PoolShape {
   size_t bytes_with(size_t in_rings) const {
     return PacketPool::bytes_for(buffers + in_rings, mtu, large_buffers);
@@ -19,6 +19,8 @@ struct PoolShape {
   size_t large_buffers;
 };
 
+size_t max_descriptors(std::span<Port* const> ports);
+
 // The buffers that let one SA use several lanes. It warns and returns 0 if they would not fit even
 // beside the smallest rings, so that a gateway which ran without them still starts.
 size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
@@ -26,7 +28,7 @@ size_t fit_sharing(std::span<Port* const> ports, const PoolShape& pool, size_t l
 
 // Halves the receive rings that took their default size, but not below limits::kDescriptors, until
 // `has_room` for the pool and for the rest of the gateway. It warns of each port that it changes.
-// Call it before the ports start. Returns the buffers that the rings hold.
+// Call it before the ports start. Returns the buffers that these and the handoff rings hold.
 size_t fit_rings(std::span<Port* const> ports, const PoolShape& pool, size_t lanes,
                  const std::function<bool(size_t bytes)>& has_room);
 

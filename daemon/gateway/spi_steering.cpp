@@ -6,14 +6,16 @@
 
 #include "common/text.h"
 
+#include "pipeline/lane/rx_sources.h"
+
 namespace warpseal {
 
 std::optional<EspRule> SpiSteering::rule_for(const InboundChange& change) const {
   if (!change.now) return std::nullopt;
   const auto& [lane, header] = *change.now;
   const Encapsulation& encapsulation = header.encapsulation;
-  // As Lane deals out a cipher port's queues. With fewer queues than lanes, some lanes poll none.
-  const auto queue = static_cast<uint16_t>(lanes_ - 1 - lane);
+  // With fewer queues than lanes, some lanes poll none.
+  const uint16_t queue = RxSources::first_cipher_queue_of(lane, lanes_);
   if (queue >= port_.receive_queues()) return std::nullopt;
   if (encapsulation.in_udp && encapsulation.local_port != Encapsulation::kNatPort) {
     return std::nullopt;

@@ -4,13 +4,13 @@
 
 namespace warpseal {
 
-HandoffRings::HandoffRings(size_t lanes) : rings_(lanes) {
+HandoffRings::HandoffRings(size_t lanes, size_t descriptors) : rings_(lanes) {
+  const size_t length = length_for(lanes > 1 ? descriptors : 0);
   for (auto& rings : rings_) {
     for (const Direction direction : kDirections) {
-      rings[direction].reset(created_by_dpdk(
-          rte_ring_create(unique_dpdk_name("handoff").c_str(), limits::kHandoffRingPackets,
-                          SOCKET_ID_ANY, RING_F_SC_DEQ),
-          "a lane's handoff ring"));
+      rings[direction].reset(created_by_dpdk(rte_ring_create(unique_dpdk_name("handoff").c_str(),
+                                                             length, SOCKET_ID_ANY, RING_F_SC_DEQ),
+                                             "a lane's handoff ring"));
     }
   }
 }
@@ -34,7 +34,7 @@ bool Handoff::make_room(Buffer& buffer, Share share) {
 // It leaves some places for lanes that have few packets, and half of the rest for other busy lanes.
 void Handoff::enqueue(Buffer& buffer) {
   const size_t free = rte_ring_free_count(buffer.ring);
-  buffer.backlog = rte_ring_get_capacity(buffer.ring) - free;
+  buffer.ring_depth = rte_ring_get_capacity(buffer.ring) - free;
   const size_t count =
       std::min(buffer.count, (free - std::min({free, buffer.count, limits::kBurst}) + 1) / 2);
   remove_first(buffer,

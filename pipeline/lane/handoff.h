@@ -13,7 +13,15 @@ namespace warpseal {
 // One ring for each lane and direction: any lane puts in, the owner takes out.
 class HandoffRings {
  public:
-  explicit HandoffRings(size_t lanes);
+  // A ring has to outlast the same stalls of its lane as a receive queue with so many descriptors.
+  static size_t length_for(size_t descriptors) {
+    return std::bit_ceil(std::max(descriptors, limits::kMinHandoffRing));
+  }
+  static size_t buffers_needed(size_t lanes, size_t descriptors) {
+    return lanes * kDirections.size() * length_for(lanes > 1 ? descriptors : 0);
+  }
+
+  HandoffRings(size_t lanes, size_t descriptors);
 
   size_t lanes() const { return rings_.size(); }
   rte_ring* of(size_t lane, Direction direction) const { return rings_[lane][direction].get(); }
@@ -40,8 +48,8 @@ class Handoff {
   // An odd number that travels in order with the packets.
   using Message = uintptr_t;
 
-  static constexpr size_t kBuffersNeeded =
-      limits::kHandoffRingPackets + 2 * limits::kMaxRxBurst + limits::kHandoffBacklog;
+  // Besides those in the rings.
+  static constexpr size_t kBuffersNeeded = 2 * limits::kMaxRxBurst + limits::kHandoffBacklog;
 
   Handoff(const HandoffRings& rings, size_t lane, Direction direction, Stats& stats);
 
@@ -59,7 +67,7 @@ class Handoff {
     return add(reinterpret_cast<rte_mbuf*>(message), to_lane, user);
   }
   // How many entries waited for that lane when this one last gave it some.
-  size_t backlog_of(size_t lane) const { return buffers_[lane].backlog; }
+  size_t ring_depth_of(size_t lane) const { return buffers_[lane].ring_depth; }
   bool is_flushed() const { return waiting_ == 0; }
   void flush() {
     if (waiting_ != 0) flush_buffers();
@@ -79,7 +87,7 @@ class Handoff {
     rte_ring* ring = nullptr;
     size_t count = 0;
     size_t limit = limits::kMaxRxBurst;  // 0 from when the ring is full until this is empty
-    size_t backlog = 0;
+    size_t ring_depth = 0;
     size_t in_backlog = 0;  // the last so many packets
     std::array<rte_mbuf*, kSize> packets{};
     std::array<Share, limits::kHandoffBacklog> shares{};  // of those

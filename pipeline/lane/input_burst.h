@@ -11,11 +11,11 @@ namespace warpseal {
 // owner keeps the SA alive throughout.
 struct InputBurst {
   enum class Outcome : uint8_t {
-    kOther,      // untouched, and not the SA's
-    kDeferred,   // untouched, and perhaps the SA's
-    kSubmitted,  // the helper's engine has it
-    kDecrypted,  // the owner completes the job
-    kReady,      // a frame to send, if the replay window and the lifetime allow
+    kOtherTraffic,  // unprocessed, and not the SA's
+    kDeferred,      // unprocessed, and perhaps the SA's
+    kSubmitted,     // the helper's engine has it
+    kDecrypted,     // the owner completes the job
+    kReady,         // a frame to send, if the replay window and the lifetime allow
     kDropped,
   };
   struct Record {
@@ -40,7 +40,7 @@ struct InputBurst {
   alignas(64) InputBurst* next_of_helper = nullptr;
   uint32_t helper = 0;
   size_t prepared = 0;
-  size_t untouched = 0;
+  size_t unprocessed = 0;
   size_t completed = 0;  // no record before this one is kSubmitted
   size_t jobs = 0;       // with the engine
   alignas(64) std::atomic<bool> is_done{false};

@@ -17,19 +17,18 @@ void InputHelper::claim(uint64_t lanes) {
   }
   if (current_ == nullptr) return;
   current_->helper = lane_;
-  current_->prepared = current_->untouched = current_->completed = 0;
+  current_->prepared = current_->unprocessed = current_->completed = 0;
 }
 
 [[gnu::noinline]] const FlowEntry& InputHelper::look_up(Packet packet, Instant now) {
-  const FlowEntry* flow = flows_.find(packet);
-  return flow != nullptr ? *flow : missed_ = resolver_.resolve(packet, now);
+  return resolver_.look_up(packet, now);
 }
 
 WARPSEAL_HOT InputBurst::Outcome InputHelper::prepare(const Packet& packet, InputBurst& burst,
                                                       Instant now) {
   const Bytes esp(packet.esp, packet.esp_length);
   const esp::InputGrant& grant = burst.grant;
-  if (!usually(esp::spi_of(esp) == grant.spi)) return kOther;
+  if (!usually(esp::spi_of(esp) == grant.spi)) return kOtherTraffic;
   const FlowEntry& flow =
       usually(flows_.is_first_hit(packet)) ? *packet.flow : look_up(packet, now);
   Scheduler& scheduler = scheduler_;
@@ -52,7 +51,7 @@ void InputHelper::submit(InputBurst& burst, size_t end, const Read& read, Instan
     Packet packet;
     packet.mbuf = burst.packets[i];
     read(packet, [&]<class Kind>(const Packet& parsed, Kind) WARPSEAL_HOT_LAMBDA {
-      outcome = Kind::kIsEsp ? prepare(parsed, burst, now) : kOther;
+      outcome = Kind::kIsEsp ? prepare(parsed, burst, now) : kOtherTraffic;
     });
     burst.records[i].outcome = outcome;
   }
@@ -81,7 +80,7 @@ size_t InputHelper::submit(size_t room, Instant now) {
     newest_ = &burst;
   }
   burst.jobs += jobs;
-  burst.untouched += packets - jobs;
+  burst.unprocessed += packets - jobs;
   if (end != burst.count) return jobs;
   current_ = nullptr;
   if (burst.jobs == 0) burst.is_done.store(true, std::memory_order_release);

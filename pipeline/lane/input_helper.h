@@ -59,7 +59,6 @@ class InputHelper {
   int last_owner_ = 0;
   Address source_;  // of the oldest burst's last packet in UDP
   std::optional<uint16_t> source_port_;
-  FlowEntry missed_;
 };
 
 }  // namespace warpseal

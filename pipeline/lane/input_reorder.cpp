@@ -8,13 +8,13 @@ namespace {
 using enum InputBurst::Outcome;
 
 constexpr size_t kMinRepeats = 2;  // of full bursts, and of runs of jobs for one SA
-constexpr size_t kTrialBursts = 32;
-constexpr std::chrono::milliseconds kTrialTime{2};  // so that sleeping lanes have woken
-constexpr size_t kMaxWaitsForKeys = 8;              // in one trial
-constexpr std::chrono::milliseconds kPauseAfterWaste{20};
+constexpr size_t kReviewBursts = 32;
+constexpr std::chrono::milliseconds kReviewTime{2};  // so that sleeping lanes have woken
+constexpr size_t kMaxWaitsForKeys = 8;               // in one interval
+constexpr std::chrono::milliseconds kHoldDownTime{20};
 
-bool is_untouched(const InputBurst::Record& record) {
-  return record.outcome == kOther || record.outcome == kDeferred;
+bool is_unprocessed(const InputBurst::Record& record) {
+  return record.outcome == kOtherTraffic || record.outcome == kDeferred;
 }
 
 }  // namespace
@@ -37,8 +37,8 @@ void InputReorder::note_burst(bool is_full, Instant now) {
     return;
   }
   sa_ = candidate_;
-  issued_sa_ = nullptr;
-  trial_ = {now};
+  last_sa_ = nullptr;
+  interval_ = {now};
   bursts_.posting.set(lane_, true);
 }
 
@@ -76,31 +76,31 @@ void InputReorder::post(Burst frames, std::optional<PortId> port) {
 }
 
 bool InputReorder::drain(Instant now) {
-  const std::pair before(issued_, finished_);
-  issue(now);
+  const std::pair before(dispatched_, finished_);
+  dispatch(now);
   // A full ring stops the lane's other traffic, so then a full port has to lose the excess.
   finish(scheduler_.jobs_retired(), room() != 0, now);
-  return before != std::pair(issued_, finished_);
+  return before != std::pair(dispatched_, finished_);
 }
 
-void InputReorder::issue(Instant now) {
-  while (issued_ / kPlaces != posted_) {
-    InputBurst& burst = ring()[issued_ / kPlaces];
+void InputReorder::dispatch(Instant now) {
+  while (dispatched_ / kPlaces != posted_) {
+    InputBurst& burst = ring()[dispatched_ / kPlaces];
     if (!burst.is_done.load(std::memory_order_acquire)) return;
-    needs_fence_ |= std::exchange(issued_sa_, burst.sa) != burst.sa;
-    const size_t first = issued_ % kPlaces;
-    const size_t end = is_untouched(burst.records[first]) ? process_untouched(burst, first)
-                                                          : pass_decrypted(burst, first, now);
+    needs_fence_ |= std::exchange(last_sa_, burst.sa) != burst.sa;
+    const size_t first = dispatched_ % kPlaces;
+    const size_t end = is_unprocessed(burst.records[first]) ? process_unprocessed(burst, first)
+                                                            : pass_decrypted(burst, first, now);
     if (end == first) return;
-    issued_ += (end == burst.count ? kPlaces : end) - first;
+    dispatched_ += (end == burst.count ? kPlaces : end) - first;
     if (end != burst.count) continue;
-    judge(burst, now);
+    review(burst, now);
     others_ = 0;
   }
 }
 
 // These two return the end of the run that they have dealt with.
-size_t InputReorder::process_untouched(InputBurst& burst, size_t first) {
+size_t InputReorder::process_unprocessed(InputBurst& burst, size_t first) {
   const InputBurst::Outcome outcome = burst.records[first].outcome;
   const size_t most = std::min(burst.count, first + scheduler_.room());
   size_t end = first;
@@ -109,8 +109,8 @@ size_t InputReorder::process_untouched(InputBurst& burst, size_t first) {
 
   const uint64_t jobs_before = scheduler_.jobs_added();
   stages_.process_frames(Burst(burst.packets).subspan(first, end - first), burst.port);
-  trial_.untouched += end - first;
-  if (outcome == kOther) others_ += end - first;
+  interval_.unprocessed += end - first;
+  if (outcome == kOtherTraffic) others_ += end - first;
   needs_fence_ |= outcome == kDeferred &&
                   (scheduler_.jobs_added() != jobs_before || decryptor_.pending().holds(*burst.sa));
   return end;
@@ -122,12 +122,12 @@ size_t InputReorder::pass_decrypted(const InputBurst& burst, size_t first, Insta
       wait_for_keys(now);
       return first;
     }
-    fences_[end_fence_++ % fences_.size()] = {issued_, scheduler_.jobs_added()};
+    fences_[end_fence_++ % fences_.size()] = {dispatched_, scheduler_.jobs_added()};
     needs_fence_ = is_waiting_for_keys_ = false;
   }
-  if (burst.untouched == 0) return burst.count;
+  if (burst.unprocessed == 0) return burst.count;
   const auto records = std::span(burst.records).first(burst.count);
-  return std::ranges::find_if(records.subspan(first), is_untouched) - records.begin();
+  return std::ranges::find_if(records.subspan(first), is_unprocessed) - records.begin();
 }
 
 // The pending packet's epoch may need a slot that later bursts have pinned.
@@ -136,14 +136,14 @@ void InputReorder::wait_for_keys(Instant now) {
     InputBurst& burst = ring()[number];
     if (burst.is_done.load(std::memory_order_acquire)) burst.grant.release(*burst.sa);
   }
-  if (!std::exchange(is_waiting_for_keys_, true) && ++trial_.waits_for_keys > kMaxWaitsForKeys) {
-    pause(now + kPauseAfterWaste);
+  if (!std::exchange(is_waiting_for_keys_, true) && ++interval_.waits_for_keys > kMaxWaitsForKeys) {
+    pause(now + kHoldDownTime);
   }
 }
 
 void InputReorder::finish(uint64_t jobs_done, bool is_paced, Instant now) {
-  while (finished_ != issued_) {
-    uint64_t limit = issued_;
+  while (finished_ != dispatched_) {
+    uint64_t limit = dispatched_;
     if (first_fence_ != end_fence_) {
       const Fence& fence = fences_[first_fence_ % fences_.size()];
       if (fence.position == finished_) {
@@ -192,38 +192,45 @@ void InputReorder::finish_packets(InputBurst& burst, size_t first, size_t end) {
 }
 
 // Sharing goes on while others do a fair part, and the lane itself is left with little.
-void InputReorder::judge(const InputBurst& burst, Instant now) {
+void InputReorder::review(const InputBurst& burst, Instant now) {
   if (sa_ == nullptr) return;
   if (others_ > burst.count / 2 && candidate_ != nullptr && candidate_ != sa_ &&
       candidate_runs_ >= kMinRepeats) {
     sa_ = candidate_;  // as after a rekey
     return;
   }
-  ++trial_.bursts;
-  trial_.by_others += burst.helper != lane_ ? 1 : 0;
-  trial_.packets += burst.count;
-  if (trial_.bursts < kTrialBursts || now < trial_.start + kTrialTime) return;
-  const Trial trial = std::exchange(trial_, {now});
-  if (trial.untouched > trial.packets / 2 || decryptor_.esn_search().wants_sample()) {
-    pause(now + kPauseAfterWaste);
-  } else if (trial.by_others < trial.bursts / 8) {
+  ++interval_.bursts;
+  interval_.by_others += burst.helper != lane_ ? 1 : 0;
+  interval_.packets += burst.count;
+  if (interval_.bursts < kReviewBursts || now < interval_.start + kReviewTime) return;
+  const Interval interval = std::exchange(interval_, {now});
+  if (interval.unprocessed > interval.packets / 2 || decryptor_.esn_search().wants_sample()) {
+    pause(now + kHoldDownTime);
+  } else if (interval.by_others < interval.bursts / 8) {
     stop();
   }
+}
+
+// Whether the packet at this position is not with an engine, and has not been dropped or sent.
+bool InputReorder::holds(uint64_t position) const {
+  const InputBurst& burst = ring()[position / kPlaces];
+  const size_t place = position % kPlaces;
+  const bool has_record = position / kPlaces < ring().claimed() && place < burst.prepared;
+  if (!has_record) return true;
+  const InputBurst::Record& record = burst.records[place];
+  if (is_unprocessed(record)) return position >= dispatched_;
+  return record.outcome == kReady || record.outcome == kDecrypted;
 }
 
 void InputReorder::drop_all(Drop reason) {
   for (; !empty(); finished_ = (drained() + 1) * kPlaces) {
     const InputBurst& burst = ring()[drained()];
-    const size_t prepared = drained() < ring().claimed() ? burst.prepared : 0;
     for (size_t i = finished_ % kPlaces; i < burst.count; ++i) {
-      const bool is_here =
-          i >= prepared || is_untouched(burst.records[i])
-              ? drained() * kPlaces + i >= issued_
-              : burst.records[i].outcome == kReady || burst.records[i].outcome == kDecrypted;
-      if (is_here) stats_.drop(burst.packets[i], Direction::kInbound, reason);
+      if (holds(drained() * kPlaces + i))
+        stats_.drop(burst.packets[i], Direction::kInbound, reason);
     }
   }
-  issued_ = finished_;
+  dispatched_ = finished_;
   stop();
 }
 

@@ -43,14 +43,14 @@ class InputReorder {
   bool is_active() const { return sa_ != nullptr || !empty(); }
   size_t room() const;
   void post(Burst frames, std::optional<PortId> port);
-  bool is_oldest_unclaimed() const { return !empty() && ring().claimed() == issued_ / kPlaces; }
+  bool is_oldest_unclaimed() const { return !empty() && ring().claimed() == dispatched_ / kPlaces; }
   // Finishes what has its turn, and says whether there was any.
   bool drain(Instant now);
   // Before the lane completes an inbound job of its own: finishes the packets that came earlier.
   // Says whether later ones wait for its jobs, so that the next job needs another call.
   bool finish_before(uint64_t job, Instant now) {
-    if (finished_ != issued_) finish(job, false, now);
-    return finished_ != issued_;
+    if (finished_ != dispatched_) finish(job, false, now);
+    return finished_ != dispatched_;
   }
 
   // It posts no more bursts for that long.
@@ -64,13 +64,13 @@ class InputReorder {
   void drop_all(Drop reason);
 
  private:
-  // How sharing has gone since it was last judged.
-  struct Trial {
+  // How sharing has gone since the last review.
+  struct Interval {
     Instant start;
     size_t bursts = 0;
     size_t by_others = 0;
     size_t packets = 0;
-    size_t untouched = 0;
+    size_t unprocessed = 0;
     size_t waits_for_keys = 0;
   };
   // A packet's position is its burst's number times kPlaces, plus its place in the burst.
@@ -82,13 +82,14 @@ class InputReorder {
   };
 
   InputBursts::Ring& ring() const { return bursts_.rings[lane_]; }
-  void issue(Instant now);
-  size_t process_untouched(InputBurst& burst, size_t first);
+  void dispatch(Instant now);
+  size_t process_unprocessed(InputBurst& burst, size_t first);
   size_t pass_decrypted(const InputBurst& burst, size_t first, Instant now);
   void wait_for_keys(Instant now);
-  void judge(const InputBurst& burst, Instant now);
+  void review(const InputBurst& burst, Instant now);
   void finish(uint64_t jobs_done, bool is_paced, Instant now);
   void finish_packets(InputBurst& burst, size_t first, size_t end);
+  bool holds(uint64_t position) const;
   void stop();
 
   uint32_t lane_;
@@ -104,16 +105,16 @@ class InputReorder {
   size_t candidate_runs_ = 0;
   size_t full_bursts_ = 0;
   Instant next_start_;
-  Trial trial_;
+  Interval interval_;
 
   uint64_t posted_ = 0;
   size_t packets_ = 0;
-  // The untouched packets before this position have gone through the lane's usual steps. That runs
-  // ahead of finishing, so that the engine's round trips for them overlap.
-  uint64_t issued_ = 0;
+  // The unprocessed packets before this position have gone through the lane's usual steps. That
+  // runs ahead of finishing, so that the engine's round trips for them overlap.
+  uint64_t dispatched_ = 0;
   uint64_t finished_ = 0;
-  size_t others_ = 0;  // packets of the burst being issued that were not the SA's
-  const InboundSa* issued_sa_ = nullptr;
+  size_t others_ = 0;  // packets of the burst being dispatched that were not the SA's
+  const InboundSa* last_sa_ = nullptr;
   bool needs_fence_ = false;  // the lane may have jobs for that SA that no fence covers
   bool is_waiting_for_keys_ = false;
   std::vector<Fence> fences_;

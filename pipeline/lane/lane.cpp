@@ -19,7 +19,7 @@ bool Lane::step(Instant now) {
   const bool has_received = !received.frames.empty();
   if (has_received) {
     shares_sas_ ? prepare_or_post(received) : look_up_and_prepare(received);
-    if (!received.is_from_own_queue()) activity_.from_handoff.add(received.frames.size());
+    if (received.port == nullptr) activity_.from_handoff.add(received.frames.size());
   }
   has_helped |= shares_sas_ && help_if_spare(received);
   scheduler_.flush(now, has_received || has_helped);  // submit

@@ -45,23 +45,20 @@ class alignas(64) Lane final : private InputReorder::Stages {
 
   struct Activity {
     Counter busy_nanoseconds;
-    Counter rounds;  // of housekeeping, for as long as it is stepped
-    // Packets for another lane's queue, once they are prepared or left to a helper.
-    Counter from_handoff;
+    Counter rounds;               // of housekeeping, for as long as it is stepped
+    Counter from_handoff;         // packets that another lane has received first
     ByDirection<Counter> shared;  // packets that it has given to its engine in shared bursts
   };
   const Activity& activity() const { return activity_; }
   const Stats& stats() const { return stats_; }
   const SchedulerCounters& scheduler_counters() const { return scheduler_.counters(); }
 
-  // The most buffers that one lane keeps from the pool.
+  // The most buffers that one lane keeps from the pool, outside the handoff rings.
   static size_t buffers_needed(const SchedulerSettings& scheduler, size_t ports);
   static constexpr size_t kBuffersForSharing = 3 * limits::kSharedPackets + limits::kSharedBurst;
 
  private:
   struct Received {
-    bool is_from_own_queue() const { return port != nullptr && source->is_home; }
-
     Burst frames = {};
     const Topology::PortInfo* port = nullptr;
     Role role = {};  // of most of them
@@ -154,7 +151,6 @@ class alignas(64) Lane final : private InputReorder::Stages {
   Direction next_direction_ = Direction::kOutbound;
   bool has_transit_ = false;  // in its own ring, since the last burst
   std::array<rte_mbuf*, limits::kMaxRxBurst + kPrefetchToL2> frames_{};
-  FlowEntry missed_;  // the last answer that the flow cache did not have
   Instant next_housekeeping_;
   uint64_t seen_ = 0;  // these three are RCU revisions
   uint64_t releasing_ = 0;

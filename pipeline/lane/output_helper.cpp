@@ -52,7 +52,7 @@ bool OutputHelper::needs_help(size_t lane, const Sa& sa, Instant now) {
   if (owner.streak < kMinStreak && owner.elephant != &sa) return false;
   // A light tunnel's bursts would wait behind those of the busy one.
   if (owner.oldest != nullptr && packets_of_[sa.tunnel_hash] == 0) return false;
-  if (handoff_.backlog_of(lane) >= backlog_) owner.needs_help_until = now + kHelpTime;
+  if (handoff_.ring_depth_of(lane) >= backlog_) owner.needs_help_until = now + kHelpTime;
   return now < owner.needs_help_until;
 }
 

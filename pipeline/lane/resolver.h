@@ -21,9 +21,14 @@ class Resolver {
         acquires_(shared.events[lane]) {}
 
   void use(const Snapshot& snapshot) { snapshot_ = &snapshot; }
-  FlowEntry resolve(const Packet& packet, Instant now);
+  // The flow cache's answer, or else its own, which lasts until the next call.
+  const FlowEntry& look_up(Packet& packet, Instant now) {
+    const FlowEntry* flow = flows_.find(packet);
+    return flow != nullptr ? *flow : missed_ = resolve(packet, now);
+  }
 
  private:
+  FlowEntry resolve(const Packet& packet, Instant now);
   FlowEntry resolve_frame(const Packet& packet, Instant now);
   FlowEntry resolve_esp(const Packet& packet, Instant now);
   FlowEntry resolve_clear(const Packet& packet, FlowMask& mask, Instant now);
@@ -43,6 +48,7 @@ class Resolver {
   Tracer& tracer_;
   AcquireLimiter acquires_;
   const Snapshot* snapshot_ = nullptr;
+  FlowEntry missed_;
 };
 
 }  // namespace warpseal

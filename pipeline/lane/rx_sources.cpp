@@ -5,7 +5,7 @@
 namespace warpseal {
 namespace {
 
-constexpr size_t kPressureToMove = 512;
+constexpr size_t kCongestionToMove = 512;
 constexpr std::chrono::milliseconds kTimeToMove{2};  // longer than the catching up after a stall
 constexpr std::chrono::seconds kQuietTime{1};
 constexpr std::chrono::milliseconds kOverloadTime{10};
@@ -20,7 +20,7 @@ RxSources::RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_h
     for (uint16_t queue = 0; queue < port.device.receive_queues(); ++queue) {
       if (port.role == Role::kCipher) ++most_inbound;
       if (home_of(queue, port.role) != lane) continue;
-      sources_[direction_from(port.role)].push_back({id, queue, true});
+      sources_[direction_from(port.role)].push_back({id, queue});
     }
     ++id;
   }
@@ -32,11 +32,11 @@ void RxSources::note_burst(Source& source, size_t frames, bool is_full, Instant 
   if (is_full) source.last_busy = now;
   source.full_since = is_full ? std::min(source.full_since, now) : Instant::max();
   if (!is_full || !is_for_one_lane) {
-    source.pressure -= std::min(source.pressure, 4 * std::max(frames, limits::kBurst));
+    source.congestion -= std::min(source.congestion, 4 * std::max(frames, limits::kBurst));
   } else {
-    if (std::exchange(source.owner, majority_) != majority_) source.pressure = 0;
-    if (source.pressure == 0) source.pressure_since = now;
-    source.pressure = std::min(source.pressure + frames, 16 * kPressureToMove);
+    if (std::exchange(source.owner, majority_) != majority_) source.congestion = 0;
+    if (source.congestion == 0) source.congested_since = now;
+    source.congestion = std::min(source.congestion + frames, 16 * kCongestionToMove);
   }
 }
 
@@ -44,10 +44,8 @@ bool RxSources::adopt(Instant now) {
   const size_t before = sources_.inbound.size();
   while (const auto message = handoff_.take_message()) {
     if (has_stopped_) continue;
-    const auto queue = static_cast<uint16_t>(*message >> 16);
     sources_.inbound.push_back({.port = static_cast<PortId>(*message >> 32),
-                                .queue = queue,
-                                .is_home = home_of(queue, Role::kCipher) == lane_,
+                                .queue = static_cast<uint16_t>(*message >> 16),
                                 .last_busy = now});
   }
   return sources_.inbound.size() != before;
@@ -57,7 +55,8 @@ bool RxSources::adopt(Instant now) {
 bool RxSources::should_return(const Source& source, Instant now) const {
   const bool overflows =
       now - kOverloadTime >= source.full_since && now - kOverloadTime < last_mixed_;
-  return source.port && !source.is_home && (overflows || now >= source.last_busy + kQuietTime);
+  return source.port && home_of(source.queue, Role::kCipher) != lane_ &&
+         (overflows || now >= source.last_busy + kQuietTime);
 }
 
 bool RxSources::has_queue_to_return(Instant now) const {
@@ -72,10 +71,10 @@ void RxSources::migrate(Instant now) {
   if (!handoff_.is_flushed()) return;
   std::erase_if(sources_.inbound, [&](const Source& source) {
     if (!source.port) return false;
-    const bool is_needed = source.pressure >= kPressureToMove &&
-                           now >= source.pressure_since + kTimeToMove &&
+    const bool is_needed = source.congestion >= kCongestionToMove &&
+                           now >= source.congested_since + kTimeToMove &&
                            now < source.last_busy + kTimeToMove &&
-                           handoff_.backlog_of(source.owner) < kPressureToMove / 2;
+                           handoff_.ring_depth_of(source.owner) < kCongestionToMove / 2;
     const size_t to = is_needed                    ? source.owner
                       : should_return(source, now) ? home_of(source.queue, Role::kCipher)
                                                    : lane_;

@@ -14,13 +14,16 @@ class RxSources {
   struct Source {
     std::optional<PortId> port;
     uint16_t queue = 0;
-    bool is_home = false;  // it is one of the lane's own queues
-    uint8_t owner = 0;     // of most of its packets lately
-    size_t pressure = 0;   // about how many of those have come in full bursts
-    Instant pressure_since = {};
+    uint8_t owner = 0;      // of most of its packets lately
+    size_t congestion = 0;  // about how many of those have come in full bursts
+    Instant congested_since = {};
     Instant last_busy = {};
     Instant full_since = Instant::max();
   };
+
+  // A cipher port's queues are dealt from the last lane down, so that where each port has few,
+  // different lanes poll them. The function is its own inverse.
+  static uint16_t first_cipher_queue_of(size_t lane, size_t lanes) { return lanes - 1 - lane; }
 
   RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_handoff);
 
@@ -51,13 +54,10 @@ class RxSources {
   void stop();
 
  private:
-  // A cipher port's queues are dealt from the last lane down, so that where each port has few,
-  // different lanes poll them.
   size_t home_of(uint16_t queue, Role role) const {
-    const size_t turn = queue % handoff_.lanes();
-    return role == Role::kPlain ? turn : handoff_.lanes() - 1 - turn;
+    return role == Role::kPlain ? queue % handoff_.lanes()
+                                : first_cipher_queue_of(queue % handoff_.lanes(), handoff_.lanes());
   }
-
   bool should_return(const Source& source, Instant now) const;
 
   uint32_t lane_;

@@ -75,9 +75,7 @@ bool Lane::help_inbound(uint64_t lanes, size_t room) {
 }
 
 bool Lane::finish_shared_bursts() {
-  const size_t granted = output_reorder_.grant();
-  if (granted != 0) activity_.from_handoff.add(granted);
-  bool worked = granted != 0;
+  bool worked = output_reorder_.grant() != 0;
   worked |= output_reorder_.is_ordering() && output_reorder_.drain(now_);
   worked |= !input_reorder_.empty() && input_reorder_.drain(now_);
   return sources_.adopt(now_) || worked;

@@ -16,8 +16,7 @@ constexpr ptrdiff_t kCompletionAhead = Decryptor::kCompletionAhead;
   if (stats_.tracer.is_tracing() && TraceMark::of(packet.mbuf) != 0) {
     packet.key.tag |= FlowKey::kUncached;
   }
-  const FlowEntry* flow = flows_.find(packet);
-  return flow != nullptr ? *flow : missed_ = resolver_.resolve(packet, now_);
+  return resolver_.look_up(packet, now_);
 }
 
 WARPSEAL_HOT void Lane::count_policy(const Packet& packet, const FlowEntry& flow) {

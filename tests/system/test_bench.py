@@ -209,7 +209,7 @@ def test_a_source_that_falls_behind_does_not_pass():
 
 def test_a_full_queue_loses_packets():
     report = report_of("--load 4 --descriptors 256 --suite seed-sha256")
-    assert report["lost"] > 0
+    assert report["lost_by_reason"] == {"port_missed": report["lost"]}
     assert (report["reordered"], report["descriptors"]) == (0, 256)
 
 

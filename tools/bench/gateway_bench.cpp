@@ -23,6 +23,10 @@ class HurriedClock final : public WallClock {
 Config config_for(const GatewayOptions& options, const CorePlan& plan) {
   Config config = Workload::make_config(options);
   if (options.installs) Installer::add_tunnels(config);
+  // The gateway sizes its handoff rings by them. Other runs start faster without their buffers.
+  if (options.has_handoff()) {
+    for (PortConfig& port : config.ports) port.descriptors = options.descriptors;
+  }
   config.dpdk.cores = plan.lane_cores;
   if (!plan.shares_cores) config.dpdk.idle_sleep = {};
   return config;
@@ -57,6 +61,7 @@ void record(const Measurement& measured, GatewayReport& report) {
       1.0, static_cast<double>(measured.through_gpu) / static_cast<double>(arrived.packets));
   report.packets = arrived.packets;
   report.lost = measured.lost();
+  report.losses = measured.losses;
   report.reordered = arrived.reordered;
   report.verified = arrived.verified;
   report.key_stalls = measured.key_stalls;
@@ -120,6 +125,7 @@ void measure_no_drop(const GatewayOptions& options, const Measurement& top, Rig&
   report.trials = std::move(found.trials);
   // These are faults wherever they happen.
   report.lost += top.lost();
+  for (const auto& [reason, count] : top.losses) report.losses[reason] += count;
   report.reordered = top.arrived.reordered + found.reordered;
   report.corrupt = top.arrived.corrupt + found.corrupt;
 }

@@ -1,82 +1,72 @@
 #pragma once
 
 #include "pipeline/lane/lane.h"
-#include "tools/bench/window.h"
 #include "tools/bench/workload.h"
 
 namespace warpseal::bench {
 
-// How much the lanes can take without dropping any, at full rate. Nothing else in the benchmark
-// knows how packets move between lanes.
+// How much the lanes can take without dropping any, at full rate. The bounds run from source to
+// sink, so they hold whichever lane polls a queue, and whichever lanes share an SA.
 class LaneLimits {
  public:
   LaneLimits(const GatewayOptions& options, std::span<const std::unique_ptr<Lane>> lanes)
-      : options_(options),
-        lanes_(lanes),
-        has_epochs_(options.suite->has_epochs()),
-        // A lane's burst is in neither its queue nor its count. A handoff ring gets half the rest.
-        before_keys_((limits::kPendingPerSa - limits::kMaxRxBurst) /
-                     (options.spread || options.wrong_queue ? 2 : 1)),
-        handoff_(lanes.size()) {}
+      : options_(options), lanes_(lanes), has_epochs_(options.suite->has_epochs()) {}
 
-  // While nothing is in flight.
-  void reset() {
-    for (size_t lane = 0; lane < lanes_.size(); ++lane) handoff_[lane].reset(handoff_edge(lane));
-  }
-
-  // For a stream whose packets cross the handoff ring of `owner`, its SAs' lane; otherwise null.
-  Window* handoff_window(const Workload& workload, const PacketStream& stream, size_t owner) {
-    const bool is_handed_off =
-        stream.queue != stream.group && !max_for_reassembly(workload) && !is_all_shared(workload);
-    return is_handed_off ? &handoff_[owner] : nullptr;
-  }
-  Window::Edge handoff_edge(size_t owner) const {
-    const uint64_t passed = lanes_[owner]->activity().from_handoff.value();
-    return {passed, room_before_keys(limits::kHandoffRingPackets - 1)};
-  }
-
-  // How many of so many packets may be on their way to SAs, which may all have to wait for keys.
-  // Read how far the packets have come before this: a packet is pending before it counts.
+  // How many of so many packets may be in a receive queue, since they may all have to wait for
+  // keys. Read the queue's length before this: a packet is pending before it counts.
   size_t room_before_keys(size_t packets) const {
     if (!has_epochs_) return packets;
     std::atomic_signal_fence(std::memory_order_acquire);
-    size_t pending = 0;
+    // A lane's burst is in neither its queue nor its count.
+    size_t taken = limits::kMaxRxBurst;
     for (const auto& lane : lanes_) {
-      pending += lane->stats().pending.outbound.value() + lane->stats().pending.inbound.value();
+      taken += lane->stats().pending.outbound.value() + lane->stats().pending.inbound.value();
     }
-    return std::min(packets, before_keys_ - std::min(before_keys_, pending));
+    return std::min(packets, limits::kPendingPerSa - std::min(limits::kPendingPerSa, taken));
   }
 
-  // For one group, from source to sink. A helper has room for only so many outbound packets.
-  std::optional<size_t> max_in_flight(const Workload& workload) const {
-    if (const auto packets = max_for_reassembly(workload)) return packets;
-    if (!workload.encrypts() || !(options_.spread || options_.wrong_queue)) return std::nullopt;
-    return (is_all_shared(workload) ? limits::kSharedPackets * 7 / 8
-                                    : limits::kSharedPackets / 2 - 1) /
-           workload.fragments();
+  // In packets, for one group.
+  size_t max_in_flight(const Workload& workload) const {
+    const size_t fragments = workload.fragments();
+    // The driver frees in steps, so a few descriptors are always taken.
+    size_t frames = frames_in_flight(options_) - limits::kBurst;
+    const auto bound = [&](size_t most) { frames = std::min(frames, most); };
+    if (options_.has_handoff()) {
+      bound(HandoffRings::length_for(options_.descriptors) - 1);
+      if (options_.groups() > 1) bound(limits::kSharedPackets);  // more would only be cache misses
+      // The owner's own packets, and those that it is handed, wait behind the shared bursts.
+      if (workload.encrypts() && !is_all_shared(workload)) bound(kHelperRoom);
+    }
+    if (has_epochs_ && (options_.has_handoff() || options_.groups() < options_.lanes)) {
+      bound(limits::kPendingPerSa);
+    }
+    // One lane reassembles for all groups.
+    if (options_.decrypt && fragments > 1 && (lanes_.size() > 1 || has_epochs_)) {
+      bound((has_epochs_ ? limits::kPendingPerSa : limits::kMinHandoffRing - 1) /
+            options_.groups());
+    }
+    return std::max(limits::kBurst, frames / fragments);
+  }
+
+  // For those of them that come from one receive queue.
+  size_t max_from_queue(const Workload& workload) const {
+    if (!options_.has_handoff() || !is_all_shared(workload)) return max_in_flight(workload);
+    return workload.queues_in_use() == 1 ? limits::kSharedPackets * 7 / 8 : kHelperRoom;
   }
 
  private:
-  // Whether helpers take over whatever would fill the owner's handoff ring.
+  // A helper drops none of a tunnel's packets while it has fewer.
+  static constexpr size_t kHelperRoom = limits::kSharedPackets / 2 - 1;
+
+  // Whether helpers take over whatever the owner has no time for.
   bool is_all_shared(const Workload& workload) const {
     return workload.encrypts() && options_.tunnels == 1 && !has_epochs_ &&
            workload.fragments() == 1;
-  }
-  // One lane reassembles for all groups, so where fragments arrive, no lane's counters tell of just
-  // one.
-  std::optional<size_t> max_for_reassembly(const Workload& workload) const {
-    if (!options_.decrypt || workload.fragments() == 1 || (lanes_.size() == 1 && !has_epochs_)) {
-      return std::nullopt;
-    }
-    const size_t frames = has_epochs_ ? limits::kPendingPerSa : limits::kHandoffRingPackets - 1;
-    return std::max(limits::kBurst, frames / workload.fragments() / options_.groups());
   }
 
   const GatewayOptions& options_;
   std::span<const std::unique_ptr<Lane>> lanes_;
   bool has_epochs_;
-  size_t before_keys_;
-  std::vector<Window> handoff_;  // by lane; its counter is for both directions
 };
 
 }  // namespace warpseal::bench

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "common/direction.h"
@@ -9,6 +10,9 @@ namespace warpseal::bench {
 
 // What kept a rate from being higher.
 enum class Limit : uint8_t { kGateway, kSources, kSinks };
+
+// Lost packets, by the daemon's name for the reason.
+using Losses = std::map<std::string_view, uint64_t>;
 
 struct SourceTotals {
   uint64_t offered = 0;
@@ -51,6 +55,7 @@ struct SinkTotals {
 struct Measurement {
   SourceTotals sent;
   SinkTotals arrived;
+  Losses losses;
   uint64_t through_gpu = 0;
   uint64_t key_stalls = 0;
   double key_seconds = 0;
@@ -59,6 +64,7 @@ struct Measurement {
   void add(const Measurement& other) {
     sent.add(other.sent);
     arrived.add(other.arrived);
+    for (const auto& [reason, count] : other.losses) losses[reason] += count;
     through_gpu += other.through_gpu;
     key_stalls += other.key_stalls;
     key_seconds += other.key_seconds;

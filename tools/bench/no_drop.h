@@ -10,6 +10,7 @@ struct Trial {
   double load;  // a fraction of the top rate
   double seconds;
   uint64_t lost;
+  Losses losses;
   std::optional<Limit> failure;
 };
 
@@ -36,7 +37,7 @@ inline NoDropResult search_no_drop(const std::function<Measurement(double load)>
     for (int i = 0; i < kTrialsOfEachLoad; ++i) {
       Measurement trial = run_trial(load);
       const std::optional<Limit> failure = trial.cause_of_failure();
-      result.trials.push_back({load, trial.seconds, trial.lost(), failure});
+      result.trials.push_back({load, trial.seconds, trial.lost(), trial.losses, failure});
       result.reordered += trial.arrived.reordered;
       result.corrupt += trial.arrived.corrupt;
       if (!failure || result.load == 0) result.measured = std::move(trial);

@@ -62,6 +62,7 @@ struct GatewayOptions {
   // A group is the tunnels whose SAs one lane owns.
   size_t groups() const { return std::min(lanes, tunnels); }
   bool is_duplex() const { return encrypt && decrypt; }
+  bool has_handoff() const { return lanes > 1 && (spread || wrong_queue); }
   bool has_set_rate() const { return load || no_drop; }
   // Otherwise the traffic never pauses.
   bool prepares_esp() const { return !encrypt && !no_drop; }

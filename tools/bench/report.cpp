@@ -58,6 +58,7 @@ Json trials_of(const GatewayReport& report) {
     trials.push_back({{"offered_gbps", trial.load * report.top_gbps},
                       {"seconds", trial.seconds},
                       {"lost", trial.lost},
+                      {"lost_by_reason", trial.losses},
                       {"failed_by", trial.failure ? Json(name_of_limit(*trial.failure)) : Json()}});
   }
   return trials;
@@ -125,6 +126,9 @@ std::string as_text(const GatewayOptions& options, const GatewayReport& report) 
       "  checks   {} packets: {} lost, {} reordered; a second implementation verified {}, refused "
       "{}\n",
       report.packets, report.lost, report.reordered, report.verified, report.corrupt);
+  for (const auto& [reason, count] : report.losses) {
+    text += fmt::format("  lost     {} as {}\n", count, reason);
+  }
   if (options.suite->has_epochs()) {
     text += fmt::format("  epochs   of {} bytes; {} packets waited for a key\n",
                         options.epoch_bytes, report.key_stalls);
@@ -183,6 +187,7 @@ std::string as_json(const GatewayOptions& options, const GatewayReport& report) 
       {"seconds", report.seconds},
       {"packets", report.packets},
       {"lost", report.lost},
+      {"lost_by_reason", report.losses},
       {"reordered", report.reordered},
       {"verified", report.verified},
       {"corrupt", report.corrupt},

@@ -34,6 +34,7 @@ struct GatewayReport {
   double p99_us = 0;
   uint64_t packets = 0;
   uint64_t lost = 0;
+  Losses losses;
   uint64_t reordered = 0;
   uint64_t verified = 0;
   uint64_t key_stalls = 0;

@@ -43,9 +43,7 @@ Rig::Rig(Gateway& gateway, const std::deque<Workload>& workloads, const CorePlan
     const PortId in = workload.encrypts() ? kPlainPort : kCipherPort;
     const PortId out = workload.encrypts() ? kCipherPort : kPlainPort;
     const auto owner_of = [&](size_t group) { return tunnels[group].lanes[workload.direction()]; };
-    // The driver frees in steps, so a few descriptors are always taken.
-    const size_t in_flight = lane_limits_.max_in_flight(workload).value_or(
-        (frames_in_flight(options_) - limits::kBurst) / workload.fragments());
+    const size_t in_flight = lane_limits_.max_in_flight(workload);
     const size_t first_sink = sinks_.size();
     for (size_t group = 0; group < options_.groups(); ++group) {
       sinks_.emplace_back(workload, ports[out].transmit_queue(owner_of(group)), in_flight);
@@ -53,8 +51,7 @@ Rig::Rig(Gateway& gateway, const std::deque<Workload>& workloads, const CorePlan
     uint16_t index = 0;
     for (const PacketStream& stream : workload.streams()) {
       const Source::Route route{ports[in].receive_queue(stream.queue), gateway.port(in).mac(),
-                                lane_limits_, owner_of(stream.group),
-                                sinks_[first_sink + stream.group]};
+                                lane_limits_, sinks_[first_sink + stream.group]};
       sources_.emplace_back(
           workload, index++, route, gateway.pool(),
           static_cast<size_t>(static_cast<double>(prepared_frames) * stream.share));
@@ -133,7 +130,10 @@ Measurement Rig::run_stretch(double seconds, std::optional<double> packets_per_s
   result.through_gpu -= before.through_gpu;
   result.key_stalls -= before.key_stalls;
   result.key_seconds -= before.key_seconds;
+  for (const auto& [reason, count] : before.losses) result.losses[reason] -= count;
   for (const Source& source : sources_) result.sent.add(source.totals());
+  result.losses["port_missed"] = result.sent.missed;
+  std::erase_if(result.losses, [](const auto& loss) { return loss.second == 0; });
   for (Sink& sink : sinks_) {
     result.seconds = std::max(result.seconds, in_seconds(sink.last_arrival() - stretch.start));
     result.arrived.add(sink.take_totals());
@@ -176,7 +176,6 @@ void Rig::offer_and_collect(Stretch& stretch, bool ends_at_loss) {
 }
 
 void Rig::begin(Stretch& stretch) {
-  lane_limits_.reset();
   stretch.start = Clock::now();
   for (size_t i = 0; i < sources_.size(); ++i) {
     sources_[i].begin(stretch, static_cast<double>(i) / static_cast<double>(sources_.size()));
@@ -224,18 +223,26 @@ Measurement Rig::gateway_totals() const {
   for (const TunnelReport& tunnel : gateway_.supervisor().report_tunnels()) {
     sum.key_stalls += tunnel.traffic.outbound.stalls + tunnel.traffic.inbound.stalls;
   }
+  sum.losses = gateway_losses();
   sum.through_gpu = gateway_.packets_through(EngineKind::kGpu);
   sum.key_seconds = 1e-9 * static_cast<double>(gateway_.supervisor().key_counters().nanoseconds);
   return sum;
 }
 
-uint64_t Rig::gateway_drops() const {
-  uint64_t sum = 0;
+Losses Rig::gateway_losses() const {
+  Losses losses;
   for (const Direction direction : kDirections) {
     for (size_t reason = 0; reason < kDropNames.size(); ++reason) {
-      sum += gateway_.drops(direction, static_cast<Drop>(reason));
+      const uint64_t count = gateway_.drops(direction, static_cast<Drop>(reason));
+      if (count != 0) losses[kDropNames[reason]] += count;
     }
   }
+  return losses;
+}
+
+uint64_t Rig::gateway_drops() const {
+  uint64_t sum = 0;
+  for (const auto& [reason, count] : gateway_losses()) sum += count;
   return sum;
 }
 

@@ -45,6 +45,7 @@ class Rig {
   void drive(const Stretch& stretch, size_t thread);
   Progress progress() const;
   Measurement gateway_totals() const;
+  Losses gateway_losses() const;
   uint64_t gateway_drops() const;
 
   Gateway& gateway_;

@@ -37,7 +37,8 @@ void Sink::begin(Instant now, double seconds) {
   last_arrival_ = now;
   thinning_ = static_cast<uint64_t>(std::ceil(seconds));  // to about one second's samples
   arrived_ = frames_ = 0;
-  window_.reset(edge());
+  for (Counter& packets : arrived_from_) packets.set(0);
+  window_.reset();
 }
 
 bool Sink::step() {
@@ -131,6 +132,7 @@ void Sink::check(const NumberedBurst& burst, uint32_t place) {
   uint32_t* const next_number = next_number_.data();
   uint64_t* const last_sequence = last_sequence_.data();
   bool is_sampling = is_sampling_;
+  std::array<uint32_t, RingPort::kMaxQueues> from_queue{};
   uint64_t packets = 0;
   uint64_t fragments = 0;
   uint64_t bytes = 0;
@@ -155,6 +157,7 @@ void Sink::check(const NumberedBurst& burst, uint32_t place) {
     }
     reordered += in_order ? 0 : 1;
     ++packets;
+    ++from_queue[note.queue];
     bytes += note.size;
     if (note.latency != 0) totals_.latencies.count(note.latency);
     is_sampling = note.kind == Note::kSample;
@@ -162,6 +165,9 @@ void Sink::check(const NumberedBurst& burst, uint32_t place) {
       rte_mbuf* const frame = queue_.at(its_place);
       samples_.push_back({workload_.stamp_of(frame), last_sequence[note.tunnel], {copy_of(frame)}});
     }
+  }
+  for (size_t queue = 0; queue < from_queue.size(); ++queue) {
+    if (from_queue[queue] != 0) arrived_from_[queue].add(from_queue[queue]);
   }
   is_sampling_ = is_sampling;
   frames_ += packets + fragments;

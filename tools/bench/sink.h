@@ -6,6 +6,7 @@
 #include "tools/bench/transmit_queue.h"
 #include "tools/bench/window.h"
 #include "tools/bench/workload.h"
+#include "tools/testbed/ring_port.h"
 
 namespace warpseal::bench {
 
@@ -26,6 +27,7 @@ class alignas(64) Sink {
   Window::Edge edge() const { return {arrived(), max_in_flight_}; }
   // In this stretch. Any thread may ask.
   uint64_t arrived() const { return arrived_.load(std::memory_order_acquire); }
+  uint64_t arrived_from(size_t queue) const { return arrived_from_[queue].value(); }
 
   // The rest is for the time between stretches.
   Instant last_arrival() const { return last_arrival_; }
@@ -86,6 +88,7 @@ class alignas(64) Sink {
   alignas(64) std::atomic<uint32_t> checked_bursts_{0};
   std::atomic<uint64_t> arrived_{0};
   std::atomic<bool> is_checking_{false};
+  std::array<Counter, RingPort::kMaxQueues> arrived_from_;  // by receive queue
 
   // These belong to the thread that is checking.
   alignas(64) uint32_t checked_place_ = 0;

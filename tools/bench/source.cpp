@@ -32,7 +32,8 @@ Source::Source(const Workload& workload, uint16_t stream, const Route& route,
     : workload_(workload),
       stream_(stream),
       route_(route),
-      handoff_(route.lanes.handoff_window(workload, workload.stream(stream), route.owner)),
+      queue_(workload.stream(stream).queue),
+      max_in_flight_(route.lanes.max_from_queue(workload)),
       link_(workload.encrypts() ? plain_link_of(workload.options())
                                 : cipher_link_of(workload.options())),
       frames_per_packet_(workload.encrypts() ? 1 : workload.fragments()),
@@ -132,28 +133,15 @@ bool Source::step(const Stretch& stretch, Peer* peer) {
 bool Source::has_room(size_t packets) const {
   const size_t frames = route_.queue.in_use() + packets * frames_per_packet_;
   return frames <= route_.lanes.room_before_keys(full_queue_) &&
-         route_.sink.window().has_room(packets, route_.sink.edge()) &&
-         (handoff_ == nullptr ||
-          handoff_->has_room(packets, route_.lanes.handoff_edge(route_.owner)));
-}
-
-// Sources on other queues share the windows.
-bool Source::reserve(size_t packets) {
-  if (!has_room(packets) || !route_.sink.window().reserve(packets, route_.sink.edge())) {
-    return false;
-  }
-  if (handoff_ == nullptr || handoff_->reserve(packets, route_.lanes.handoff_edge(route_.owner))) {
-    return true;
-  }
-  route_.sink.window().cancel(packets);
-  return false;
+         route_.sink.edge().has_room(route_.sink.window().offered(), packets) &&
+         own_edge().has_room(offered_.value(), packets);
 }
 
 // Whether little waits in the queue, although no window holds the sources back.
 bool Source::is_gateway_starved() const {
   return !route_.queue.is_ready(route_.lanes.room_before_keys(full_queue_) / 4) &&
-         route_.sink.window().is_half_empty(route_.sink.edge()) &&
-         (handoff_ == nullptr || handoff_->is_half_empty(route_.lanes.handoff_edge(route_.owner)));
+         route_.sink.edge().is_half_empty(route_.sink.window().offered()) &&
+         own_edge().is_half_empty(offered_.value());
 }
 
 Source::Claim Source::claim_burst(Instant now) {
@@ -161,7 +149,8 @@ Source::Claim Source::claim_burst(Instant now) {
   const std::unique_lock lock(route_.queue, std::try_to_lock);
   if (!lock || is_done()) return {};
   const size_t packets = std::min(burst_, total_ - offered_.value());
-  if (!reserve(packets)) return {};
+  // Sources on other queues share the sink's window.
+  if (!has_room(packets) || !route_.sink.window().reserve(packets, route_.sink.edge())) return {};
   starved_ += is_starved ? packets : 0;
   return claim(packets, 0, now >= deadline_);
 }

@@ -27,8 +27,7 @@ class alignas(64) Source {
   struct Route {
     ReceiveQueue& queue;
     Mac gateway_mac;
-    LaneLimits& lanes;
-    size_t owner;  // the lane that has its SAs
+    const LaneLimits& lanes;
     Sink& sink;
   };
 
@@ -65,8 +64,8 @@ class alignas(64) Source {
   Claim claim_burst(Instant now);
   Claim claim_due(const Stretch& stretch, Instant now);
   Claim claim(size_t packets, size_t missed, bool is_last);
+  Window::Edge own_edge() const { return {route_.sink.arrived_from(queue_), max_in_flight_}; }
   bool has_room(size_t packets) const;
-  bool reserve(size_t packets);
   bool is_gateway_starved() const;
 
   void write_plaintext(Burst packets, uint64_t number) const;
@@ -78,7 +77,8 @@ class alignas(64) Source {
   const Workload& workload_;
   uint16_t stream_;
   Route route_;
-  Window* handoff_;
+  size_t queue_;
+  size_t max_in_flight_;
   LinkHeader link_;
   size_t frames_per_packet_;
   size_t full_queue_;  // frames, at full rate

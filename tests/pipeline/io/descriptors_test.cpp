@@ -82,7 +82,8 @@ TEST(Descriptors, DefaultRingsShrinkUntilThePoolFitsButSettingsDoNot) {
         });
     std::vector<size_t> sizes;
     for (const OpenNic& one : nics) sizes.push_back(one.port.descriptors());
-    EXPECT_EQ(in_rings, 2 * (sizes[0] + sizes[1] + sizes[2]) + 6 * size_t{2048});
+    const size_t in_handoff = 4 * std::ranges::max(sizes);
+    EXPECT_EQ(in_rings, 2 * (sizes[0] + sizes[1] + sizes[2]) + 6 * size_t{2048} + in_handoff);
     return sizes;
   };
   const LogCapture log;
@@ -91,7 +92,7 @@ TEST(Descriptors, DefaultRingsShrinkUntilThePoolFitsButSettingsDoNot) {
   EXPECT_THAT(sizes_within(wanted - (size_t{8} << 20)), ElementsAre(16384, 32768, 16384));
   EXPECT_THAT(log.lines_with("hugepages"), ElementsAre(HasSubstr("16384 descriptors instead of")));
   // A pool that fits with nothing to spare would make the lanes' tables fail.
-  EXPECT_THAT(sizes_within(kPool.bytes_with(size_t{2} * (3 * 2048 + 2 * 4096 + 16384))),
+  EXPECT_THAT(sizes_within(kPool.bytes_with(size_t{2} * (3 * 2048 + 2 * 4096 + 3 * 16384))),
               ElementsAre(2048, 2048, 16384));
 }
 
@@ -115,7 +116,7 @@ TEST_P(Rings, TheDeviceThePoolAndTheLogAllFollow) {
   const SchedulerSettings scheduler =
       scheduler_settings(config.scheduler, engine().preferred_shape());
   EXPECT_GE(gateway->pool().size(),
-            2 * (Lane::buffers_needed(scheduler, 2) + 8192 + 16384 + 2048 + 2048));
+            2 * (Lane::buffers_needed(scheduler, 2) + 8192 + 16384 + 2048 + 2048 + 2 * 16384));
   const auto as_started = [](const PortConfig& port) { return port.descriptors.value_or(8192); };
   EXPECT_GT(hugepage_bytes_for(config, as_started), gateway->pool().memory().size());
   EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(70))), forwarded(outward.sized(70)));
@@ -135,7 +136,7 @@ TEST_P(Rings, SharingGivesWayOnlyWhenHugepagesAreShort) {
   EXPECT_GT(asked, pool.bytes_with(4 * Lane::kBuffersForSharing));
   EXPECT_THAT(log.lines_with("only one lane"), testing::IsEmpty());
   EXPECT_EQ(fit_within(4, asked - 1), 0U);
-  EXPECT_THAT(log.lines_with("only one lane"), ElementsAre(HasSubstr("hugepages are short")));
+  EXPECT_THAT(log.lines_with("only one lane"), ElementsAre(HasSubstr("not enough hugepages")));
 }
 
 INSTANTIATE_TEST_SUITE_P(Engines, Rings, testing::Values("cpu"), EngineTest::name);

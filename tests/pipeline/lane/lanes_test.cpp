@@ -78,6 +78,20 @@ TEST_P(Lanes, ALaneThatIsBehindDelaysPacketsFromAnotherQueueAndLosesNone) {
   }
 }
 
+TEST_P(Lanes, AHandoffRingOutlastsAsLongAStallAsAReceiveQueue) {
+  constexpr uint64_t kPackets = 8000;
+  config.ports[kPlainPort].descriptors = 8192;
+  start(2);
+  // The first tunnel's inbound SA belongs to lane 1, and lane 0 polls the cipher port's queue 1.
+  for (uint64_t i = 1; i <= kPackets; ++i) {
+    offer(kCipherPort, from_peer(inward.sized(60), i), 1);
+    if (i % 64 == 0) gateway->lanes()[0]->step(now);
+  }
+  EXPECT_EQ(gateway->lanes()[0]->stats().ports[kCipherPort].received.value(), kPackets);
+  EXPECT_EQ(packets_from(kPlainPort).size(), kPackets);
+  EXPECT_EQ(drops(), Drops{});
+}
+
 TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   add_tunnel(host_behind(1));
   start(2);
@@ -89,7 +103,7 @@ TEST_P(Lanes, ALaneThatIsStuckDoesNotHoldUpAnothersTunnel) {
   }
   EXPECT_EQ(lane.stats().ports[kPlainPort].received.value(), 12003U);
   const size_t sent = packets_from(kCipherPort).size();
-  EXPECT_GE(sent, limits::kHandoffRingPackets);
+  EXPECT_GE(sent, limits::kMinHandoffRing);
   EXPECT_EQ(drops(), (Drops{{"lane_full", 12003 - sent}}));
 }
 

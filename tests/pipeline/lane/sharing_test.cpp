@@ -422,6 +422,24 @@ TEST_P(Sharing, StoppingSendsTheBurstsThatAreUnderWay) {
   EXPECT_EQ(packets_from(kCipherPort).size(), lane(1).stats().ports[kPlainPort].received.value());
 }
 
+// As when a stop has run out of time.
+TEST_P(Sharing, AbandonedBurstsAreDroppedOnce) {
+  start(kLanes);
+  check_inbound(inward);
+  const uint64_t jobs = engine_packets();
+  offer_esp(inward, kPackets + 1, 256);
+  for (int i = 0; i < 4; ++i) lane(2).step(now);
+  // One burst is decrypted, and at least one is unclaimed.
+  lane(0).step(now);
+  for (const size_t index : {0, 1, 2}) lane(index).stop_receiving();
+  for (const size_t index : {0, 1, 2}) lane(index).abandon();
+  const size_t decrypted = engine_packets() - jobs;
+  const size_t sent = packets_from(kPlainPort).size();
+  EXPECT_GT(decrypted, 0U);
+  EXPECT_LT(decrypted, 256U);
+  EXPECT_EQ(drops(), (Drops{{"shutdown", 256 - sent}}));
+}
+
 WARPSEAL_ON_EACH_ENGINE(Sharing);
 
 }  // namespace

@@ -87,7 +87,7 @@ Tester::Tester(Wiring wiring)
   sides_.inbound.port.start(*pool_, Port::RxMode::kPromiscuous);
 }
 
-// A fast NIC's rings are large, and shrink if hugepages are short.
+// A fast NIC's rings are large, and shrink if there are not enough hugepages.
 void Tester::make_pool() {
   constexpr size_t kForDrivers = size_t{64} << 20;
   const std::array ports{&sides_.outbound.port, &sides_.inbound.port};
