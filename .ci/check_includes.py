@@ -39,6 +39,7 @@ FOLDERS = {
         headers=(
             "pipeline/ipsec/encapsulation.h",
             "pipeline/ipsec/policy.h",
+            "pipeline/ipsec/tunnel_interface.h",
             "pipeline/net/ethernet.h",
             "pipeline/net/protocol.h",
             "pipeline/stack/link.h",

@@ -21,7 +21,14 @@ inline constexpr size_t kSelectorPairs = 262144;  // local x remote subnets, ove
 inline constexpr size_t kPolicies = 16384;
 inline constexpr size_t kPolicyCombinations = 65536;  // of subnets and port ranges, over all
 inline constexpr size_t kRoutes = 16384;
-inline constexpr size_t kPortAddresses = 256;  // over all its links
+inline constexpr size_t kVrfs = 250;
+inline constexpr size_t kTunnelInterfaces = 4096;
+inline constexpr size_t kInterfaceAddresses = 16;
+inline constexpr size_t kPaths = 64;  // of one route
+inline constexpr size_t kDefaultLearntRoutes = 2'000'000;
+inline constexpr size_t kMaxLearntRoutes = 16'000'000;
+inline constexpr size_t kNextHopObjects = 65536;  // of Linux
+inline constexpr size_t kPortAddresses = 256;     // over all its links
 inline constexpr size_t kLanes = 64;
 inline constexpr size_t kGpus = 16;
 inline constexpr size_t kWorkers = 64;    // of each kind
@@ -81,6 +88,7 @@ inline constexpr size_t kHungReloads = 8;
 
 // Host ports. The rate is for each lane, port and kind of traffic.
 inline constexpr unsigned kMaxHostPacketsPerSecond = 1'000'000;
+inline constexpr unsigned kTunnelHostPacketsPerSecond = 20'000;  // for all tunnel interfaces
 inline constexpr size_t kHostQueuePackets = 1024;
 inline constexpr size_t kInjectedAtOnce = 256;  // each millisecond
 

@@ -12,6 +12,7 @@
 #include "common/limits.h"
 #include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/ipsec/policy.h"
+#include "pipeline/ipsec/tunnel_interface.h"
 #include "pipeline/stack/link.h"
 
 namespace warpseal {
@@ -38,6 +39,26 @@ struct TunnelConfig {
   uint64_t epoch_bytes = uint64_t{128} << 20;
   SaConfig outbound;
   std::vector<SaConfig> inbound;
+  VrfId vrf = VrfId::kMain;
+  std::optional<TunnelInterface> interface;
+  uint32_t if_id = 0;
+};
+
+struct VrfConfig {
+  std::string name;
+  std::optional<uint32_t> table = {};  // of Linux, from which it learns routes
+
+  bool operator==(const VrfConfig&) const = default;
+};
+
+// One that leads to no port. Those with the same prefix and metric make one multipath route.
+struct StaticRoute {
+  Prefix to;
+  std::string tunnel = {};  // for a unicast route
+  RouteType type = RouteType::kUnicast;
+  VrfId vrf = VrfId::kMain;
+  uint32_t metric = 0;
+  uint16_t weight = 1;
 };
 
 struct PortConfig {
@@ -54,6 +75,7 @@ struct PortConfig {
   std::vector<Route> routes{};  // its own subnets, and the routes whose `via` is on its links
   std::vector<StaticNeighbour> neighbours{};
   bool announces = true;
+  bool carries_ospf = false;  // on its host port
 
   // Without its arguments.
   std::string device_name() const { return device.substr(0, device.find(',')); }
@@ -96,6 +118,8 @@ struct SchedulerConfig {
 };
 
 struct Config {
+  static constexpr uint32_t kMainTable = 254;  // of Linux
+
   EngineChoice engine = EngineChoice::kAuto;
   std::vector<unsigned> gpus{0};
   std::filesystem::path state_dir = "/var/lib/warpseal";
@@ -111,7 +135,16 @@ struct Config {
   std::vector<PortConfig> ports{{"plain", Role::kPlain}, {"cipher", Role::kCipher}};
   std::vector<TunnelConfig> tunnels;
   std::vector<Policy> policies;
+  std::vector<VrfConfig> vrfs{{"main", kMainTable}, {"cipher", kMainTable}};  // by VrfId
+  std::vector<StaticRoute> routes;
+  bool learns_routes = false;
+  size_t max_learnt_routes = limits::kDefaultLearntRoutes;
 
+  std::optional<VrfId> find_vrf(std::string_view name) const {
+    const auto found = std::ranges::find(vrfs, name, &VrfConfig::name);
+    if (found == vrfs.end()) return std::nullopt;
+    return static_cast<VrfId>(found - vrfs.begin());
+  }
   size_t lanes() const { return dpdk.cores.empty() ? 1 : dpdk.cores.size(); }
   // Then it is the only tunnel.
   bool is_layer2() const { return !tunnels.empty() && tunnels[0].encapsulation.is_layer2; }

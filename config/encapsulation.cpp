@@ -36,11 +36,19 @@ std::optional<uint8_t> read_dscp(const Setting& setting) {
 Encapsulation read_encapsulation(const Group& tunnel, bool is_ipv6, bool is_negotiated) {
   constexpr std::array<std::string_view, 2> kModes{"ip", "layer2"};
   constexpr std::array<std::string_view, 3> kDontFragment{"copy", "set", "clear"};
+  constexpr std::array<std::string_view, 2> kFragment{"after", "before"};
   Encapsulation how;
   if (const auto mode = tunnel.find("mode")) how.is_layer2 = mode->choice(kModes) == 1;
   read_udp(tunnel, is_negotiated, how);
   if (const auto mtu = tunnel.find("path_mtu")) {
     how.path_mtu = mtu->number(is_ipv6 ? limits::kMinIpv6Mtu : limits::kMinMtu, limits::kMaxMtu);
+  }
+  how.fragments_before = tunnel.find("interface").has_value();
+  if (const auto fragment = tunnel.find("fragment")) {
+    how.fragments_before = fragment->choice(kFragment) == 1;
+    if (how.fragments_before && how.is_layer2) {
+      throw fragment->finding("a layer-2 tunnel carries every frame as it is", "remove it");
+    }
   }
   if (const auto clamp = tunnel.find("clamp_mss")) how.clamps_mss = clamp->boolean();
   if (const auto df = tunnel.find("df")) {

@@ -55,10 +55,11 @@ void warn_if_covered(const Setting& entry, const TunnelConfig& tunnel,
 void warn_of_covered_tunnels(const Setting& tunnels, const Config& config) {
   const std::vector<Setting> entries = tunnels.entries(limits::kTunnels);
   const std::vector<bool> is_named = config.tunnels_named_by_policies();
-  TunnelsBySubnets earlier;
+  std::map<VrfId, TunnelsBySubnets> by_vrf;
   for (size_t i = 0; i < config.tunnels.size(); ++i) {
     const TunnelConfig& tunnel = config.tunnels[i];
-    if (is_named[i]) continue;
+    if (is_named[i] || tunnel.interface) continue;
+    TunnelsBySubnets& earlier = by_vrf[tunnel.vrf];
     warn_if_covered(entries[i], tunnel, earlier, config);
     if (tunnel.is_negotiated) continue;
     for (const Prefix& remote : tunnel.remote_subnets) {

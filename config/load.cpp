@@ -18,6 +18,7 @@
 #include "config/routes.h"
 #include "config/syntax.h"
 #include "config/tunnels.h"
+#include "config/vrfs.h"
 
 namespace warpseal {
 namespace config {
@@ -134,6 +135,11 @@ void read_network(const Group& root, Findings& findings, Config& config) {
     const auto setting = root.find(name);
     return !setting || findings.attempt([&] { read(*setting, config); });
   };
+  attempt("vrfs", read_vrfs);
+  attempt("learn_routes", [](const Setting& s, Config& c) { c.learns_routes = s.boolean(); });
+  attempt("max_learnt_routes", [](const Setting& s, Config& c) {
+    c.max_learnt_routes = s.number(1, limits::kMaxLearntRoutes);
+  });
   std::optional<Setting> plain;
   findings.attempt([&] {
     plain = read_ports(root.require("ports", "{ plain = {...}; cipher = {...}; }"), config);
@@ -143,15 +149,38 @@ void read_network(const Group& root, Findings& findings, Config& config) {
   const Setting tunnels = root.require("tunnels", "( { name = \"site-b\"; ... } )");
   const bool tunnels_are_sound = read_tunnels(tunnels, routes_are_sound, config);
   if (plain && tunnels_are_sound) findings.attempt([&] { check_plain_port(*plain, config); });
+  if (routes_are_sound && tunnels_are_sound && findings.errors.empty())
+    attempt("routes", read_static_routes);
+  if (!root.find("learn_routes")) {
+    config.learns_routes = std::ranges::any_of(
+        config.tunnels, [](const TunnelConfig& tunnel) { return tunnel.interface.has_value(); });
+  }
+  for (PortConfig& port : config.ports) port.carries_ospf = config.learns_routes;
   attempt("policies", [&](const Setting& s, Config& c) { read_policies(s, tunnels_are_sound, c); });
   if (findings.errors.empty()) warn_of_covered_tunnels(tunnels, config);
 }
 
 void read_root(const Setting& setting, Config& config) {
-  const Group root(setting,
-                   {"engine", "gpus", "state_dir", "control_socket", "log_level", "key_workers",
-                    "key_slots", "cipher_workers", "allow_research_ciphers", "metrics", "dpdk",
-                    "scheduler", "ports", "routes", "neighbours", "tunnels", "policies"});
+  const Group root(setting, {"engine",
+                             "gpus",
+                             "state_dir",
+                             "control_socket",
+                             "log_level",
+                             "key_workers",
+                             "key_slots",
+                             "cipher_workers",
+                             "allow_research_ciphers",
+                             "metrics",
+                             "dpdk",
+                             "scheduler",
+                             "ports",
+                             "routes",
+                             "neighbours",
+                             "tunnels",
+                             "policies",
+                             "vrfs",
+                             "learn_routes",
+                             "max_learnt_routes"});
   Findings& findings = setting.findings();
   const auto optional = [&](std::string_view name, void (*read)(const Setting&, Config&)) {
     if (const auto member = root.find(name)) findings.attempt([&] { read(*member, config); });

@@ -4,6 +4,7 @@
 
 #include "common/limits.h"
 #include "config/first_uses.h"
+#include "config/vrfs.h"
 #include "pipeline/net/protocol.h"
 
 namespace warpseal::config {
@@ -98,8 +99,9 @@ void read_subnets_of(const Group& group, std::string_view name, std::vector<Pref
 
 class PolicyReader {
  public:
-  // Null if the tunnels are not known.
-  explicit PolicyReader(const std::vector<TunnelConfig>* tunnels) : tunnels_(tunnels) {
+  // `tunnels` is null if they are not known.
+  PolicyReader(const Config& config, const std::vector<TunnelConfig>* tunnels)
+      : config_(config), tunnels_(tunnels) {
     for (size_t i = 0; tunnels != nullptr && i < tunnels->size(); ++i) {
       tunnel_named_[(*tunnels)[i].name] = i;
     }
@@ -108,7 +110,7 @@ class PolicyReader {
   Policy read(const Setting& setting) {
     const Group group(setting, {"name", "action", "tunnel", "direction", "notify", "local_subnets",
                                 "remote_subnets", "protocol", "local_ports", "remote_ports",
-                                "icmp_types", "icmp_codes"});
+                                "icmp_types", "icmp_codes", "vrf"});
     Policy policy;
     const Setting name = group.require("name", "\"web\"");
     policy.name = read_name(name, "policy", names_);
@@ -116,6 +118,12 @@ class PolicyReader {
       throw name.finding("that name is reserved for unmatched packets", "choose another");
     }
     read_action(group, policy);
+    if (const auto vrf = read_vrf_of(group, config_)) {
+      if (policy.action == Action::kProtect && tunnels_ != nullptr && vrf != policy.vrf) {
+        throw group.require("vrf", "").finding("its tunnel is in another VRF", "remove it");
+      }
+      policy.vrf = *vrf;
+    }
     read_subnets_of(group, "local_subnets", policy.local_subnets);
     read_subnets_of(group, "remote_subnets", policy.remote_subnets);
     if (!share_a_version(policy.local_subnets, policy.remote_subnets)) {
@@ -167,10 +175,16 @@ class PolicyReader {
                             "give a tunnel's name, such as " + in_quotes(tunnels_->front().name));
     }
     policy.tunnel = found->second;
+    if ((*tunnels_)[policy.tunnel].interface) {
+      throw setting.finding("that tunnel has an interface, so routes choose it",
+                            "add a route instead of this policy");
+    }
+    policy.vrf = (*tunnels_)[policy.tunnel].vrf;
     policy.local_subnets = (*tunnels_)[policy.tunnel].local_subnets;
     policy.remote_subnets = (*tunnels_)[policy.tunnel].remote_subnets;
   }
 
+  const Config& config_;
   const std::vector<TunnelConfig>* tunnels_;
   std::map<std::string, uint32_t> tunnel_named_;
   FirstUses<std::string> names_;
@@ -209,7 +223,8 @@ void warn_of_hidden_tunnels(std::span<const Setting> entries, const Config& conf
       for (auto at = by_remote.lower_bound(remote);
            at != by_remote.end() && remote.contains(at->first); ++at) {
         const auto& [later, local_subnets, tunnel] = at->second;
-        if (later > place && std::ranges::any_of(*local_subnets, is_covered))
+        if (later > place && config.tunnels[tunnel].vrf == policy.vrf &&
+            std::ranges::any_of(*local_subnets, is_covered))
           return &config.tunnels[tunnel];
       }
     }
@@ -220,6 +235,15 @@ void warn_of_hidden_tunnels(std::span<const Setting> entries, const Config& conf
     const TunnelConfig* tunnel =
         policy.action == Action::kProtect || policy.protocol ? nullptr : hidden_by(i);
     if (tunnel == nullptr) continue;
+    if (tunnel->interface) {
+      entries[i].findings().warn(entries[i].finding(
+          fmt::format("traffic for the tunnel {} matches it, and {}", in_quotes(tunnel->name),
+                      policy.action == Action::kBypass
+                          ? "goes in the clear while its route is withdrawn"
+                          : "is dropped"),
+          "narrow the policy's subnets"));
+      continue;
+    }
     entries[i].findings().warn(entries[i].finding(
         fmt::format("traffic for the tunnel {} matches it first, and {}", in_quotes(tunnel->name),
                     policy.action == Action::kBypass ? "goes in the clear" : "is dropped"),
@@ -234,7 +258,7 @@ void read_policies(const Setting& setting, bool tunnels_are_sound, Config& confi
   if (!entries.empty() && config.is_layer2()) {
     throw setting.finding("a layer-2 tunnel carries every frame", "remove the policies");
   }
-  PolicyReader reader(tunnels_are_sound ? &config.tunnels : nullptr);
+  PolicyReader reader(config, tunnels_are_sound ? &config.tunnels : nullptr);
   for (const Setting& entry : entries) {
     setting.findings().attempt([&] { config.policies.push_back(reader.read(entry)); });
   }

@@ -6,6 +6,7 @@
 #include <regex>
 
 #include "common/limits.h"
+#include "config/vrfs.h"
 
 namespace warpseal::config {
 namespace {
@@ -28,16 +29,8 @@ void read_device(const Setting& setting, PortConfig& port) {
   port.device = (port.is_pci && !parts[1].matched ? "0000:" : "") + name + arguments;
 }
 
-Prefix read_own_address(const Setting& setting, const PortConfig& port) {
-  const Prefix own = setting.prefix();
-  const uint32_t mask = own.address.is_ipv6 ? 0 : own.mask();
-  const uint32_t host = own.address.ipv4().bits & ~mask;
-  const bool names_subnet = !own.address.is_ipv6 && own.length < 31 && (host == 0 || host == ~mask);
-  if (!own.address.is_unicast() || names_subnet || setting.text().find('/') == std::string::npos) {
-    throw setting.finding(
-        in_quotes(setting.text()) + " is not a host's address with its prefix length",
-        "write the gateway's own address, as in \"10.1.0.1/24\"");
-  }
+Prefix read_port_address(const Setting& setting, const PortConfig& port) {
+  const Prefix own = read_own_address(setting);
   if (own.address.is_ipv6 && port.mtu < limits::kMinIpv6Mtu) {
     throw setting.finding(fmt::format("IPv6 needs an MTU of {}", limits::kMinIpv6Mtu),
                           "raise the port's mtu");
@@ -46,7 +39,7 @@ Prefix read_own_address(const Setting& setting, const PortConfig& port) {
 }
 
 // From the settings of the port itself, or of one of its subinterfaces.
-void read_link(const Group& group, PortConfig& port) {
+void read_link(const Group& group, const Config& config, PortConfig& port) {
   const Setting addresses = group.require("addresses", "[\"10.1.0.1/24\"]");
   const auto vlan = group.find("vlan");
   const auto index = static_cast<LinkIndex>(port.links.size());
@@ -55,12 +48,19 @@ void read_link(const Group& group, PortConfig& port) {
     throw vlan.value_or(addresses).finding("the port already has addresses with these tags",
                                            "merge them, or set another vlan");
   }
+  link.vrf = read_vrf_of(group, config).value_or(VrfId::kMain);
+  if (const auto vrf = group.find("vrf"); vrf && port.role == Role::kCipher) {
+    throw vrf->finding("all VRFs share the cipher side", "remove it, and set vrf on the tunnels");
+  }
   size_t room = limits::kPortAddresses;
   for (const Link& other : port.links) room -= other.addresses.size();
   for (const Setting& entry : addresses.entries(room)) {
-    const Prefix own = link.addresses.emplace_back(read_own_address(entry, port));
+    const Prefix own = link.addresses.emplace_back(read_port_address(entry, port));
     if (own.address.is_link_local()) continue;
-    const auto known = std::ranges::find(port.routes, own.network(), &Route::to);
+    const auto known = std::ranges::find_if(port.routes, [&](const Route& route) {
+      return route.to == own.network() &&
+             (route.link == index || port.links[route.link].vrf == link.vrf);
+    });
     if (known == port.routes.end()) {
       port.routes.push_back({own.network(), std::nullopt, index});
     } else if (known->link != index) {
@@ -82,14 +82,7 @@ uint16_t read_tag_type(const Setting& setting) {
 }
 
 void read_host_port(const Group& group, PortConfig& port) {
-  static const std::regex kName("[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}");
-  if (const auto name = group.find("host_interface")) {
-    port.host_interface = trimmed(name->text());
-    if (port.host_interface->size() > 15 || !std::regex_match(*port.host_interface, kName)) {
-      throw name->finding(in_quotes(name->text()) + " is not a name for a Linux interface",
-                          "use up to 15 letters, digits, dots and dashes, as in \"ws-cipher\"");
-    }
-  }
+  if (const auto name = group.find("host_interface")) port.host_interface = read_linux_name(*name);
   if (const auto rate = group.find("host_rate")) {
     port.host_rate = rate->number(1, limits::kMaxHostPacketsPerSecond);
     if (!port.host_interface) {
@@ -120,10 +113,11 @@ void read_descriptors(const Setting& setting, PortConfig& port) {
   }
 }
 
-void read_port(const Setting& setting, bool needs_addresses, PortConfig& port) {
-  const Group group(
-      setting, {"device", "addresses", "vlan", "subinterfaces", "outer_tag_type", "mtu", "queues",
-                "descriptors", "host_interface", "host_rate", "announce"});
+void read_port(const Setting& setting, bool needs_addresses, const Config& config,
+               PortConfig& port) {
+  const Group group(setting,
+                    {"device", "addresses", "vlan", "vrf", "subinterfaces", "outer_tag_type", "mtu",
+                     "queues", "descriptors", "host_interface", "host_rate", "announce"});
   read_device(group.require("device", "\"0000:3b:00.0\""), port);
   if (const auto mtu = group.find("mtu")) port.mtu = mtu->number(limits::kMinMtu, limits::kMaxMtu);
   if (const auto queues = group.find("queues")) port.queues = queues->number(1, limits::kLanes);
@@ -133,16 +127,39 @@ void read_port(const Setting& setting, bool needs_addresses, PortConfig& port) {
 
   const auto list = group.find("subinterfaces");
   const auto others = list ? list->entries(limits::kPortAddresses) : std::vector<Setting>();
-  if (group.find("addresses") || group.find("vlan") || (needs_addresses && others.empty())) {
-    read_link(group, port);
+  if (group.find("addresses") || group.find("vlan") || group.find("vrf") ||
+      (needs_addresses && others.empty())) {
+    read_link(group, config, port);
   }
-  for (const Setting& entry : others) read_link(Group(entry, {"vlan", "addresses"}), port);
+  for (const Setting& entry : others)
+    read_link(Group(entry, {"vlan", "vrf", "addresses"}), config, port);
   if (const auto type = group.find("outer_tag_type")) {
     for (Link& link : port.links) link.outer_tag_type = read_tag_type(*type);
   }
 }
 
 }  // namespace
+
+Prefix read_own_address(const Setting& setting) {
+  const Prefix own = setting.prefix();
+  const uint32_t mask = own.address.is_ipv6 ? 0 : own.mask();
+  const uint32_t host = own.address.ipv4().bits & ~mask;
+  const bool names_subnet = !own.address.is_ipv6 && own.length < 31 && (host == 0 || host == ~mask);
+  if (!own.address.is_unicast() || names_subnet || setting.text().find('/') == std::string::npos) {
+    throw setting.finding(
+        in_quotes(setting.text()) + " is not a host's address with its prefix length",
+        "write the gateway's own address, as in \"10.1.0.1/24\"");
+  }
+  return own;
+}
+
+std::string read_linux_name(const Setting& setting) {
+  static const std::regex kName("[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}");
+  std::string name(trimmed(setting.text()));
+  if (name.size() <= 15 && std::regex_match(name, kName)) return name;
+  throw setting.finding(in_quotes(setting.text()) + " is not a name for a Linux interface",
+                        "use up to 15 letters, digits, dots and dashes, as in \"ws-cipher\"");
+}
 
 Vlan read_vlan(const Setting& setting) {
   const std::vector<Setting> ids = setting.entries(2);
@@ -155,9 +172,9 @@ Setting read_ports(const Setting& setting, Config& config) {
   const Group ports(setting, {"plain", "cipher"});
   constexpr std::string_view kExample = "{ device = \"...\"; addresses = [\"...\"]; }";
   Setting plain = ports.require("plain", kExample);
-  read_port(plain, false, config.ports[kPlainPort]);
+  read_port(plain, false, config, config.ports[kPlainPort]);
   const Setting cipher = ports.require("cipher", kExample);
-  read_port(cipher, true, config.ports[kCipherPort]);
+  read_port(cipher, true, config, config.ports[kCipherPort]);
   if (config.ports[kPlainPort].device_name() == config.ports[kCipherPort].device_name()) {
     throw cipher.finding("both ports are " + in_quotes(config.ports[kPlainPort].device_name()),
                          "give each its own device; virtual ones differ in their number, as in "
@@ -201,7 +218,7 @@ void check_plain_port(const Setting& plain, const Config& config) {
     const std::array all{version};
     const auto has_address = [&](const Link& link) { return share_a_version(link.addresses, all); };
     const auto tunnel = std::ranges::find_if(config.tunnels, [&](const TunnelConfig& candidate) {
-      return share_a_version(candidate.local_subnets, all);
+      return !candidate.interface && share_a_version(candidate.local_subnets, all);
     });
     if (tunnel == config.tunnels.end() || std::ranges::any_of(links, has_address)) continue;
     plain.findings().warn(

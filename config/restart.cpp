@@ -3,10 +3,11 @@
 namespace warpseal {
 namespace {
 
-std::vector<Vlan> vlans_of(const PortConfig& port) {
-  std::vector<Vlan> vlans;
-  for (const Link& link : port.links) vlans.push_back(link.vlan);
-  return vlans;
+template <class Value>
+std::vector<Value> of_each_link(const PortConfig& port, Value Link::*member) {
+  std::vector<Value> values;
+  for (const Link& link : port.links) values.push_back(link.*member);
+  return values;
 }
 
 }  // namespace
@@ -26,6 +27,7 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
   compare("cipher_workers", running.cipher_workers, next.cipher_workers);
   compare("dpdk", running.dpdk, next.dpdk);
   compare("scheduler", running.scheduler, next.scheduler);
+  compare("vrfs", running.vrfs, next.vrfs);
   const auto compare_ports = [&](const std::string& port, const PortConfig& one,
                                  const PortConfig& other) {
     compare(port + ".device", one.device, other.device);
@@ -34,7 +36,10 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
     compare(port + ".descriptors", one.descriptors, other.descriptors);
     compare(port + ".host_interface", one.host_interface, other.host_interface);
     compare(port + ".host_rate", one.host_rate, other.host_rate);
-    compare("the VLANs of " + port, vlans_of(one), vlans_of(other));
+    compare("the VLANs of " + port, of_each_link(one, &Link::vlan),
+            of_each_link(other, &Link::vlan));
+    if (one.links.size() != other.links.size()) return;
+    compare("the VRFs of " + port, of_each_link(one, &Link::vrf), of_each_link(other, &Link::vrf));
   };
   for (size_t id = 0; id < running.ports.size(); ++id) {
     compare_ports("ports." + running.ports[id].name, running.ports[id], next.ports.at(id));

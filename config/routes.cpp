@@ -4,6 +4,7 @@
 
 #include "common/limits.h"
 #include "config/ports.h"
+#include "config/vrfs.h"
 
 namespace warpseal::config {
 namespace {
@@ -13,7 +14,7 @@ struct Place {
   LinkIndex link;
 };
 
-// The links on which the setting's address lies, among those that `port` and `vlan` allow.
+// The links on which the setting's address lies, among those that `port`, `vlan` and `vrf` allow.
 std::vector<Place> places_of(const Setting& setting, const Group& group, Config& config) {
   constexpr std::array<std::string_view, 2> kPorts{"plain", "cipher"};
   const Address address = setting.host_address();
@@ -21,6 +22,7 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
   for (PortConfig& port : config.ports) ports.push_back(&port);
   if (const auto port = group.find("port")) ports = {ports[port->choice(kPorts)]};
   const auto vlan = group.find("vlan");
+  const auto vrf = read_vrf_of(group, config);
 
   std::vector<Place> places;
   std::vector<Place> outside;  // of their subnets
@@ -28,6 +30,7 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
     for (size_t i = 0; i < port->links.size(); ++i) {
       const Link& link = port->links[i];
       if (vlan && link.vlan != (vlan->is_zero() ? Vlan{} : read_vlan(*vlan))) continue;
+      if ((vrf || !vlan) && link.vrf != vrf.value_or(VrfId::kMain)) continue;
       if (link.owns(address)) {
         throw setting.finding(to_string(address) + " is the gateway itself", "name a neighbour");
       }
@@ -54,20 +57,103 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
   return places;
 }
 
+Group route_in(const Setting& entry) {
+  return {entry, {"to", "via", "port", "vlan", "vrf", "tunnel", "type", "metric", "weight"}};
+}
+
+bool leads_to_a_port(const Group& route) {
+  return !route.find("tunnel") && (route.find("via") || !route.find("type"));
+}
+
+void refuse(const Group& route, std::initializer_list<std::string_view> names, const char* kind) {
+  for (const std::string_view name : names) {
+    if (const auto setting = route.find(name)) {
+      throw setting->finding(fmt::format("it is not for {}", kind), "remove it");
+    }
+  }
+}
+
+using TunnelsByName = std::map<std::string_view, const TunnelConfig*>;
+
+StaticRoute read_static_route(const Group& group, const TunnelsByName& tunnels,
+                              const Config& config) {
+  StaticRoute route{group.require("to", "\"10.2.0.0/16\"").subnet()};
+  if (const auto type = group.find("type"))
+    route.type = static_cast<RouteType>(type->choice(kRouteTypeNames));
+  if (const auto metric = group.find("metric")) route.metric = metric->number(0, UINT32_MAX);
+  const auto vrf = read_vrf_of(group, config);
+  if (route.type != RouteType::kUnicast) {
+    refuse(group, {"via", "port", "vlan", "tunnel", "weight"}, "a route that drops packets");
+    route.vrf = vrf.value_or(VrfId::kMain);
+    return route;
+  }
+  refuse(group, {"via", "port", "vlan"}, "a route into a tunnel");
+  if (const auto weight = group.find("weight")) route.weight = weight->number(1, 256);
+  const Setting name = group.require("tunnel", "\"cloud-1\"");
+  const auto found = tunnels.find(route.tunnel = name.text());
+  if (found == tunnels.end()) {
+    throw name.finding("there is no tunnel " + in_quotes(route.tunnel), "give a tunnel's name");
+  }
+  if (!found->second->interface) {
+    throw name.finding("that tunnel's subnets choose its traffic",
+                       "give it interface = { name = \"ws-cloud1\"; };");
+  }
+  route.vrf = found->second->vrf;
+  if (vrf && vrf != route.vrf) {
+    throw name.finding(
+        "that tunnel is in the VRF " + in_quotes(config.vrfs[index_of(route.vrf)].name),
+        "give both the same vrf");
+  }
+  return route;
+}
+
 }  // namespace
 
+void read_static_routes(const Setting& setting, Config& config) {
+  TunnelsByName tunnels;
+  for (const TunnelConfig& tunnel : config.tunnels) tunnels[tunnel.name] = &tunnel;
+  std::set<std::pair<VrfId, Prefix>> to_links;
+  const PortConfig& plain = config.ports[kPlainPort];
+  for (const Route& route : plain.routes) to_links.emplace(plain.links[route.link].vrf, route.to);
+  std::map<std::tuple<VrfId, Prefix, uint32_t>, std::set<std::string>> paths;
+
+  for (const Setting& entry : setting.entries(limits::kRoutes)) {
+    const Group group = route_in(entry);
+    if (leads_to_a_port(group)) continue;
+    const StaticRoute& route =
+        config.routes.emplace_back(read_static_route(group, tunnels, config));
+    if (to_links.contains({route.vrf, route.to})) {
+      throw entry.finding("the plain port already has a route to " + to_string(route.to),
+                          "remove one");
+    }
+    std::set<std::string>& names = paths[{route.vrf, route.to, route.metric}];
+    if (!names.insert(route.tunnel).second || (names.size() > 1 && names.contains(""))) {
+      throw entry.finding(
+          fmt::format("there is already a route to {} with that metric", to_string(route.to)),
+          "remove one, or give one a higher metric");
+    }
+    if (names.size() > limits::kPaths) {
+      throw entry.finding(fmt::format("the route has over {} paths", limits::kPaths),
+                          "remove some");
+    }
+  }
+}
+
 void read_routes(const Setting& setting, Config& config) {
-  std::set<std::pair<const PortConfig*, Prefix>> taken;
+  std::set<std::tuple<const PortConfig*, VrfId, Prefix>> taken;
   for (const PortConfig& port : config.ports) {
-    for (const Route& route : port.routes) taken.emplace(&port, route.to);
+    for (const Route& route : port.routes)
+      taken.emplace(&port, port.links[route.link].vrf, route.to);
   }
   for (const Setting& entry : setting.entries(limits::kRoutes)) {
-    const Group group(entry, {"to", "via", "port", "vlan"});
+    const Group group = route_in(entry);
+    if (!leads_to_a_port(group)) continue;
+    refuse(group, {"type", "metric", "weight"}, "a route with via");
     const Setting to = group.require("to", "\"0.0.0.0/0\"");
     const Setting via = group.require("via", "\"192.0.2.254\"");
     const Prefix subnet = to.subnet();
     for (const auto [port, link] : places_of(via, group, config)) {
-      if (!taken.emplace(port, subnet).second) {
+      if (!taken.emplace(port, port->links[link].vrf, subnet).second) {
         throw to.finding("that port already has a route to " + to_string(subnet), "remove one");
       }
       port->routes.push_back({subnet, via.host_address(), link});
@@ -78,7 +164,7 @@ void read_routes(const Setting& setting, Config& config) {
 void read_neighbours(const Setting& setting, Config& config) {
   std::set<std::pair<const PortConfig*, Neighbour>> taken;
   for (const Setting& entry : setting.entries(limits::kNeighbours / 2)) {
-    const Group group(entry, {"address", "mac", "port", "vlan"});
+    const Group group(entry, {"address", "mac", "port", "vlan", "vrf"});
     const Setting address = group.require("address", "\"192.0.2.2\"");
     const Setting mac = group.require("mac", "\"02:00:00:00:00:01\"");
     const auto parsed = parse_mac(trimmed(mac.text()));

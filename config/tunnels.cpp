@@ -6,6 +6,8 @@
 #include "config/encapsulation.h"
 #include "config/first_uses.h"
 #include "config/sa.h"
+#include "config/tunnel_interfaces.h"
+#include "config/vrfs.h"
 
 namespace warpseal::config {
 namespace {
@@ -43,11 +45,12 @@ void check_local(const Setting& local, bool is_negotiated, const PortConfig& cip
   local.findings().warn(local.finding(finding.problem, "the tunnel stays down until it is added"));
 }
 
-void check_remote(const Setting& remote, const PortConfig& cipher) {
+void check_remote(const Setting& remote, const PortConfig& cipher, bool learns_routes) {
   const Address peer = remote.host_address();
   if (std::ranges::any_of(cipher.links, [&](const Link& link) { return link.owns(peer); })) {
     throw remote.finding(to_string(peer) + " is this gateway", "name the peer");
   }
+  if (learns_routes && cipher.host_interface) return;
   if (std::none_of(cipher.routes.begin(), cipher.routes.end(),
                    [&](const Route& route) { return route.to.contains(peer); })) {
     throw remote.finding("the cipher port has no route to " + to_string(peer),
@@ -77,8 +80,8 @@ bool read_is_negotiated(const Group& group) {
 
 class TunnelReader {
  public:
-  TunnelReader(const PortConfig* cipher_port, bool allows_research)
-      : cipher_port_(cipher_port), allows_research_(allows_research) {}
+  TunnelReader(const Config& config, bool checks_network)
+      : config_(config), cipher_port_(checks_network ? &config.ports[kCipherPort] : nullptr) {}
 
   TunnelConfig read(const Setting& setting) {
     const Group group(setting, {"name",
@@ -87,6 +90,10 @@ class TunnelReader {
                                 "remote",
                                 "local_subnets",
                                 "remote_subnets",
+                                "interface",
+                                "if_id",
+                                "vrf",
+                                "fragment",
                                 "suite",
                                 "esn",
                                 "mode",
@@ -114,6 +121,7 @@ class TunnelReader {
           mtu->finding(fmt::format("the cipher port's MTU is only {}", cipher_port_->mtu),
                        "raise ports.cipher.mtu, or remove this"));
     }
+    read_routing(group, tunnel);
     read_selectors(group, tunnel);
     read_cipher(group, tunnel);
     if (const auto esn = group.find("esn")) tunnel.esn = esn->boolean();
@@ -144,7 +152,7 @@ class TunnelReader {
     }
     if (cipher_port_ == nullptr) return;
     check_local(local, tunnel.is_negotiated, *cipher_port_);
-    if (tunnel.remote) check_remote(remote, *cipher_port_);
+    if (tunnel.remote) check_remote(remote, *cipher_port_, config_.learns_routes);
   }
 
   void read_cipher(const Group& group, TunnelConfig& tunnel) const {
@@ -156,7 +164,7 @@ class TunnelReader {
     if (suite.is_research()) {
       const std::string problem =
           fmt::format("{} is a research cipher: {}", suite.name, suite.weakness);
-      if (!allows_research_) {
+      if (!config_.allow_research_ciphers) {
         throw setting.finding(
             problem,
             "use aes256gcm16, or set allow_research_ciphers = true; at the top of the file");
@@ -169,19 +177,37 @@ class TunnelReader {
     }
   }
 
+  void read_routing(const Group& group, TunnelConfig& tunnel) {
+    tunnel.vrf = read_vrf_of(group, config_).value_or(VrfId::kMain);
+    if (const auto interface = group.find("interface")) {
+      tunnel.interface = interfaces_.read(*interface, tunnel.vrf);
+    }
+    if (const auto id = group.find("if_id")) {
+      if (!tunnel.is_negotiated) {
+        id->findings().warn(id->finding("only IKE uses it", "remove it, or set keying = \"ike\""));
+      }
+      if_ids_.claim(tunnel.if_id = id->number(1, UINT32_MAX), *id, "this if_id",
+                    "give each tunnel its own");
+    }
+  }
+
   void read_selectors(const Group& group, TunnelConfig& tunnel) {
     if (tunnel.encapsulation.is_layer2) {
-      for (const char* name : {"local_subnets", "remote_subnets", "clamp_mss"}) {
+      for (const char* name :
+           {"local_subnets", "remote_subnets", "clamp_mss", "interface", "vrf"}) {
         const auto setting = group.find(name);
         if (setting)
           throw setting->finding("a layer-2 tunnel carries every frame as it is", "remove it");
       }
       return;
     }
-    tunnel.local_subnets =
-        group.require("local_subnets", "[\"10.1.0.0/24\"]").subnets(limits::kSelectorPairs);
-    const Setting remote = group.require("remote_subnets", "[\"10.2.0.0/24\"]");
-    tunnel.remote_subnets = remote.subnets(limits::kSelectorPairs);
+    const auto subnets = [&](std::string_view name, std::string_view example) {
+      if (tunnel.interface && !group.find(name)) return std::vector{kAllIpv4, kAllIpv6};
+      return group.require(name, example).subnets(limits::kSelectorPairs);
+    };
+    tunnel.local_subnets = subnets("local_subnets", "[\"10.1.0.0/24\"]");
+    tunnel.remote_subnets = subnets("remote_subnets", "[\"10.2.0.0/24\"]");
+    const Setting remote = group.find("remote_subnets").value_or(group.require("name", ""));
     if (!share_a_version(tunnel.local_subnets, tunnel.remote_subnets)) {
       throw remote.finding("no remote subnet has the IP version of a local subnet",
                            "give both sides a subnet of one version");
@@ -224,8 +250,10 @@ class TunnelReader {
     return std::move(sa.value);
   }
 
+  const Config& config_;
   const PortConfig* cipher_port_;
-  bool allows_research_;
+  InterfaceReader interfaces_{config_};
+  FirstUses<uint32_t> if_ids_;
   size_t selector_pairs_ = 0;
   FirstUses<std::string> names_;
   FirstUses<std::pair<Address, uint32_t>> outbound_spis_;
@@ -238,8 +266,7 @@ class TunnelReader {
 bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
   const std::vector<Setting> entries = setting.entries(limits::kTunnels);
   if (entries.empty()) throw setting.finding("it is empty", "add a tunnel");
-  TunnelReader reader(check_network ? &config.ports[kCipherPort] : nullptr,
-                      config.allow_research_ciphers);
+  TunnelReader reader(config, check_network);
   for (const Setting& entry : entries) {
     setting.findings().attempt([&] {
       TunnelConfig tunnel = reader.read(entry);

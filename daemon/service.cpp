@@ -22,11 +22,13 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
     for (const PortConfig& port : config.ports) host::keep_linux_off(port);
   }
   for (size_t id = 0; id < config.ports.size(); ++id) {
-    if (has_host_port(config.ports[id])) host_ports_.emplace_back(gateway, id);
+    if (!has_host_port(config.ports[id])) continue;
+    interfaces_.ports[host_ports_.emplace_back(gateway, id).index()] = id;
   }
   const auto wake = [this] { tick_soon(); };
   wakers_.emplace_back(loop_, gateway.supervisor().bell().descriptor(), wake);
   for (const host::HostPort& port : host_ports_) wakers_.emplace_back(loop_, port.changes(), wake);
+  reloader_.on_reload([this] { follow_interfaces(Clock::now()); });
   listen(config);
   if (config.metrics_listen) web_server_.emplace(*config.metrics_listen, metrics_, health_);
 }
@@ -65,6 +67,29 @@ void Service::tick_soon() {
   next_tick_.fire_by(last_tick_ + Supervisor::kTickInterval);
 }
 
+void Service::follow_interfaces(Instant now) {
+  if (tunnel_interfaces_.tick(now)) tunnel_interfaces_.list_in(interfaces_);
+  if (!learner_ && gateway_.max_learnt_routes()) {
+    learner_.emplace(gateway_, counters_);
+    route_changes_.emplace(loop_, learner_->descriptor(), [this] { learn_routes(); });
+  }
+  if (!learner_) return;
+  learner_->use(interfaces_);
+  if (learner_->has_ended()) {
+    route_changes_.reset();
+    learner_.reset();
+  } else if (const Instant next = learner_->next_work(); next != Instant::max()) {
+    next_learning_.fire_by(std::max(next, now));
+  }
+}
+
+// The next tick shows the lanes all changes up to then.
+void Service::learn_routes() {
+  if (!learner_) return;
+  learner_->work(Clock::now());
+  tick_soon();
+}
+
 void Service::tick() {
   gateway_.supervisor().bell().reset();
   for (control::DescriptorWatch& waker : wakers_) waker.wait_for(true, false);
@@ -77,6 +102,7 @@ void Service::tick() {
   reloader_.tick(Clock::now());
   links_.tick(Clock::now());
   for (host::HostPort& port : host_ports_) port.tick();
+  follow_interfaces(Clock::now());
   const Instant now = last_tick_ = Clock::now();
   const std::vector<Event> events = gateway_.tick(now);
   if (control_) control_->announce(events);
@@ -84,7 +110,9 @@ void Service::tick() {
   health_.tick(now);
   counters_.lost_log_lines.set(log_.lost_lines());
 
-  next_tick_.fire_by(std::min(gateway_.supervisor().next_tick(now), links_.next_check()));
+  next_tick_.fire_by(
+      std::min({gateway_.supervisor().next_tick(now), links_.next_check(),
+                std::max(tunnel_interfaces_.next_tick(), now + Supervisor::kTickInterval)}));
   if (reloader_.is_busy()) next_tick_.fire_by(now + Supervisor::kTickInterval);
 }
 

@@ -4,13 +4,15 @@
 #include "daemon/control/server.h"
 #include "daemon/host/host_port.h"
 #include "daemon/host/link_monitor.h"
+#include "daemon/host/route_learner.h"
+#include "daemon/host/tunnel_interfaces.h"
 #include "daemon/monitoring/metrics.h"
 #include "daemon/monitoring/web_server.h"
 
 namespace warpseal {
 
-// All that surrounds the gateway in the daemon: host ports, control socket, reload, metrics
-// and health.
+// All that surrounds the gateway in the daemon: host ports, tunnel interfaces, routes from Linux,
+// control socket, reload, metrics and health.
 class Service {
  public:
   Service(const std::filesystem::path& file, const Config& config, Gateway& gateway,
@@ -24,6 +26,8 @@ class Service {
 
   void tick_soon();
   void tick();
+  void follow_interfaces(Instant now);
+  void learn_routes();
 
   Gateway& gateway_;
   const BackgroundLog& log_;
@@ -34,6 +38,11 @@ class Service {
   ControlCounters counters_;
   host::LinkMonitor links_{gateway_};
   std::deque<host::HostPort> host_ports_;
+  host::TunnelInterfaces tunnel_interfaces_{gateway_};
+  host::LinuxInterfaces interfaces_;
+  std::optional<host::RouteLearner> learner_;
+  std::optional<control::DescriptorWatch> route_changes_;
+  control::Timer next_learning_{loop_, [this] { learn_routes(); }};
   Reloader reloader_;
   std::optional<control::Server> control_;
   std::shared_ptr<Metrics> metrics_;

@@ -29,7 +29,7 @@ add_test_program(test-conformance
 
 add_test_program(test-units
   SOURCES cipher/bulk_test.cpp cipher/primitives_test.cpp config/load_test.cpp
-          config/limits_test.cpp daemon/limited_log_test.cpp
+          config/limits_test.cpp config/routes_test.cpp daemon/limited_log_test.cpp
           pipeline/ipsec/epoch_ring_test.cpp pipeline/engine/choosing_test.cpp
           pipeline/engine/scheduler_test.cpp
           pipeline/ipsec/replay_window_test.cpp pipeline/control/reservations_test.cpp
@@ -52,6 +52,10 @@ add_test_program(test-network
   SOURCES pipeline/lane/ipv6_test.cpp pipeline/lane/layer2_test.cpp pipeline/lane/mtu_test.cpp
           pipeline/lane/nat_test.cpp pipeline/lane/policy_test.cpp pipeline/lane/vlan_test.cpp
           pipeline/lane/routing_test.cpp
+  LIBRARIES gateway_fixture)
+
+add_test_program(test-routes
+  SOURCES pipeline/lane/route_based_test.cpp pipeline/lane/route_table_test.cpp
   LIBRARIES gateway_fixture)
 
 add_test_program(test-links
@@ -119,7 +123,7 @@ set(tests_that_run_alone
     # Its search needs trials of 0.2 s in which nothing is lost.
     system.line_rate)
 set(tests_that_compute
-    system.demo system.ike_peers system.linux_peer system.nic system.overload system.secrets
+    system.demo system.ike_cloud system.ike_peers system.linux_peer system.nic system.overload system.secrets
     system.service slow.install)
 # Those named slow_* download, build or soak, and run only with `-C slow`.
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py system/slow_*.py)

@@ -20,7 +20,7 @@ build_sanitized() {
 
 if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   programs=(test-conformance test-faults test-gateway test-keying test-links test-network
-    test-threads test-units)
+    test-routes test-threads test-units)
   install_packages llvm-16 # for the names in its reports
   build_sanitized "${programs[@]}"
   printf '%s\n' "${programs[@]}" | xargs -P "$(nproc)" -I NAME env "$sanitized/bin/NAME" \

@@ -154,6 +154,7 @@ TunnelQuery read_tunnel_query(const Field& request) {
     query.local_selectors.push_back(read_selector(one));
   for (const Field& one : each_of("remote_selectors"))
     query.remote_selectors.push_back(read_selector(one));
+  if (const auto id = request.find("if_id")) query.if_id = id->number(0, UINT32_MAX);
   return query;
 }
 

@@ -2,6 +2,7 @@
 
 #include "config/findings.h"
 #include "daemon/control/messages.h"
+#include "daemon/control/route_operations.h"
 #include "daemon/control/status.h"
 
 namespace warpseal::control {
@@ -24,7 +25,7 @@ const std::map<std::string_view, KeyOperation> kKeyOperations{
     {"find_tunnel",
      [](NegotiatedSas& sas, const Call& call) {
        call.request.allow_only(
-           {"names", "local", "remote", "mode", "local_selectors", "remote_selectors"});
+           {"names", "local", "remote", "mode", "local_selectors", "remote_selectors", "if_id"});
        call.answer["tunnel"] = sas.find_tunnel(read_tunnel_query(call.request));
      }},
     {"add_sa",
@@ -121,6 +122,7 @@ Json operate(Gateway& gateway, const std::string& operation, const Field& reques
     const auto first = request.find("first");
     return status_of(gateway, first ? first->number(0, limits::kTunnels) : 0);
   }
+  if (auto routes = operate_on_routes(gateway, operation, request)) return *std::move(routes);
   Json answer = Json::object();
   if (const auto keys = kKeyOperations.find(operation); keys != kKeyOperations.end()) {
     gateway.supervisor().negotiate([&](NegotiatedSas& sas) {

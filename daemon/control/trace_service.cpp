@@ -142,6 +142,10 @@ Json TraceService::read_trace() {
           std::string(seen.kept.begin(), seen.kept.end());
       continue;
     }
+    if (record.event == TraceRecord::kByRoute) {
+      story.names["route"] = to_string(load_native<Prefix>(seen.kept.data()));
+      continue;
+    }
     std::optional<Seen>& part = record.event == TraceRecord::kReceived ? story.arrival : story.end;
     if (part) continue;
     part = std::move(seen);

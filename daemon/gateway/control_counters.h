@@ -10,6 +10,8 @@ struct ControlCounters {
   Counter last_reload_failed;
   Counter subscribers;
   Counter lost_log_lines;
+  Counter refused_routes;
+  Counter route_dumps;
 };
 
 }  // namespace warpseal

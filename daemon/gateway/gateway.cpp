@@ -40,6 +40,7 @@ Gateway::OpenPort::OpenPort(const PortConfig& config, size_t lanes)
 Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t spare_buffers)
     : engine_(engine),
       dpdk_(config.dpdk),
+      rib_(config.vrfs),
       networks_(config.ports.begin(), config.ports.end()),
       input_bursts_(config.lanes()),
       supervisor_(engine,
@@ -47,8 +48,8 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
                   clock) {
   const SchedulerSettings scheduler =
       scheduler_settings(config.scheduler, engine.preferred_shape());
-  size_t buffers =
-      spare_buffers + config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
+  size_t buffers = spare_buffers + HostQueues::kBuffersNeeded +
+                   config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
   uint16_t longest_arrival = 0;
   int socket = SOCKET_ID_ANY;
   std::vector<Port*> devices;
@@ -63,6 +64,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   const Compiled compiled(config);
   publish({make_topology(networks_), compiled.tunnels, compiled.spd});
   supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
+  apply_routes(config, compiled);
 
   const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
   const auto has_room = [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); };
@@ -108,6 +110,7 @@ void Gateway::start_lanes() {
 }
 
 std::vector<Event> Gateway::tick(Instant now) {
+  publish_routes();
   std::vector<Event> events = supervisor_.tick(now);
   steer(kSteeringTimePerTick);
   return events;
@@ -126,7 +129,7 @@ std::shared_ptr<const Topology> Gateway::make_topology(std::span<const Network> 
   for (size_t id = 0; id < ports_.size(); ++id) {
     specs.push_back(networks[id].make_spec(ports_[id].device, host_queues(id)));
   }
-  return std::make_shared<Topology>(specs);
+  return std::make_shared<Topology>(specs, rib_.tables(), tunnel_queues_);
 }
 
 std::shared_ptr<const Topology> Gateway::topology_for(const std::vector<Network>& networks) {
@@ -165,7 +168,14 @@ void Gateway::apply(const Config& config, const Compiled& compiled, Instant now)
   compiled.spd->continue_counts_of(*snapshot_->spd);
   supervisor_.configure(compiled.tunnels, static_sas_of(config), now);
   networks_ = std::move(networks);
+  apply_routes(config, compiled);
   publish(std::move(snapshot));
+}
+
+void Gateway::apply_routes(const Config& config, const Compiled& compiled) {
+  rib_.configure(config.routes, compiled.tunnels);
+  max_learnt_routes_ =
+      config.learns_routes ? std::optional(config.max_learnt_routes) : std::nullopt;
 }
 
 void Gateway::change_network(PortId port, const std::function<void(Network&)>& change) {
@@ -222,10 +232,9 @@ void Gateway::drain() {
     for (const auto& lane : lanes_) lane->step(Clock::now());
   }
   for (const auto& lane : lanes_) lane->abandon();
+  tunnel_queues_.clear();
   for (const OpenPort& port : ports_) {
-    if (port.host == nullptr) continue;
-    port.host->to_host.clear();
-    port.host->from_host.clear();
+    if (port.host != nullptr) port.host->clear();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "daemon/gateway/network.h"
+#include "daemon/gateway/rib.h"
 #include "daemon/gateway/spi_steering.h"
 #include "pipeline/control/supervisor.h"
 #include "pipeline/lane/lane_thread.h"
@@ -47,8 +48,16 @@ class Gateway {
   void change_mtu(PortId port, uint16_t mtu, Instant now);
   void trace(TraceSessions sessions);
 
+  // Lanes go on using what they have cached until the next publish_routes() or tick().
+  Rib& rib() { return rib_; }
+  void publish_routes() { rib_.publish(supervisor_.shared().rcu); }
+  // How many it may learn from Linux; none if it is to learn none.
+  std::optional<size_t> max_learnt_routes() const { return max_learnt_routes_; }
+  const HostQueues& tunnel_queues() const { return tunnel_queues_; }
+
   Supervisor& supervisor() { return supervisor_; }
   // Any thread.
+  const std::vector<VrfConfig>& vrfs() const { return rib_.vrfs(); }
   std::shared_ptr<const Snapshot> snapshot() const;
   // With no standby to take over.
   bool engine_has_failed() const;
@@ -79,6 +88,7 @@ class Gateway {
   std::shared_ptr<const Topology> make_topology(std::span<const Network> networks);
   std::shared_ptr<const Topology> topology_for(const std::vector<Network>& networks);
   void apply(const Config& config, const Compiled& compiled, Instant now);
+  void apply_routes(const Config& config, const Compiled& compiled);
   void apply_with_port_mtus(Config config, Instant now);
   void publish(Snapshot snapshot);
   void steer(Duration budget);
@@ -89,6 +99,9 @@ class Gateway {
   std::optional<Config> config_;    // with its keys, so only where change_mtu() may need it
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
   std::deque<OpenPort> ports_;
+  HostQueues tunnel_queues_{"", limits::kTunnelHostPacketsPerSecond};
+  Rib rib_;
+  std::optional<size_t> max_learnt_routes_;
   std::deque<SpiSteering> steering_;  // for the cipher ports
   std::unique_ptr<Attachment> attachment_;
   std::vector<Network> networks_;              // by port

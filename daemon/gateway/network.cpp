@@ -8,13 +8,15 @@ namespace warpseal {
 namespace {
 
 bool any_owns(std::span<const Link> links, const Address& address) {
-  return std::ranges::any_of(links, [&](const Link& link) { return link.owns(address); });
+  return std::ranges::any_of(
+      links, [&](const Link& link) { return !is_tenant(link.vrf) && link.owns(address); });
 }
 
 std::optional<LinkIndex> link_to(std::span<const Link> links, const Address& address,
                                  std::optional<Vlan> vlan) {
   const auto link = std::ranges::find_if(links, [&](const Link& candidate) {
-    return candidate.reaches(address) && candidate.vlan == vlan.value_or(candidate.vlan);
+    return !is_tenant(candidate.vrf) && candidate.reaches(address) &&
+           candidate.vlan == vlan.value_or(candidate.vlan);
   });
   if (link == links.end()) return std::nullopt;
   return static_cast<LinkIndex>(link - links.begin());
@@ -28,7 +30,7 @@ std::optional<LinkIndex> link_to_router(std::span<const Link> links, const Addre
     return own.address.is_ipv6 == via.is_ipv6 && own.length == 8 * via.size();
   };
   const auto is_possible = [&](const Link& link) {
-    return link.vlan == vlan.value_or(link.vlan) &&
+    return !is_tenant(link.vrf) && link.vlan == vlan.value_or(link.vlan) &&
            std::ranges::any_of(link.addresses, is_host_address);
   };
   if (std::ranges::count_if(links, is_possible) != 1) return std::nullopt;
@@ -46,6 +48,7 @@ void Network::configure(const PortConfig& config) {
   role_ = config.role;
   mtu_ = config.mtu;
   announces_ = config.announces;
+  carries_ospf_ = config.carries_ospf;
   links_ = config.links;
   routes_ = config.routes;
   neighbours_ = config.neighbours;
@@ -67,9 +70,14 @@ void Network::add_address(const Prefix& address, std::optional<Vlan> vlan) {
   if (count >= limits::kPortAddresses) {
     throw Refusal(Refusal::kLimit, fmt::format("the port has {} addresses already", count));
   }
+  const size_t first_main = std::ranges::find(all, VrfId::kMain, &Link::vrf) - all.begin();
   const size_t link = vlan ? std::ranges::find(all, *vlan, &Link::vlan) - all.begin()
-                           : link_to(all, address.address, std::nullopt).value_or(0);
-  if (link == all.size()) throw Refusal(Refusal::kNotFound, "the port has no such VLAN");
+                           : link_to(all, address.address, std::nullopt).value_or(first_main);
+  if (link == all.size() && vlan) throw Refusal(Refusal::kNotFound, "the port has no such VLAN");
+  if (link == all.size() || is_tenant(all[link].vrf)) {
+    throw Refusal(Refusal::kUnsupported,
+                  "that link is in a VRF; edit the configuration and reload");
+  }
   added_addresses_.emplace_back(address, link);
 }
 
@@ -83,8 +91,10 @@ void Network::add_route(const Prefix& to, const Address& via, std::optional<Vlan
   if (!via.is_unicast() || any_owns(all, via) || !link_to_router(all, via, vlan)) {
     throw Refusal(Refusal::kInvalid, to_string(via) + " is not a neighbour on that port");
   }
-  if (added_routes_.contains(to.network()) ||
-      std::ranges::count(routes(), to.network(), &Route::to) != 0) {
+  const auto is_same = [&](const Route& route) {
+    return route.to == to.network() && !is_tenant(all[route.link].vrf);
+  };
+  if (added_routes_.contains(to.network()) || std::ranges::any_of(routes(), is_same)) {
     throw Refusal(Refusal::kExists, "the port has a route to " + to_string(to.network()));
   }
   if (added_routes_.size() >= limits::kRoutes / 2) {
@@ -110,7 +120,9 @@ std::vector<Link> Network::links() const {
 std::vector<Route> Network::routes() const {
   std::vector<Route> all = routes_;
   std::set<Prefix> taken;
-  for (const Route& route : all) taken.insert(route.to);
+  for (const Route& route : all) {
+    if (!is_tenant(links_[route.link].vrf)) taken.insert(route.to);
+  }
   const auto add = [&](const Route& route) {
     if (taken.insert(route.to).second) all.push_back(route);
   };
@@ -125,7 +137,7 @@ std::vector<Route> Network::routes() const {
 }
 
 PortSpec Network::make_spec(Port& port, const HostQueues* host) const {
-  return {&port, host, role_, links(), routes(), neighbours_, announces_};
+  return {&port, host, role_, links(), routes(), neighbours_, announces_, carries_ospf_};
 }
 
 }  // namespace warpseal

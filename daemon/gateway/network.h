@@ -8,7 +8,7 @@
 namespace warpseal {
 
 // One port's addresses, routes and neighbours: those of the configuration, and those added since,
-// which outlast a reload. What throws Refusal has changed nothing.
+// which outlast a reload and are never on a tenant's link. What throws Refusal has changed nothing.
 class Network {
  public:
   explicit Network(const PortConfig& config) { configure(config); }
@@ -39,6 +39,7 @@ class Network {
   Role role_{};
   uint16_t mtu_ = 0;
   bool announces_ = true;
+  bool carries_ospf_ = false;
   std::vector<Link> links_;
   std::vector<Route> routes_;
   std::vector<StaticNeighbour> neighbours_;

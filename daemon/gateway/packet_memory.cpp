@@ -107,9 +107,9 @@ size_t hugepage_bytes_for(const Config& config,
   const QueueShape on_gpu{16, limits::kMaxRxBurst};  // the CPU engine's batches are smaller
   const SchedulerSettings scheduler = scheduler_settings(config.scheduler, on_gpu);
   const size_t lanes = config.lanes();
-  PoolShape pool{
-      lanes * Lane::buffers_needed(scheduler, config.ports.size()) + buffers_for_sharing(lanes), 0,
-      lanes * limits::kLargeBuffers};
+  PoolShape pool{lanes * Lane::buffers_needed(scheduler, config.ports.size()) +
+                     buffers_for_sharing(lanes) + HostQueues::kBuffersNeeded,
+                 0, lanes * limits::kLargeBuffers};
   size_t in_rings = 0;
   size_t longest = 0;
   for (const PortConfig& port : config.ports) {

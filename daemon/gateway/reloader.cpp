@@ -28,6 +28,7 @@ void Reloader::tick(Instant now) {
   }
   if (read_ && !(read_->compiled && gateway_.supervisor().is_saving_ahead())) {
     const Outcome outcome = apply(*std::exchange(read_, std::nullopt), now);
+    if (follow_) follow_();
     for (const Callback& callback : std::exchange(being_served_, {})) {
       if (callback) callback(outcome);
     }

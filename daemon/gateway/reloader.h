@@ -34,6 +34,8 @@ class Reloader {
   // A later tick() calls back, after a reading that began after this call.
   void request(Callback callback = {});
   void tick(Instant now);
+  // It runs after each reload, before the callbacks.
+  void on_reload(std::function<void()> follow) { follow_ = std::move(follow); }
   bool is_busy() const { return !waiting_.empty() || !being_served_.empty(); }
 
  private:
@@ -52,6 +54,7 @@ class Reloader {
   bool has_socket_ = true;
   Gateway& gateway_;
   ControlCounters& counters_;
+  std::function<void()> follow_;
   std::vector<Callback> being_served_;
   std::vector<Callback> waiting_;
   std::atomic<bool> is_ending_{false};

@@ -70,7 +70,10 @@ std::vector<TunnelSpec> make_tunnel_specs(const Config& config) {
                      .esn = tunnel.esn,
                      .replay_window = tunnel.replay_window,
                      .epoch_bytes = tunnel.epoch_bytes,
-                     .epoch_slots = epoch_slots[specs.size()]});
+                     .epoch_slots = epoch_slots[specs.size()],
+                     .vrf = tunnel.vrf,
+                     .interface = tunnel.interface,
+                     .if_id = tunnel.if_id});
   }
   return specs;
 }

@@ -19,6 +19,7 @@ class HostPort {
   void tick();
   // A descriptor that is readable when Linux has changed something for tick() to follow.
   int changes() const { return netlink_.events_descriptor(); }
+  unsigned index() const { return tap_.index(); }
 
  private:
   std::set<Prefix> own_addresses() const;

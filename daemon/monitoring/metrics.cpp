@@ -232,6 +232,19 @@ void collect_gpus(const GpuSensors& sensors, Page& page) {
   }
 }
 
+void collect_routes(const Gateway& gateway, const ControlCounters& control, Page& page) {
+  auto& routes = gauge(page, "routes", "Routes in each VRF.");
+  const auto topology = gateway.snapshot()->topology;
+  for (size_t i = 0; i < gateway.vrfs().size(); ++i) {
+    const Vrf& vrf = topology->vrf(static_cast<VrfId>(i));
+    add(routes, {label("vrf", gateway.vrfs()[i].name)}, vrf.fib.routes().size() + vrf.table.size());
+  }
+  add(counter(page, "routes_refused", "Routes of Linux that were not learnt because of a limit."),
+      {}, control.refused_routes.value());
+  add(counter(page, "route_dumps", "Times that all of Linux's routes were read."), {},
+      control.route_dumps.value());
+}
+
 void collect_control(const ControlCounters& control, Page& page) {
   auto& reloads = counter(page, "reloads", "Attempts to reload the configuration.");
   add(reloads, {label("result", "success")}, control.reloads_done.value());
@@ -273,6 +286,7 @@ std::vector<MetricFamily> Metrics::Collect() const {
   collect_ports(gateway_, page);
   collect_engine(gateway_, page);
   if (gpus_ != nullptr) collect_gpus(*gpus_, page);
+  collect_routes(gateway_, control_, page);
   collect_control(control_, page);
   return {std::make_move_iterator(page.begin()), std::make_move_iterator(page.end())};
 }

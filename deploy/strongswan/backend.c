@@ -39,7 +39,7 @@ static const char* unsupported_in(const kernel_ipsec_sa_id_t* id, const kernel_i
   if (sa->tfc != 0) return "tfc_padding";
   if (sa->hw_offload != HW_OFFLOAD_NO && sa->hw_offload != HW_OFFLOAD_AUTO) return "hw_offload";
   if (id->mark.value != 0 || sa->mark.value != 0) return "marks";
-  if (id->if_id != 0 || sa->interface != NULL) return "interfaces or their IDs";
+  if (sa->interface != NULL) return "a child's interface setting";
   return sa->label != NULL ? "security labels" : NULL;
 }
 
@@ -56,6 +56,7 @@ static json_t* find_tunnel(const kernel_ipsec_sa_id_t* id, const kernel_ipsec_ad
       json_pack("{s:o, s:o, s:o, s:s, s:o, s:o}", "names", names, "local", address_as_json(id->dst),
                 "remote", address_as_json(id->src), "mode", mode_of(sa), "local_selectors",
                 selectors_as_json(sa->dst_ts), "remote_selectors", selectors_as_json(sa->src_ts));
+  if (id->if_id != 0) json_object_set_new(query, "if_id", json_integer(id->if_id));
   json_t* answer = NULL;
   link_request("find_tunnel", query, &answer);
   json_t* tunnel = json_incref(json_object_get(answer, "tunnel"));

@@ -25,7 +25,7 @@ Fit fit_of(std::span<const Selector> selectors, std::span<const Prefix> subnets)
 
 Fit fit_of(const TunnelQuery& query, const TunnelSpec& tunnel) {
   if (!tunnel.is_negotiated || tunnel.local != query.local || !tunnel.accepts_peer(query.remote) ||
-      tunnel.encapsulation.is_layer2 != query.is_layer2) {
+      tunnel.encapsulation.is_layer2 != query.is_layer2 || tunnel.if_id != 0) {
     return Fit::kNone;
   }
   if (query.is_layer2) return Fit::kHolds;
@@ -36,13 +36,19 @@ Fit fit_of(const TunnelQuery& query, const TunnelSpec& tunnel) {
 }  // namespace
 
 const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query) {
+  const TunnelTable& tunnels = sad.tunnels();
+  const Tunnel* by_id = tunnels.with_if_id(query.if_id);
+  if (by_id != nullptr && by_id->spec.is_negotiated) {
+    return by_id->spec.accepts_peer(query.remote) ? by_id : nullptr;
+  }
   for (const std::string& name : query.names) {
     const auto tunnel_record = sad.find_record(name);
     if (tunnel_record == nullptr) continue;
     const TunnelSpec& named = tunnel_record->tunnel->spec;
     if (named.is_negotiated && named.accepts_peer(query.remote)) return tunnel_record->tunnel;
   }
-  const TunnelTable& tunnels = sad.tunnels();
+  // Children with IDs mostly have the same selectors, so those cannot tell tenants apart.
+  if (query.if_id != 0) return nullptr;
   for (const Fit wanted : {Fit::kHolds, Fit::kMeets}) {
     for (const Tunnel* tunnel : tunnels.tunnels_to(query.remote)) {
       if (fit_of(query, tunnel->spec) == wanted) return tunnel;

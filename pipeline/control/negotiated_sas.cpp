@@ -70,6 +70,11 @@ Spi NegotiatedSas::allocate_spi(Instant now) {
 
 std::string NegotiatedSas::find_tunnel(const TunnelQuery& query) const {
   if (const Tunnel* tunnel = warpseal::find_tunnel(sad_, query)) return tunnel->spec.name;
+  if (query.if_id != 0) {
+    throw Refusal(Refusal::kNotFound,
+                  fmt::format("no tunnel with keying = \"ike\" to {} has that name, or if_id {}",
+                              to_string(query.remote), query.if_id));
+  }
   throw Refusal(Refusal::kNotFound,
                 fmt::format("no tunnel with keying = \"ike\" has that name, or runs from {} to {} "
                             "in that mode with those subnets",
@@ -234,6 +239,16 @@ void NegotiatedSas::handle_event(const SaEvent& event, Instant now) {
     const auto record = find(*moved->sa);
     if (record == records_.end()) return;
     events_.emplace_back(Mapping{report(record->second, now), moved->address, moved->port});
+  }
+}
+
+// Linux sends nothing into an interface without a carrier, so no packet would ask.
+void NegotiatedSas::acquire_for_interfaces() {
+  for (const Tunnel* tunnel : sad_.tunnels().route_based()) {
+    const TunnelSpec& spec = tunnel->spec;
+    if (spec.is_negotiated && spec.remote && tunnel->child_sas().senders().empty()) {
+      events_.emplace_back(Acquire{spec.name, spec.local, spec.remote, std::nullopt});
+    }
   }
 }
 

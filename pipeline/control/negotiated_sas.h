@@ -36,6 +36,8 @@ class NegotiatedSas {
   void follow_tunnels(const SadWriter::TunnelRecords& before, Instant now);
   void handle_event(const SaEvent& event, Instant now);
   void expire(Instant now);
+  // Asks for the route-based tunnels that are down.
+  void acquire_for_interfaces();
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
   void forget_all();
 

@@ -42,6 +42,7 @@ struct TunnelQuery {
   bool is_layer2;
   std::vector<Selector> local_selectors;
   std::vector<Selector> remote_selectors;
+  uint32_t if_id = 0;
 };
 
 struct SaReport {

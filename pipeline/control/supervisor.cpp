@@ -68,6 +68,7 @@ std::vector<Event> Supervisor::tick(Instant now) {
   SadWriter::TunnelRecords changed = sad_.take_refreshed();
   if (now >= next_sweep_) {
     next_sweep_ = now + kSweepInterval;
+    negotiated_.acquire_for_interfaces();
     for (const SadWriter::Entry* entry : sad_.sweep(now)) {
       static_.reservations().checkpoint(*entry->keyed);
       changed.push_back(entry->tunnel_record);

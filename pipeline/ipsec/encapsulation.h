@@ -24,6 +24,7 @@ struct Encapsulation {
   DontFragment dont_fragment = DontFragment::kCopy;
   std::optional<uint8_t> dscp{};  // none: the inner packet's
   bool copies_ecn = true;
+  bool fragments_before = false;  // encryption, where an inner packet allows it
 
   bool operator==(const Encapsulation&) const = default;
 };

@@ -45,14 +45,15 @@ void FlowMask::add(const FlowMask& other) {
   has_transport |= other.has_transport;
 }
 
-Flow FragmentTracker::flow_of(const IpPacket& ip, Direction direction, Instant now) {
+Flow FragmentTracker::flow_of(const IpPacket& ip, Direction direction, Instant now, VrfId vrf) {
   const NextLayer next = ip.next_layer();
-  const Flow flow = Flow::of(ip, direction);
+  Flow flow = Flow::of(ip, direction);
+  flow.vrf = vrf;
   const bool first_shows_more =
       ip.is_ipv6() || protocol::has_ports(next.protocol) || protocol::is_icmp(next.protocol);
   if (!next.is_fragment || !first_shows_more) return flow;
   const uint64_t mixed = flow.local.hash() + std::rotl(flow.remote.hash(), 32) + next.fragment_id +
-                         static_cast<uint64_t>(direction);
+                         static_cast<uint64_t>(direction) + 2 * index_of(vrf);
   // Each source has a small part of the table, so that it cannot push out all the others.
   const size_t place =
       (ip.source().hash() >> 40) + (mixed * 0x9e3779b97f4a7c15 >> 40) % limits::kTrackedPerSource;
@@ -62,8 +63,8 @@ Flow FragmentTracker::flow_of(const IpPacket& ip, Direction direction, Instant n
     return flow;
   }
   const bool belongs = now < first.expires && first.id == next.fragment_id &&
-                       first.flow.direction == direction && first.flow.local == flow.local &&
-                       first.flow.remote == flow.remote &&
+                       first.flow.direction == direction && first.flow.vrf == vrf &&
+                       first.flow.local == flow.local && first.flow.remote == flow.remote &&
                        (ip.is_ipv6() || first.flow.protocol == flow.protocol);
   return belongs ? first.flow : flow;
 }

@@ -4,6 +4,7 @@
 
 #include "common/direction.h"
 #include "common/time.h"
+#include "common/vrf.h"
 #include "pipeline/net/ip.h"
 
 namespace warpseal {
@@ -26,16 +27,26 @@ struct Flow {
   uint8_t protocol = 0;
   Shown shown = Shown::kAddresses;
   Direction direction = Direction::kOutbound;
+  VrfId vrf = VrfId::kMain;
 };
 
 // All that the SPD needs of one packet.
 struct Flows {
+  Flows in(VrfId vrf) const {
+    Flows moved = *this;
+    moved.own.vrf = vrf;
+    if (moved.quoted) moved.quoted->vrf = vrf;
+    return moved;
+  }
+
   Flow own;
   std::optional<Flow> quoted = {};
 };
 
 // How much of a flow some selectors look at. They treat flows alike that differ only in the rest.
 struct FlowMask {
+  static constexpr std::array<uint8_t, 2> kAllBits{32, 128};
+
   void add(const Prefix& local, const Prefix& remote);
   void add(const FlowMask& other);
   bool operator==(const FlowMask&) const = default;
@@ -49,7 +60,7 @@ struct FlowMask {
 // it each packet once, in order.
 class FragmentTracker {
  public:
-  Flow flow_of(const IpPacket& ip, Direction direction, Instant now);
+  Flow flow_of(const IpPacket& ip, Direction direction, Instant now, VrfId vrf = VrfId::kMain);
   Flows flows_of(const IpPacket& ip, Direction direction, Instant now) {
     return {flow_of(ip, direction, now), Flow::quoted_in(ip, direction)};
   }

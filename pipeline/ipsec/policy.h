@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/address.h"
+#include "common/vrf.h"
 
 namespace warpseal {
 
@@ -24,6 +25,7 @@ struct Policy {
   std::string name;
   Action action = Action::kDiscard;
   uint32_t tunnel = 0;  // its index, for kProtect
+  VrfId vrf = VrfId::kMain;
   bool outbound = true;
   bool inbound = true;
   bool notifies = false;

@@ -118,6 +118,7 @@ struct OutboundSa : Sa {
   const uint32_t first_id;
   std::atomic<uint16_t> remote_port;  // the inbound lane updates a static peer's
   const bool has_counter_iv;
+  bool may_wait = spec.suite->has_epochs();  // for keys, or behind fragments in the pending queue
   Template outer;
   alignas(64) PathMtu path;
   uint64_t next_report = 0;  // of activity, in packets

@@ -1,30 +1,38 @@
 #include "pipeline/ipsec/spd.h"
 
-#include <map>
-
 namespace warpseal {
 
 Spd::Spd(std::vector<Policy> policies, const TunnelTable& tunnels, size_t lanes)
-    : policies_(std::move(policies)),
-      tunnels_(tunnels),
-      looks_at_ports_(std::ranges::any_of(policies_, &Policy::looks_at_ports)) {
-  without_ports_ = RuleTable(policy_rules(false), false);
-  if (looks_at_ports_) with_ports_ = RuleTable(policy_rules(true), true);
-  tunnel_subnets_ = RuleTable(tunnel_rules(), false);
+    : policies_(std::move(policies)), tunnels_(tunnels) {
+  for (const Policy& policy : policies_) {
+    Tables& tables = tables_[index_of(policy.vrf)];
+    tables.looks_at_ports |= policy.looks_at_ports();
+    tables.has_transport |= policy.protocol || policy.looks_at_ports();
+    mask_.has_transport |= tables.has_transport;
+  }
+  for (const auto& [vrf, rules] : policy_rules(false)) {
+    tables_[index_of(vrf)].without_ports = RuleTable(rules, false);
+  }
+  for (const auto& [vrf, rules] : policy_rules(true)) {
+    tables_[index_of(vrf)].with_ports = RuleTable(rules, true);
+  }
+  for (const auto& [vrf, rules] : tunnel_rules()) {
+    tables_[index_of(vrf)].tunnel_subnets = RuleTable(rules, false);
+  }
   for (size_t i = 0; i <= policies_.size(); ++i) counts_.emplace_back(new LaneCounts[lanes]);
 }
 
-std::vector<RuleTable::Rule> Spd::policy_rules(bool with_ports) {
+std::map<VrfId, Spd::Rules> Spd::policy_rules(bool with_ports) {
   const std::vector<PortRange> any{PortRange{}};
-  std::vector<RuleTable::Rule> rules;
+  std::map<VrfId, Rules> rules;
   for (uint32_t i = 0; i < policies_.size(); ++i) {
     const Policy& policy = policies_[i];
-    mask_.has_transport |= policy.protocol || policy.looks_at_ports();
+    if (with_ports && !tables_[index_of(policy.vrf)].looks_at_ports) continue;
     const auto add = [&](const Prefix& local, const Prefix& remote) {
       mask_.add(local, remote);
       for (const PortRange here : with_ports ? policy.local_ports : any) {
         for (const PortRange there : with_ports ? policy.remote_ports : any) {
-          rules.push_back(
+          rules[policy.vrf].push_back(
               {i, local, remote, {policy.outbound, policy.inbound}, policy.protocol, here, there});
         }
       }
@@ -36,17 +44,17 @@ std::vector<RuleTable::Rule> Spd::policy_rules(bool with_ports) {
   return rules;
 }
 
-std::vector<RuleTable::Rule> Spd::tunnel_rules() {
-  std::vector<RuleTable::Rule> rules;
+std::map<VrfId, Spd::Rules> Spd::tunnel_rules() {
+  std::map<VrfId, Rules> rules;
   for (uint32_t i = 0; i < tunnels_.size(); ++i) {
     const TunnelSpec& tunnel = tunnels_[i].spec;
     for (const Prefix& local : tunnel.local_subnets) {
       for (const Prefix& remote : tunnel.remote_subnets) {
         mask_.add(local, remote);
-        if (tunnel.is_named_by_policy) continue;
-        rules.push_back({i, local, remote});
+        if (tunnel.is_named_by_policy || tunnel.interface) continue;
+        rules[tunnel.vrf].push_back({i, local, remote});
         if (!tunnels_.has_negotiated()) continue;
-        by_subnets_.emplace_back(local.network(), remote.network(), i);
+        by_subnets_.emplace_back(tunnel.vrf, local.network(), remote.network(), i);
         subnet_lengths_.emplace(local.length, remote.length);
       }
     }
@@ -68,9 +76,11 @@ void Spd::continue_counts_of(const Spd& earlier) {
 }
 
 uint32_t Spd::match_policy(const Flow& flow) const {
-  if (flow.shown == Flow::Shown::kPorts && looks_at_ports_) return with_ports_.match(flow);
-  if (flow.shown == Flow::Shown::kAddresses && mask_.has_transport) return Decision::kUndecided;
-  const uint32_t first = without_ports_.match(flow);
+  const Tables& tables = tables_for(flow);
+  if (flow.shown == Flow::Shown::kPorts && tables.looks_at_ports)
+    return tables.with_ports.match(flow);
+  if (flow.shown == Flow::Shown::kAddresses && tables.has_transport) return Decision::kUndecided;
+  const uint32_t first = tables.without_ports.match(flow);
   const bool needs_ports = first != Decision::kNoPolicy && policies_[first].looks_at_ports();
   return needs_ports ? Decision::kUndecided : first;
 }
@@ -79,7 +89,7 @@ Decision Spd::look_up(const Flow& flow) const {
   const uint32_t index = match_policy(flow);
   if (index == Decision::kUndecided) return {Action::kDiscard, index};
   if (index == Decision::kNoPolicy) {
-    const uint32_t tunnel = tunnel_subnets_.match(flow);
+    const uint32_t tunnel = tables_for(flow).tunnel_subnets.match(flow);
     if (tunnel == RuleTable::kNoRule) return {};
     return {Action::kProtect, index, &tunnels_[tunnel]};
   }
@@ -106,12 +116,17 @@ Decision Spd::look_up(const Flows& flows) const {
 
 Decision Spd::look_up_decrypted(const Flows& flows, const Tunnel& tunnel) const {
   const Decision decision = look_up(flows);
+  const Decision by_subnets{Action::kProtect, Decision::kNoPolicy, &tunnel};
+  // What a policy-based tunnel protects must come by that tunnel.
+  if (tunnel.spec.interface && (decision.is_default() || decision.action != Action::kDiscard)) {
+    const bool fits = decision.action != Action::kProtect && tunnel.spec.covers(flows);
+    return fits ? by_subnets : Decision{};
+  }
   if (decision.action == Action::kDiscard || decision.tunnel == &tunnel) return decision;
   // Tunnels whose subnets overlap may each bring what they cover.
   const auto overlaps = [&](const Decision& first, const Flow& flow) {
     return !first.is_listed() && !tunnel.spec.is_named_by_policy && tunnel.spec.covers(flow);
   };
-  const Decision by_subnets{Action::kProtect, Decision::kNoPolicy, &tunnel};
   if (overlaps(decision, flows.own)) return by_subnets;
   if (!flows.quoted) return {};
   // A router on this tunnel's path may have an address that another tunnel covers (section 6.2).
@@ -127,9 +142,9 @@ const Tunnel* Spd::next_match(const Tunnel& earlier, const Flow& flow) const {
     const Prefix local = Prefix{flow.local, local_length}.network();
     const Prefix remote = Prefix{flow.remote, remote_length}.network();
     const auto next =
-        std::ranges::upper_bound(by_subnets_, std::tuple(local, remote, earlier.index));
-    if (next != by_subnets_.end() && get<0>(*next) == local && get<1>(*next) == remote) {
-      best = std::min(best, get<2>(*next));
+        std::ranges::upper_bound(by_subnets_, std::tuple(flow.vrf, local, remote, earlier.index));
+    if (next != by_subnets_.end() && *next == std::tuple(flow.vrf, local, remote, get<3>(*next))) {
+      best = std::min(best, get<3>(*next));
     }
   }
   return best == RuleTable::kNoRule ? nullptr : &tunnels_[best];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "pipeline/ipsec/rule_table.h"
@@ -21,7 +22,8 @@ struct Decision {
 };
 
 // The security policy database (RFC 4301 sections 4.4.1 and 5): the listed policies, then the
-// subnets of the tunnels that none names, then discard. All lanes may search at once.
+// subnets of the policy-based tunnels that none names, then the default, which leaves a packet to
+// the routes into tunnels. Each VRF has its own. All lanes may search at once.
 class Spd {
  public:
   struct Count {
@@ -70,8 +72,21 @@ class Spd {
  private:
   struct alignas(64) LaneCounts : ByDirection<Count> {};
 
-  std::vector<RuleTable::Rule> policy_rules(bool with_ports);
-  std::vector<RuleTable::Rule> tunnel_rules();
+  struct Tables {
+    RuleTable without_ports;
+    RuleTable with_ports;
+    RuleTable tunnel_subnets;
+    bool looks_at_ports = false;
+    bool has_transport = false;
+  };
+  using Rules = std::vector<RuleTable::Rule>;
+
+  // The cipher side meets the main VRF's policies.
+  const Tables& tables_for(const Flow& flow) const {
+    return tables_[index_of(flow.vrf == VrfId::kCipher ? VrfId::kMain : flow.vrf)];
+  }
+  std::map<VrfId, Rules> policy_rules(bool with_ports);
+  std::map<VrfId, Rules> tunnel_rules();
   uint32_t match_policy(const Flow& flow) const;
   Decision look_up(const Flow& flow) const;
   const Tunnel* next_match(const Tunnel& earlier, const Flow& flow) const;
@@ -79,12 +94,9 @@ class Spd {
   std::vector<Policy> policies_;
   const TunnelTable& tunnels_;
   FlowMask mask_;
-  bool looks_at_ports_;
-  RuleTable without_ports_;
-  RuleTable with_ports_;
-  RuleTable tunnel_subnets_;
-  // Where tunnels can be down, to find the next one: local, remote and the tunnel, sorted.
-  std::vector<std::tuple<Prefix, Prefix, uint32_t>> by_subnets_;
+  std::vector<Tables> tables_{index_of(VrfId::kFirstTenant) + limits::kVrfs};
+  // Where tunnels can be down, to find the next one: VRF, local, remote and the tunnel, sorted.
+  std::vector<std::tuple<VrfId, Prefix, Prefix, uint32_t>> by_subnets_;
   std::set<std::pair<uint8_t, uint8_t>> subnet_lengths_;
   std::vector<std::shared_ptr<LaneCounts[]>> counts_;
 };

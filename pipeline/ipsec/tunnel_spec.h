@@ -6,6 +6,7 @@
 
 #include "pipeline/ipsec/flow.h"
 #include "pipeline/ipsec/sa.h"
+#include "pipeline/ipsec/tunnel_interface.h"
 
 namespace warpseal {
 
@@ -25,6 +26,9 @@ struct TunnelSpec {
   uint32_t replay_window;
   uint64_t epoch_bytes;
   uint32_t epoch_slots;  // for an SA whose suite has epochs
+  VrfId vrf = VrfId::kMain;
+  std::optional<TunnelInterface> interface = {};  // then routes choose it, and not its subnets
+  uint32_t if_id = 0;
 
   // Of a static tunnel.
   TunnelHeader header() const { return {local, *remote, encapsulation, mtu}; }
@@ -43,6 +47,9 @@ struct TunnelSpec {
       return std::ranges::any_of(subnets, [&](const Prefix& net) { return net.contains(address); });
     };
     return has(local_subnets, flow.local) && has(remote_subnets, flow.remote);
+  }
+  bool covers(const Flows& flows) const {
+    return covers(flows.own) || (flows.quoted && covers(*flows.quoted));
   }
 };
 

@@ -15,6 +15,12 @@ TunnelTable::TunnelTable(std::vector<TunnelSpec> specs) : busy_(specs.size() / 6
       udp_ports_.set(spec.encapsulation.local_port);
     }
     has_negotiated_ |= spec.is_negotiated;
+    if (spec.if_id != 0) by_if_id_.emplace(spec.if_id, tunnel.get());
+    if (!spec.interface) continue;
+    route_based_.push_back(tunnel.get());
+    for (const Prefix& own : spec.interface->addresses) {
+      interface_addresses_.emplace(own.address, spec.vrf);
+    }
   }
   std::ranges::sort(by_peer_, {}, [](const Tunnel* tunnel) {
     return std::pair(*tunnel->spec.remote, tunnel->index);
@@ -45,9 +51,23 @@ size_t TunnelTable::next_busy(size_t index) const {
 const Tunnel* TunnelTable::tunnel_of(const InboundSa& sa) const {
   const Tunnel& own = sa.tunnel();
   if (own.index < size() && tunnels_[own.index].get() == &own) return &own;
-  auto found = by_identity_.find(own.identity);
-  if (found == by_identity_.end()) found = by_identity_.find(sa.former_identity);
+  const Tunnel* successor = with_identity(own.identity);
+  return successor != nullptr ? successor : with_identity(sa.former_identity);
+}
+
+const Tunnel* TunnelTable::with_identity(uint64_t identity) const {
+  const auto found = by_identity_.find(identity);
   return found == by_identity_.end() ? nullptr : found->second;
+}
+
+const Tunnel* TunnelTable::with_if_id(uint32_t if_id) const {
+  const auto found = by_if_id_.find(if_id);
+  return found == by_if_id_.end() ? nullptr : found->second;
+}
+
+bool TunnelTable::owns(const Address& address) const {
+  const auto first = interface_addresses_.lower_bound({address, VrfId::kMain});
+  return first != interface_addresses_.end() && first->first == address;
 }
 
 std::span<const Tunnel* const> TunnelTable::tunnels_to(const Address& remote) const {

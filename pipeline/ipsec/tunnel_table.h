@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <memory>
+#include <set>
 #include <unordered_map>
 
 #include "pipeline/ipsec/tunnel.h"
@@ -19,6 +20,14 @@ class TunnelTable {
   // The tunnel by which this configuration judges the SA's packets, or null. Around a reload it is
   // not the SA's own, whose subnets must not meet another configuration's policies.
   const Tunnel* tunnel_of(const InboundSa& sa) const;
+  const Tunnel* with_identity(uint64_t identity) const;
+  const Tunnel* with_if_id(uint32_t if_id) const;
+  std::span<const Tunnel* const> route_based() const { return route_based_; }
+  // Whether a tunnel's interface in that VRF has the address; or one in any VRF.
+  bool owns(const Address& address, VrfId vrf) const {
+    return interface_addresses_.contains({address, vrf});
+  }
+  bool owns(const Address& address) const;
   // In the configuration's order, and without those that take any peer.
   std::span<const Tunnel* const> tunnels_to(const Address& remote) const;
   bool listens_on(uint16_t udp_port) const { return udp_ports_[udp_port]; }
@@ -42,6 +51,9 @@ class TunnelTable {
  private:
   std::vector<std::unique_ptr<Tunnel>> tunnels_;
   std::vector<const Tunnel*> by_peer_;
+  std::vector<const Tunnel*> route_based_;
+  std::unordered_map<uint32_t, const Tunnel*> by_if_id_;
+  std::set<std::pair<Address, VrfId>> interface_addresses_;
   std::unordered_map<uint64_t, const Tunnel*> by_identity_;
   mutable std::vector<std::atomic<uint64_t>> busy_;  // a bit for each tunnel
   std::bitset<UINT16_MAX + 1> udp_ports_;

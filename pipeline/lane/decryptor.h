@@ -79,7 +79,8 @@ class Decryptor {
     packet.mbuf = ticket.packet;
     packet.sa = static_cast<InboundSa*>(ticket.sa);
     packet.outer_tos = job.note;
-    packet.arrival = {static_cast<InterfaceId>(ticket.via), Origin::kTunnel, Role::kPlain};
+    packet.arrival = {static_cast<InterfaceId>(ticket.via), Origin::kTunnel, Role::kPlain,
+                      VrfId::kMain};
   }
   // For a job of a batch that failed. The buffer is not freed: the engine may still write to it.
   void abandon(const Ticket& ticket, const Job& job);

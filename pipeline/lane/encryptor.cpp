@@ -63,6 +63,23 @@ void Encryptor::hold(Packet packet, OutboundSa& sa) {
   pending_.hold(sa, packet.to_mbuf());
 }
 
+bool Encryptor::should_fragment(Packet packet, const OutboundSa& sa) {
+  return sa.header().encapsulation.fragments_before && packet.ip().may_be_fragmented();
+}
+
+void Encryptor::fragment(Packet packet, OutboundSa& sa) {
+  IpOutput::FragmentRoom room;
+  const Burst parts = output_.fragment(packet.to_mbuf(), sa.outer.max_payload, 0,
+                                       output_.topology().interface(packet.arrival.interface),
+                                       Direction::kOutbound, room);
+  if (parts.empty()) sa.count_drop(Direction::kOutbound);
+  sa.may_wait = true;
+  for (rte_mbuf* part : parts) {
+    Packet::Metadata{packet.arrival, packet.type}.put_on(part);
+    pending_.hold(sa, part);
+  }
+}
+
 void Encryptor::abandon(const Ticket& ticket, const Job& job) {
   esp::complete_output(static_cast<OutboundSa&>(*ticket.sa), job, {});
   ticket.sa->count_drop(Direction::kOutbound);
@@ -72,10 +89,10 @@ void Encryptor::abandon(const Ticket& ticket, const Job& job) {
 bool Encryptor::resume(Instant now) {
   return pending_.drain([&](Sa& pending_sa, uint16_t slot) {
     auto& sa = static_cast<OutboundSa&>(pending_sa);
-    if (scheduler_.room() == 0 || !sa.epochs->is_ready()) return false;
+    if (scheduler_.room() == 0 || (sa.epochs != nullptr && !sa.epochs->is_ready())) return false;
     rte_mbuf* packet = pending_[slot].packet;
     const bool is_frame = Packet::Metadata::of(packet).type == PacketType::kFrame;
-    sa.stalls.add();
+    if (sa.epochs != nullptr) sa.stalls.add();
     sa.update_template();
     submit(packet,
            is_frame ? esp::Payload::of_frame(frame_of(packet)) : esp::Payload::of(ip_of(packet)),

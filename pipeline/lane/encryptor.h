@@ -27,19 +27,24 @@ class Encryptor {
   // fragmented if need be, when it comes back.
   WARPSEAL_HOT void prepare(const Packet& packet, const esp::Payload& payload, OutboundSa& sa,
                             Adjacency* adjacency, const Instant& now) {
-    if (!often(sa.epochs == nullptr) && !usually(!pending_.holds(sa) && sa.epochs->is_ready())) {
+    if (!often(!sa.may_wait) && !usually(is_ready(sa))) {
       hold(packet, sa);
     } else {
       submit(packet.mbuf, payload, sa, adjacency, now);
     }
   }
 
+  // For a packet that does not fit the path. Its fragments wait in the pending queue, since the
+  // scheduler has room for only one job.
+  static bool should_fragment(Packet packet, const OutboundSa& sa);
+  void fragment(Packet packet, OutboundSa& sa);
+
   // Completes the run of sealing jobs that begins at `first`, and returns its end.
   size_t complete(const Scheduler::Finished& batch, size_t first, Instant now);
   // For a job of a batch that failed. The buffer is not freed: the engine may still write to it.
   void abandon(const Ticket& ticket, const Job& job);
 
-  // Submits the packets whose epochs have been built, and says whether there were any.
+  // Submits the packets that need wait no longer, and says whether there were any.
   bool resume(Instant now);
   PendingQueue& pending() { return pending_; }
   const PendingQueue& pending() const { return pending_; }
@@ -68,6 +73,11 @@ class Encryptor {
     scheduler.commit(payload.bytes.size(), now);
   }
 
+  WARPSEAL_HOT bool is_ready(OutboundSa& sa) const {
+    if (pending_.holds(sa)) return false;
+    sa.may_wait = sa.epochs != nullptr;
+    return sa.epochs == nullptr || sa.epochs->is_ready();
+  }
   void hold(Packet packet, OutboundSa& sa);
   template <class Send>
   size_t complete(const Scheduler::Finished& batch, size_t first, Instant now, const Send& send);

@@ -37,24 +37,54 @@ void Lane::drop_or_prepare(Packet& packet, Verdict verdict) {
 }
 
 void Lane::handle_exception(const Packet& packet, const FlowEntry& flow) {
-  if (flow.action == FlowAction::kBridge) {
-    bridge(packet, flow.detail);
-  } else if (flow.action == FlowAction::kTransit) {
-    // By way of this lane's own ring, since the scheduler may have no room now.
-    rte_mbuf* mbuf = packet.to_mbuf();
-    const Arrival arrival{packet.arrival.interface, Origin::kTransit, packet.arrival.role};
-    Packet::Metadata{arrival, packet.type}.put_on(mbuf);
-    handoff_.outbound.pass(mbuf, index_, packet.sa->key);
-    has_transit_ = true;
-  } else if (flow.action == FlowAction::kReject) {
-    local_.icmp().refuse(packet.to_mbuf(), packet.arrival, Drop::kPolicy, icmp::kProhibited, now_);
-  } else if (flow.action != FlowAction::kLocal) {
-    drop(packet, static_cast<Drop>(flow.detail));
-  } else if (packet.type == PacketType::kLink) {
-    local_.input_link(packet.to_mbuf(), packet.arrival, now_);
-  } else if (rte_mbuf* whole = local_.input_ip(packet.to_mbuf(), packet.arrival, now_)) {
-    parse_and_process(whole, nullptr);  // at once, so that it keeps its place
+  const auto arrival_as = [&](Origin origin) {
+    return Arrival{packet.arrival.interface, origin, packet.arrival.role, VrfId{flow.detail}};
+  };
+  switch (flow.action) {
+    case FlowAction::kBridge:
+      return bridge(packet, flow.detail);
+    case FlowAction::kTransit:
+      // By way of this lane's own ring, since the scheduler may have no room now.
+      Packet::Metadata{arrival_as(Origin::kTransit), packet.type}.put_on(packet.to_mbuf());
+      handoff_.outbound.pass(packet.mbuf, index_, packet.sa->key);
+      has_transit_ = true;
+      return;
+    case FlowAction::kPunt:
+      return local_.input_interface(packet.to_mbuf(), packet.arrival, *packet.sa, now_);
+    case FlowAction::kOriginate:
+      return originate(packet, flow);
+    case FlowAction::kReject:
+      return local_.icmp().refuse(packet.to_mbuf(), packet.arrival, Drop::kPolicy,
+                                  icmp::kProhibited, now_);
+    case FlowAction::kUnreachable:
+      count_drop_if_decrypted(packet);
+      return local_.icmp().refuse(packet.to_mbuf(), arrival_as(packet.arrival.origin),
+                                  Drop::kNoRoute, icmp::kNoRoute, now_);
+    case FlowAction::kLocal:
+      if (packet.type == PacketType::kLink)
+        return local_.input_link(packet.to_mbuf(), packet.arrival, now_);
+      if (rte_mbuf* whole = local_.input_ip(packet.to_mbuf(), packet.arrival, now_)) {
+        parse_and_process(whole, nullptr);  // at once, so that it keeps its place
+      }
+      return;
+    default:
+      drop(packet, static_cast<Drop>(flow.detail));
   }
+}
+
+// Linux has done a router's checks, and the routing protocols need the TTL as it is.
+void Lane::originate(const Packet& packet, const FlowEntry& flow) {
+  auto& sa = static_cast<OutboundSa&>(*flow.sa);
+  if (sa.spec.lane != index_) {
+    if (!handoff_.outbound.pass(packet.to_mbuf(), sa.spec.lane, Handoff::kOwnShare)) {
+      sa.count_drop(Direction::kOutbound);
+    }
+    return;
+  }
+  const bool fits = packet.length <= sa.outer.max_payload;
+  if (!fits && Encryptor::should_fragment(packet, sa)) return encryptor_.fragment(packet, sa);
+  encryptor_.prepare(packet, esp::Payload::of(packet.ip()), sa, fits ? flow.adjacency : nullptr,
+                     now_);
 }
 
 // For one that has no hop left, may be a SYN, or does not fit the path. False means that it was
@@ -77,21 +107,22 @@ bool Lane::may_encrypt(Packet packet, const OutboundSa& sa) {
 }
 
 // For one in the clear that has no hop left, is too long, has no next hop yet, or is our own.
-void Lane::route(Packet packet, Role role) {
+void Lane::route(Packet packet, VrfId vrf) {
+  if (packet.arrival.origin == Origin::kTunnel) packet.arrival.vrf = vrf;
   const Topology& topology = output_.topology();
   rte_mbuf* mbuf = packet.to_mbuf();
   const IpPacket ip = packet.ip();
-  if (topology.vrf(role).owns(ip.destination()) && ip.may_leave_its_link()) {
+  if (topology.vrf(vrf).owns(ip.destination()) && ip.may_leave_its_link()) {
     return local_.deliver(mbuf, packet.arrival, now_);
   }
-  const auto next = topology.route(role, ip.destination());
+  const auto next = topology.route(vrf, ip.destination());
   const size_t max_length = !next || ip.may_be_fragmented() ? SIZE_MAX : next->interface->mtu;
   if (!local_.icmp().may_forward(mbuf, packet.arrival, max_length, now_)) {
     return count_drop_if_decrypted(packet);
   }
   if (!next) return drop(packet, Drop::kNoRoute);
   ip.decrement_ttl();
-  output_.send(mbuf, role, SIZE_MAX, 0, now_);
+  output_.send(mbuf, vrf, SIZE_MAX, 0, now_);
 }
 
 void Lane::bridge(const Packet& packet, PortId port) {
@@ -105,13 +136,13 @@ void Lane::bridge(const Packet& packet, PortId port) {
 }
 
 // It only edits the packet. The answers have to fit the way back: this link, and then the tunnel.
-void Lane::clamp_decrypted(Packet packet) {
+void Lane::clamp_decrypted(Packet packet, VrfId vrf) {
   const InboundSa& sa = *packet.sa;
   if (!sa.tunnel().spec.encapsulation.clamps_mss) return;
   const auto senders = sa.tunnel().child_sas().senders();
   size_t mtu = senders.empty() ? sa.header().inner_mtu(*sa.spec.suite, sa.header().mtu)
                                : senders.front()->inner_mtu();
-  if (const auto next = output_.topology().route(Role::kPlain, packet.ip().destination())) {
+  if (const auto next = output_.topology().route(vrf, packet.ip().destination())) {
     mtu = std::min<size_t>(mtu, next->interface->mtu);
   }
   tcp::clamp_mss(packet.ip(), mtu);

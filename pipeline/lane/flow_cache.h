@@ -14,13 +14,16 @@ namespace warpseal {
 enum class FlowAction : uint8_t {
   kEncrypt,
   kDecrypt,
-  kForward,  // in the clear; `detail` is the role of the networks that it goes to
+  kForward,  // in the clear; `detail` is the VRF that it goes to
   kBridge,   // out of a layer-2 port; `detail` is the port
   kHandoff,  // to the lane that owns its SA; `detail` is the lane
-  kTransit,  // out of one tunnel, towards another
+  kTransit,  // out of one tunnel, towards another; `detail` is the VRF
   kLocal,
-  kReject,  // drop it, and tell its sender
-  kDrop,    // `detail` is the reason
+  kPunt,         // out of a tunnel, for its interface
+  kOriginate,    // from Linux into a tunnel's interface, which is no hop
+  kReject,       // a policy drops it, and its sender is told
+  kUnreachable,  // the same for a route; `detail` is the VRF
+  kDrop,         // `detail` is the reason
 };
 
 // What to do with a flow's packets: the answers of the SPD, the SAD and the FIB in one cache line.
@@ -52,7 +55,7 @@ class FlowCache {
     const KeyMask& mask = masks_[arrival.direction()];
     const uint64_t tag = (transport & mask.transport) |
                          uint64_t{static_cast<uint8_t>(arrival.origin)} << 48 |
-                         uint64_t{static_cast<uint8_t>(arrival.role)} << 56;
+                         uint64_t{index_of(arrival.vrf)} << 56;
     set_key<kType>(packet, mask, tag,
                    arrival.origin == Origin::kTunnel ? reinterpret_cast<uintptr_t>(packet.sa) : 0);
   }

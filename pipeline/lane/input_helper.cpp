@@ -97,7 +97,8 @@ WARPSEAL_HOT bool InputHelper::forward(const Packet& packet, InputBurst::Record&
   const Bytes bytes = packet.bytes();
   Adjacency* const adjacency = flow.adjacency;
   if (adjacency == nullptr) [[unlikely]] {
-    if (IpPacket(bytes).may_leave_its_link()) output_.solicit(Role::kPlain, IpPacket(bytes), now);
+    if (IpPacket(bytes).may_leave_its_link())
+      output_.solicit(VrfId{flow.detail}, IpPacket(bytes), now);
     return false;
   }
   if (!usually(packet.syn == 0) || !usually(bytes.size() <= adjacency->mtu) ||

@@ -87,7 +87,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   template <PacketType kType>
   void forward(const Packet& packet, const FlowEntry& flow);
   void count_policy(const Packet& packet, const FlowEntry& flow);
-  bool admit_decrypted(const Packet& packet);
+  bool admit_decrypted(const Packet& packet, const FlowEntry& flow);
   void hand_off_esp(const Packet& packet, const FlowEntry& flow);
 
   // In sharing.cpp.
@@ -108,9 +108,10 @@ class alignas(64) Lane final : private InputReorder::Stages {
   void drop_or_prepare(Packet& packet, Verdict verdict);
   void handle_exception(const Packet& packet, const FlowEntry& flow);
   bool may_encrypt(Packet packet, const OutboundSa& sa);
-  void route(Packet packet, Role role);
+  void originate(const Packet& packet, const FlowEntry& flow);
+  void route(Packet packet, VrfId vrf);
   void bridge(const Packet& packet, PortId port);
-  void clamp_decrypted(Packet packet);
+  void clamp_decrypted(Packet packet, VrfId vrf);
   WARPSEAL_COLD void drop(Packet packet, Drop reason);
 
   void begin_step(Instant now);

@@ -66,8 +66,9 @@ void LocalInput::finish_discovery(rte_mbuf* packet, Arrival arrival,
     rte_mbuf* copy = lane == lane_ ? nullptr : pool_.copy(packet);
     if (copy == nullptr) continue;
     TraceMark::of(copy) = 0;
-    Packet::Metadata{{arrival.interface, Origin::kCopy, arrival.role}, PacketType::kLink}.put_on(
-        copy);
+    Packet::Metadata{{arrival.interface, Origin::kCopy, arrival.role, arrival.vrf},
+                     PacketType::kLink}
+        .put_on(copy);
     stats_.count_generated(port, 1);
     handoff.pass(copy, lane, Handoff::kNeighbourShare);
   }
@@ -139,21 +140,28 @@ void LocalInput::input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now)
   }
 }
 
+void LocalInput::input_interface(rte_mbuf* packet, Arrival arrival, const InboundSa& sa,
+                                 Instant now) {
+  const Tunnel* tunnel = snapshot_->tunnels->tunnel_of(sa);
+  if (tunnel == nullptr) return stats_.drop(packet, Direction::kInbound, Drop::kUnknownSpi);
+  punt_.punt_from_tunnel(packet, arrival, tunnel->identity, now);
+}
+
 void LocalInput::deliver(rte_mbuf* packet, Arrival arrival, Instant now) {
   if (punt_.punt(packet, arrival, now)) return;
   if (icmp::is_echo_request(ip_of(packet))) return icmp_.answer_echo(packet, arrival, now);
-  if (const auto error = error_for_closed(ip_of(packet), arrival.role)) {
+  if (const auto error = error_for_closed(ip_of(packet), arrival.vrf)) {
     return icmp_.refuse(packet, arrival, Drop::kUnsupportedProtocol, *error, now);
   }
   stats_.drop(packet, arrival.direction(), Drop::kUnsupportedProtocol);
 }
 
 // An address of the other role stays silent, even where a bypass leads to it.
-std::optional<icmp::Error> LocalInput::error_for_closed(const IpPacket& ip, Role role) const {
+std::optional<icmp::Error> LocalInput::error_for_closed(const IpPacket& ip, VrfId vrf) const {
   const NextLayer next = ip.next_layer();
-  const bool is_open = role == Role::kCipher && next.starts(protocol::kUdp, udp::kHeaderBytes) &&
+  const bool is_open = vrf == VrfId::kCipher && next.starts(protocol::kUdp, udp::kHeaderBytes) &&
                        listens_on(udp::destination_port(next.bytes));
-  if (is_open || !output_.topology().vrf(role).owns(ip.destination())) return std::nullopt;
+  if (is_open || !output_.topology().vrf(vrf).owns(ip.destination())) return std::nullopt;
   return icmp::unreachable_for(ip);
 }
 
@@ -165,21 +173,38 @@ bool LocalInput::listens_on(uint16_t udp_port) const {
 bool LocalInput::protects(const IpPacket& ip, const Interface& from, Instant now) {
   const Decision decision =
       snapshot_->spd->look_up(fragments_.flows_of(ip, Direction::kOutbound, now));
-  if (decision.action != Action::kProtect) return false;
   const Address to = ip.destination();
+  if (decision.action != Action::kProtect) {
+    const auto route = output_.topology().match(from.vrf, to);
+    return route && !route->leads_to_a_link();
+  }
   const auto is_near = [&](const Prefix& subnet) {
     return subnet.length != 0 && subnet.contains(to);
   };
   const auto reaches = [&](const Interface* interface) { return interface->link.reaches(to); };
   return (from.role == Role::kCipher ||
           std::ranges::none_of(decision.tunnel->spec.local_subnets, is_near)) &&
-         std::ranges::none_of(output_.topology().vrf(from.role).interfaces, reaches);
+         std::ranges::none_of(output_.topology().vrf(from.vrf).interfaces, reaches);
 }
 
 // By way of this lane's own ring, since the scheduler may have no room now.
 void LocalInput::send_through_tunnel(rte_mbuf* packet, const Interface& from) {
-  Packet::Metadata{{from.id, Origin::kLocal, Role::kPlain}, type_of_ip(packet)}.put_on(packet);
+  Packet::Metadata{{from.id, Origin::kLocal, Role::kPlain, from.vrf}, type_of_ip(packet)}.put_on(
+      packet);
   handoff_.outbound.pass(packet, lane_, Handoff::kOwnShare);
+}
+
+Verdict LocalInput::send_into_interface(rte_mbuf* packet) {
+  const TunnelTable& tunnels = *snapshot_->tunnels;
+  const Tunnel* tunnel = tunnels.with_identity(TunnelTag::of(packet));
+  if (tunnel == nullptr || !tunnel->spec.interface) return Drop::kNoTunnel;
+  // Without VRF devices, Linux may route its answer to one tenant into another tenant's tunnel.
+  const Address source = ip_of(packet).source();
+  const VrfId vrf = tunnel->spec.vrf;
+  if (tunnels.owns(source) && !tunnels.owns(source, vrf)) return Drop::kHostRefused;
+  Packet::Metadata{{0, Origin::kHost, Role::kPlain, vrf}, type_of_ip(packet)}.put_on(packet);
+  handoff_.outbound.pass(packet, lane_, Handoff::kOwnShare);
+  return {};
 }
 
 }  // namespace warpseal

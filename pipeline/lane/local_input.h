@@ -28,6 +28,8 @@ class LocalInput final : IpsecHooks {
   // For IP that has come through a tunnel or a bypass: Linux may have it, it may be a ping, or
   // its sender is told that nothing listens.
   void deliver(rte_mbuf* packet, Arrival arrival, Instant now);
+  // For IP that has come out of a route-based tunnel for its interface.
+  void input_interface(rte_mbuf* packet, Arrival arrival, const InboundSa& sa, Instant now);
   IcmpOutput& icmp() { return icmp_; }
 
   // About once a millisecond.
@@ -46,6 +48,7 @@ class LocalInput final : IpsecHooks {
   bool listens_on(uint16_t udp_port) const override;
   bool protects(const IpPacket& ip, const Interface& from, Instant now) override;
   void send_through_tunnel(rte_mbuf* packet, const Interface& from) override;
+  Verdict send_into_interface(rte_mbuf* packet) override;
 
   PortId port_of(Arrival arrival) const {
     return output_.topology().interface(arrival.interface).port;
@@ -54,7 +57,7 @@ class LocalInput final : IpsecHooks {
                         Instant now);
   rte_mbuf* reassemble(rte_mbuf* fragment, Arrival arrival, Instant now);
   void expire_fragments(Instant now);
-  std::optional<icmp::Error> error_for_closed(const IpPacket& ip, Role role) const;
+  std::optional<icmp::Error> error_for_closed(const IpPacket& ip, VrfId vrf) const;
   void input_untrusted(rte_mbuf* packet, Arrival arrival, Instant now);
 
   uint32_t lane_;

@@ -41,7 +41,7 @@ size_t OutputReorder::issue(OutputBurst& burst) {
   if (sa.is_retired || sa.first_pending != Sa::kNonePending) return 0;
   sa.update_template();
   const TunnelHeader& header = sa.header();
-  Adjacency* adjacency = output_.find_adjacency(Role::kCipher, header.remote, header.mtu);
+  Adjacency* adjacency = output_.find_adjacency(VrfId::kCipher, header.remote, header.mtu);
   if (adjacency == nullptr || burst.max_payload > sa.outer.max_payload) return 0;
   adjacency->is_used = true;
   burst.adjacency = *adjacency;
@@ -68,7 +68,7 @@ void OutputReorder::send(Packet packet, const Sa& sa, Instant now) {
 
 void OutputReorder::transmit(const Packet& packet, Instant now) {
   if (packet.port != Packet::kNotRouted) return output_.queues()[packet.port].send(packet.mbuf);
-  output_.send(packet.mbuf, Role::kCipher, packet.path_mtu, packet.fragment_id, now);
+  output_.send(packet.mbuf, VrfId::kCipher, packet.path_mtu, packet.fragment_id, now);
 }
 
 // Says whether none is left.

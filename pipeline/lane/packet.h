@@ -27,7 +27,7 @@ WARPSEAL_HOT void decrement_ttl(Bytes ip) {
 
 // All that a look-up's answer may depend on.
 struct FlowKey {
-  // In `tag`. Its low half has the ports or the SPI, and its top the origin and role.
+  // In `tag`. Its low half has the ports or the SPI, and its top the origin and VRF.
   static constexpr unsigned kProtocolShift = 32;
   static constexpr unsigned kShownShift = 40;
   static constexpr unsigned kTypeShift = 42;
@@ -63,7 +63,7 @@ struct Packet {
       : mbuf(from.mbuf),
         data(from.data),
         length(from.length),
-        arrival{from.arrival.interface, from.arrival.origin, from.arrival.role},
+        arrival{from.arrival.interface, from.arrival.origin, from.arrival.role, from.arrival.vrf},
         type(from.type),
         syn(from.syn),
         key{from.key.tag,

@@ -39,7 +39,7 @@ Flows Parser::flows_of(const Packet& packet) {
   const Direction direction = packet.arrival.direction();
   Flows flows{Flow::of(ip, direction), Flow::quoted_in(ip, direction)};
   if (ip.next_layer().is_later_fragment) set_transport(flows.own, packet.transport);
-  return flows;
+  return flows.in(packet.arrival.vrf);
 }
 
 Verdict Parser::make_workable(Packet& packet) const {
@@ -60,7 +60,8 @@ Verdict Parser::set_link_key(Packet& packet) const {
 }
 
 Verdict Parser::parse_frame(Packet& packet, const Topology::PortInfo& port, Instant now) {
-  packet.arrival = {port.interfaces.front().id, Origin::kLink, port.role};
+  packet.arrival = {port.interfaces.front().id, Origin::kLink, port.role,
+                    port.role == Role::kCipher ? VrfId::kCipher : VrfId::kMain};
   if (const Verdict verdict = make_workable(packet)) return verdict;
   if (port.interfaces.front().is_layer2()) {
     restore_tags(packet.mbuf);
@@ -72,7 +73,7 @@ Verdict Parser::parse_frame(Packet& packet, const Topology::PortInfo& port, Inst
   if (interface == nullptr) {
     return is_meant_for(port, frame_of(packet.mbuf)) ? Drop::kUnknownVlan : Drop::kNotForUs;
   }
-  packet.arrival = {interface->id, Origin::kLink, interface->role};
+  packet.arrival = {interface->id, Origin::kLink, interface->role, interface->vrf};
 
   const Bytes frame = frame_of(packet.mbuf);
   const uint16_t type = ethernet::type(frame);
@@ -106,6 +107,7 @@ Verdict Parser::parse_queued(Packet& packet, Instant now) {
 }
 
 Verdict Parser::parse_decrypted(Packet& packet, Bytes payload, uint8_t next_header, Instant now) {
+  if (const Tunnel* tunnel = tunnels_->tunnel_of(*packet.sa)) packet.arrival.vrf = tunnel->spec.vrf;
   if (next_header == protocol::kIpv4) return parse_ip<PacketType::kIpv4>(packet, payload, now);
   if (next_header == protocol::kIpv6) return parse_ip<PacketType::kIpv6>(packet, payload, now);
   const Bytes frame = etherip::unwrap(payload);
@@ -136,10 +138,10 @@ Verdict Parser::parse_ip(Packet& packet, Bytes room, Instant now) {
   packet.syn = next.protocol == protocol::kTcp ? tcp::kSyn : 0;  // clamp_mss() looks closer
   // Outer fragments are reassembled, and would push those that policies need out of the tracker.
   const bool is_outer = next.is_fragment && arrival.role == Role::kCipher &&
-                        topology_->vrf(Role::kCipher).owns(ip->destination());
+                        topology_->vrf(VrfId::kCipher).owns(ip->destination());
   FragmentTracker& tracker = arrival.role == Role::kCipher ? untrusted_fragments_ : fragments_;
-  packet.transport =
-      transport_of(is_outer ? Flow::of(*ip, direction) : tracker.flow_of(*ip, direction, now));
+  packet.transport = transport_of(is_outer ? Flow::of(*ip, direction)
+                                           : tracker.flow_of(*ip, direction, now, arrival.vrf));
   flows_.set_key<kType>(packet, packet.transport);
   if (protocol::is_icmp(next.protocol) && Flow::quoted_in(*ip, direction)) {
     packet.key.tag |= FlowKey::kUncached;

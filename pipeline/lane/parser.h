@@ -54,7 +54,8 @@ class Parser {
     }
     const uint16_t type = load_native<uint16_t>(ip - 2);
     const uint8_t* end = frame + mbuf->data_len;
-    packet.arrival = {interface->id, Origin::kLink, kRole};
+    packet.arrival = {interface->id, Origin::kLink, kRole,
+                      kRole == Role::kCipher ? VrfId::kCipher : interface->vrf};
     if (often(type == htobe16(ethernet::kTypeIpv4))) {
       return read_ip<PacketType::kIpv4>(packet, ip, end, next);
     }
@@ -68,7 +69,7 @@ class Parser {
         !usually(packet.mbuf->data_len >= ethernet::kHeaderBytes)) {
       return false;
     }
-    packet.arrival = {interface, Origin::kLink, Role::kPlain};
+    packet.arrival = {interface, Origin::kLink, Role::kPlain, VrfId::kMain};
     set_frame_key(packet, frame_of(packet.mbuf));
     next(packet, PacketKind<PacketType::kFrame>());
     return true;
@@ -81,7 +82,8 @@ class Parser {
         !usually(pool_.is_workable(packet.mbuf))) {
       return false;
     }
-    packet.arrival = {metadata.arrival.interface, metadata.arrival.origin, kRole};
+    packet.arrival = {metadata.arrival.interface, metadata.arrival.origin, kRole,
+                      kRole == Role::kCipher ? VrfId::kCipher : metadata.arrival.vrf};
     return read_either(packet, ip_of(packet.mbuf).bytes(), metadata.type == PacketType::kIpv6,
                        next);
   }

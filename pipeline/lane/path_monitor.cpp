@@ -90,10 +90,10 @@ void PathMonitor::send_keepalive(OutboundSa& sa, Instant now) {
   if (packet == nullptr) return;
   esp::write_keepalive(sa, ip_of(packet).bytes());
   sa.path.note_keepalive(now);
-  const Vrf& vrf = output_.topology().vrf(Role::kCipher);
+  const Vrf& vrf = output_.topology().vrf(VrfId::kCipher);
   const Interface* owner = vrf.owner_of(sa.header().local);
   stats_.count_generated((owner != nullptr ? owner : vrf.interfaces.front())->port, 1);
-  output_.send_own(packet, Role::kCipher, now);
+  output_.send_own(packet, VrfId::kCipher, now);
 }
 
 }  // namespace warpseal

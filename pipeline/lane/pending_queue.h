@@ -10,9 +10,9 @@
 
 namespace warpseal {
 
-// One lane's packets, of one direction, whose epoch's tables are not built yet. Each SA has its
-// own queue, so that it keeps its order and holds up no other. An SA may have three times as many
-// slots as are free, so it leaves some for the others.
+// One lane's packets, of one direction, whose epoch's tables are not built yet, or that have been
+// fragmented before encryption. Each SA has its own queue, so that it keeps its order and holds up
+// no other. An SA may have three times as many slots as are free, so it leaves some for the others.
 class PendingQueue {
  public:
   // What is known of an inbound packet's ICV.

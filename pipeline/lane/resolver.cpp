@@ -1,6 +1,7 @@
 #include "pipeline/lane/resolver.h"
 
 #include "pipeline/lane/parser.h"
+#include "pipeline/lane/tunnel_routing.h"
 
 namespace warpseal {
 namespace {
@@ -15,10 +16,21 @@ FlowEntry hand_to(Sa& sa, uint16_t policy = FlowEntry::kNotCounted) {
   return {kHandoff, static_cast<uint8_t>(sa.spec.lane), policy, 0, &sa};
 }
 
+FlowEntry in_vrf(FlowAction action, VrfId vrf, uint16_t policy = FlowEntry::kNotCounted) {
+  return {action, static_cast<uint8_t>(vrf), policy};
+}
+
+FlowEntry refuse_by(const RouteMatch& route, VrfId vrf, uint16_t policy = FlowEntry::kNotCounted) {
+  return route.paths->type == RouteType::kUnreachable ? in_vrf(kUnreachable, vrf, policy)
+                                                      : drop_for(Drop::kNoRoute, policy);
+}
+
 }  // namespace
 
 FlowEntry Resolver::resolve(const Packet& packet, Instant now) {
   if (packet.type == PacketType::kLink) return {kLocal};
+  if (packet.arrival.origin == Origin::kHost) return resolve_from_host(packet);
+  has_passed_over_ = false;
   const bool is_decrypted = packet.arrival.origin == Origin::kTunnel;
   bool is_cacheable = (packet.key.tag & FlowKey::kUncached) == 0;
   const bool is_esp = (packet.key.tag & FlowKey::kEsp) != 0;
@@ -28,7 +40,7 @@ FlowEntry Resolver::resolve(const Packet& packet, Instant now) {
     answer = resolve_frame(packet, now);
   } else if (is_decrypted) {
     answer = resolve_decrypted(packet, mask);
-  } else if (output_.topology().vrf(packet.arrival.role).owns(packet.ip().destination())) {
+  } else if (output_.topology().vrf(packet.arrival.vrf).owns(packet.ip().destination())) {
     answer = is_esp ? resolve_esp(packet, now) : FlowEntry{kLocal};
   } else {
     answer = resolve_clear(packet, mask, now);
@@ -43,13 +55,14 @@ FlowEntry Resolver::resolve(const Packet& packet, Instant now) {
   if (is_cacheable && answer.action < kLocal && (!needs_adjacency || answer.adjacency != nullptr)) {
     flows_.insert(packet, answer, mask, now);
   }
+  if (has_passed_over_ && answer.action != kDrop) flows_.expire_by(now + limits::kSaEventInterval);
   return answer;
 }
 
 // A layer-2 tunnel is the only one.
 FlowEntry Resolver::resolve_frame(const Packet& packet, Instant now) {
   if (packet.arrival.origin == Origin::kTunnel) {
-    const Interface& egress = *output_.topology().vrf(Role::kPlain).interfaces.front();
+    const Interface& egress = *output_.topology().vrf(VrfId::kMain).interfaces.front();
     return {kBridge, static_cast<uint8_t>(egress.port)};
   }
   const Tunnel& tunnel = (*snapshot_->tunnels)[0];
@@ -72,7 +85,6 @@ FlowEntry Resolver::resolve_clear(const Packet& packet, FlowMask& mask, Instant 
   const Flows flows = Parser::flows_of(packet);
   const Decision decision = snapshot_->spd->look_up(flows);
   trace(packet, decision);
-  if (decision.action == Action::kDiscard) return discard(packet, decision);
   if (decision.action == Action::kProtect) {
     // What a policy protects must not come in the clear (RFC 4301 section 5.2).
     if (arrival.role == Role::kCipher) return drop_for(Drop::kNoTunnel);
@@ -80,49 +92,109 @@ FlowEntry Resolver::resolve_clear(const Packet& packet, FlowMask& mask, Instant 
     const bool stays = answer.action != kDrop && !packet.ip().may_leave_its_link();
     return stays ? drop_for(Drop::kNoRoute, counter_of(decision)) : answer;
   }
-  if (arrival.origin != Origin::kLink) return drop_for(Drop::kNoTunnel);
-  const Role role = output_.topology().role_for_bypass(arrival.role, packet.ip().destination());
+  if (decision.action == Action::kDiscard && !decision.is_default())
+    return discard(packet, decision);
+
+  const Topology& topology = output_.topology();
+  const Address destination = packet.ip().destination();
+  const bool is_bypassed = decision.action == Action::kBypass && arrival.origin == Origin::kLink;
+  const VrfId vrf = is_bypassed ? topology.vrf_for_bypass(arrival.vrf, destination) : arrival.vrf;
+  if (arrival.role == Role::kPlain && vrf == arrival.vrf) {
+    const auto route = topology.match(vrf, destination);
+    trace(packet, route);
+    if (route && !route->leads_to_a_link()) {
+      FlowEntry answer = follow_route(packet, flows, *route, mask, now);
+      if (decision.is_listed()) answer.policy = counter_of(decision);
+      return answer;
+    }
+  }
+  if (decision.is_default()) return discard(packet, decision);
+  if (!is_bypassed) return drop_for(Drop::kNoTunnel);
   // The gateway is no router for strangers.
-  if (role == Role::kCipher && arrival.role == Role::kCipher) {
+  if (vrf == VrfId::kCipher && arrival.role == Role::kCipher) {
     return drop_for(Drop::kNoRoute, counter_of(decision));
   }
-  return forward(packet, role, counter_of(decision));
+  return forward(packet, vrf, counter_of(decision));
 }
 
-// It asks for the tunnels that it passes over, and soon again, so that traffic returns to them.
+// It asks for a tunnel that it passes over, and soon again, so that traffic returns to it.
+OutboundSa* Resolver::sender_in(const Tunnel& tunnel, const Flow& flow, FlowMask& mask,
+                                Instant now) {
+  const ChildSaMap& child_sas = tunnel.child_sas();
+  mask.add(child_sas.mask());
+  OutboundSa* sender = child_sas.sender_for(flow);
+  if (sender != nullptr) return sender;
+  acquires_.acquire(tunnel, flow, now);
+  has_passed_over_ = true;
+  return nullptr;
+}
+
 FlowEntry Resolver::protect(const Decision& decision, const Flows& flows, FlowMask& mask,
                             Instant now) {
-  bool has_passed_over = false;
-  OutboundSa* sa =
-      snapshot_->spd->select_sa(decision, flows, [&](const Tunnel& tunnel, const Flow& flow) {
-        const ChildSaMap& child_sas = tunnel.child_sas();
-        mask.add(child_sas.mask());
-        OutboundSa* sender = child_sas.sender_for(flow);
-        if (sender == nullptr) acquires_.acquire(tunnel, flow, now);
-        has_passed_over |= sender == nullptr;
-        return sender;
-      });
-  if (sa == nullptr) {
-    decision.tunnel->count_drop(Direction::kOutbound);
-    return drop_for(Drop::kNoSa, counter_of(decision));
+  OutboundSa* sa = snapshot_->spd->select_sa(
+      decision, flows,
+      [&](const Tunnel& tunnel, const Flow& flow) { return sender_in(tunnel, flow, mask, now); });
+  if (sa != nullptr) return encrypt_with(*sa, counter_of(decision));
+  decision.tunnel->count_drop(Direction::kOutbound);
+  return drop_for(Drop::kNoSa, counter_of(decision));
+}
+
+// For a route that leads to no link.
+FlowEntry Resolver::follow_route(const Packet& packet, const Flows& flows, const RouteMatch& route,
+                                 FlowMask& mask, Instant now) {
+  const TunnelTable& tunnels = *snapshot_->tunnels;
+  if (!route.paths->leads_into_tunnels()) return refuse_by(route, flows.own.vrf);
+  if (!packet.ip().may_leave_its_link() || tunnels.owns(flows.own.remote, flows.own.vrf)) {
+    return drop_for(Drop::kNoRoute);
   }
-  if (has_passed_over) flows_.expire_by(now + limits::kSaEventInterval);
-  return encrypt_with(*sa, counter_of(decision));
+  const Tunnel* first = nullptr;
+  const TunnelChoice choice =
+      select_sa(*route.best, flows.own, tunnels, mask, [&](const Tunnel& tunnel) {
+        if (!tunnel.spec.covers(flows)) return static_cast<OutboundSa*>(nullptr);
+        if (first == nullptr) first = &tunnel;
+        const bool is_for_quote = flows.quoted && !tunnel.spec.covers(flows.own);
+        return sender_in(tunnel, is_for_quote ? *flows.quoted : flows.own, mask, now);
+      });
+  if (first == nullptr) return drop_for(Drop::kNoTunnel);
+  trace(packet, Decision{.tunnel = choice.sa != nullptr ? choice.tunnel : first});
+  if (choice.sa != nullptr) return encrypt_with(*choice.sa, FlowEntry::kNotCounted);
+  first->count_drop(Direction::kOutbound);
+  return drop_for(Drop::kNoSa);
+}
+
+FlowEntry Resolver::resolve_from_host(const Packet& packet) {
+  const Tunnel* tunnel = snapshot_->tunnels->with_identity(TunnelTag::of(packet.mbuf));
+  if (tunnel == nullptr || tunnel->spec.vrf != packet.arrival.vrf) return drop_for(Drop::kNoTunnel);
+  const Flows flows = Parser::flows_of(packet);
+  const bool is_covered = tunnel->spec.covers(flows);
+  if (OutboundSa* sa = is_covered ? tunnel->child_sas().sender_for(flows.own) : nullptr) {
+    FlowEntry answer = encrypt_with(*sa, FlowEntry::kNotCounted);
+    answer.action = kOriginate;
+    return answer;
+  }
+  // Linux sends IPv6 multicasts on any link, also if the tunnel has only IPv4.
+  if (!flows.own.remote.is_unicast()) return drop_for(Drop::kHostChatter);
+  tunnel->count_drop(Direction::kOutbound);
+  return drop_for(is_covered ? Drop::kNoSa : Drop::kNoTunnel);
 }
 
 FlowEntry Resolver::encrypt_with(OutboundSa& sa, uint16_t policy) {
   if (sa.spec.lane != lane_) return hand_to(sa, policy);
   sa.update_template();
   const TunnelHeader& header = sa.header();
-  Adjacency* adjacency = output_.find_adjacency(Role::kCipher, header.remote, header.mtu);
+  Adjacency* adjacency = output_.find_adjacency(VrfId::kCipher, header.remote, header.mtu);
   return {.action = kEncrypt, .policy = policy, .sa = &sa, .adjacency = adjacency};
 }
 
-FlowEntry Resolver::resolve_decrypted(const Packet& packet, FlowMask& mask) {
+FlowEntry Resolver::resolve_decrypted(Packet packet, FlowMask& mask) {
   const Tunnel* tunnel = snapshot_->tunnels->tunnel_of(*packet.sa);
   if (tunnel == nullptr) return drop_for(Drop::kUnknownSpi);
+  packet.arrival.vrf = tunnel->spec.vrf;
   const Flows flows = Parser::flows_of(packet);
-  const Decision decision = snapshot_->spd->look_up_decrypted(flows, *tunnel);
+  // As the ports' addresses do, an interface's answer whatever the policies say.
+  const bool is_own = is_for_interface(packet, *tunnel) && tunnel->spec.covers(flows);
+  const Decision decision = is_own ? Decision{Action::kProtect, Decision::kNoPolicy, tunnel}
+                                   : snapshot_->spd->look_up_decrypted(flows, *tunnel);
   if (decision.is_default()) return drop_for(Drop::kSelectorMismatch);
   trace(packet, decision);
   if (decision.action != Action::kProtect) return discard(packet, decision);
@@ -135,17 +207,35 @@ FlowEntry Resolver::resolve_decrypted(const Packet& packet, FlowMask& mask) {
       !(flows.quoted && child_sas.admits(group, *flows.quoted))) {
     return drop_for(Drop::kSelectorMismatch, policy);
   }
-  if (belongs_in_another_tunnel(packet, *tunnel, mask)) return {kTransit, 0, policy};
-  return forward(packet, Role::kPlain, policy);
+  if (is_own) return in_vrf(kPunt, tunnel->spec.vrf);
+  if (!has_reverse_path(flows.own, *tunnel, mask)) return drop_for(Drop::kReversePath);
+  return route_decrypted(packet, *tunnel, policy, mask);
 }
 
-// A plain route comes first, and nothing goes back to the networks that it came from.
-bool Resolver::belongs_in_another_tunnel(const Packet& packet, const Tunnel& from,
-                                         FlowMask& mask) const {
+// An answer may come by any tunnel, so another interface's address counts too.
+bool Resolver::is_for_interface(const Packet& packet, const Tunnel& tunnel) const {
+  const Address to = packet.ip().destination();
+  return tunnel.spec.interface &&
+         (!to.is_unicast() || to.is_link_local() || snapshot_->tunnels->owns(to, tunnel.spec.vrf));
+}
+
+bool Resolver::has_reverse_path(const Flow& flow, const Tunnel& tunnel, FlowMask& mask) const {
+  if (!tunnel.spec.interface || !tunnel.spec.interface->checks_reverse_path) return true;
+  mask.add({.remote_bits = FlowMask::kAllBits});
+  const auto route = output_.topology().match(flow.vrf, flow.remote);
+  return route && route->best != nullptr && is_feasible_path(*route->best, tunnel);
+}
+
+// A route to a link comes first, and nothing goes back to the networks that it came from.
+FlowEntry Resolver::route_decrypted(const Packet& packet, const Tunnel& from, uint16_t policy,
+                                    FlowMask& mask) {
   const Topology& topology = output_.topology();
+  const VrfId vrf = from.spec.vrf;
   const Address destination = packet.ip().destination();
-  if (topology.route(Role::kPlain, destination) || topology.vrf(Role::kPlain).owns(destination)) {
-    return false;
+  const auto route = topology.match(vrf, destination);
+  trace(packet, route);
+  if ((route && route->leads_to_a_link()) || topology.vrf(vrf).owns(destination)) {
+    return forward(packet, vrf, policy);
   }
   Packet onward = packet;
   onward.arrival.origin = Origin::kTransit;
@@ -154,18 +244,25 @@ bool Resolver::belongs_in_another_tunnel(const Packet& packet, const Tunnel& fro
   FlowMask as_outbound = snapshot_->spd->mask();
   as_outbound.remote_bits = as_outbound.local_bits;
   mask.add(as_outbound);
-  return decision.action == Action::kProtect && decision.tunnel != &from &&
-         !from.spec.covers(flows.own);
+
+  bool enters_another = false;
+  if (decision.action == Action::kProtect) {
+    enters_another =
+        decision.tunnel != &from && (from.spec.interface || !from.spec.covers(flows.own));
+  } else if (route && (decision.is_default() || decision.action == Action::kBypass)) {
+    if (!route->paths->leads_into_tunnels()) return refuse_by(*route, vrf, policy);
+    enters_another = !route->paths->has_tunnel(from.identity);
+  }
+  return enters_another ? in_vrf(kTransit, vrf, policy) : forward(packet, vrf, policy);
 }
 
-FlowEntry Resolver::forward(const Packet& packet, Role role, uint16_t policy) {
+FlowEntry Resolver::forward(const Packet& packet, VrfId vrf, uint16_t policy) {
   const IpPacket ip = packet.ip();
-  const bool leaves =
-      ip.may_leave_its_link() && !output_.topology().vrf(role).owns(ip.destination());
-  return {.action = kForward,
-          .detail = static_cast<uint8_t>(role),
-          .policy = policy,
-          .adjacency = leaves ? output_.find_adjacency(role, ip.destination()) : nullptr};
+  FlowEntry answer = in_vrf(kForward, vrf, policy);
+  if (ip.may_leave_its_link() && !output_.topology().vrf(vrf).owns(ip.destination())) {
+    answer.adjacency = output_.find_adjacency(vrf, ip.destination());
+  }
+  return answer;
 }
 
 FlowEntry Resolver::discard(const Packet& packet, const Decision& decision) const {
@@ -192,6 +289,12 @@ void Resolver::trace(const Packet& packet, const Decision& decision) {
   if (decision.tunnel != nullptr) {
     tracer_.note_name(packet.mbuf, TraceRecord::kForTunnel, decision.tunnel->spec.name);
   }
+}
+
+void Resolver::trace(const Packet& packet, const std::optional<RouteMatch>& route) {
+  if (!route || !tracer_.is_tracing()) return;
+  tracer_.note_name(packet.mbuf, TraceRecord::kByRoute,
+                    {reinterpret_cast<const char*>(&route->to), sizeof route->to});
 }
 
 }  // namespace warpseal

@@ -32,14 +32,22 @@ class Resolver {
   FlowEntry resolve_frame(const Packet& packet, Instant now);
   FlowEntry resolve_esp(const Packet& packet, Instant now);
   FlowEntry resolve_clear(const Packet& packet, FlowMask& mask, Instant now);
-  FlowEntry resolve_decrypted(const Packet& packet, FlowMask& mask);
+  FlowEntry resolve_from_host(const Packet& packet);
+  FlowEntry resolve_decrypted(Packet packet, FlowMask& mask);
+  FlowEntry route_decrypted(const Packet& packet, const Tunnel& from, uint16_t policy,
+                            FlowMask& mask);
+  FlowEntry follow_route(const Packet& packet, const Flows& flows, const RouteMatch& route,
+                         FlowMask& mask, Instant now);
+  OutboundSa* sender_in(const Tunnel& tunnel, const Flow& flow, FlowMask& mask, Instant now);
   FlowEntry protect(const Decision& decision, const Flows& flows, FlowMask& mask, Instant now);
   FlowEntry encrypt_with(OutboundSa& sa, uint16_t policy);
-  FlowEntry forward(const Packet& packet, Role role, uint16_t policy);
+  FlowEntry forward(const Packet& packet, VrfId vrf, uint16_t policy);
   FlowEntry discard(const Packet& packet, const Decision& decision) const;
-  bool belongs_in_another_tunnel(const Packet& packet, const Tunnel& from, FlowMask& mask) const;
+  bool is_for_interface(const Packet& packet, const Tunnel& tunnel) const;
+  bool has_reverse_path(const Flow& flow, const Tunnel& tunnel, FlowMask& mask) const;
   uint16_t counter_of(const Decision& decision) const;
   void trace(const Packet& packet, const Decision& decision);
+  void trace(const Packet& packet, const std::optional<RouteMatch>& route);
 
   const Sad& sad_;
   uint32_t lane_;
@@ -49,6 +57,7 @@ class Resolver {
   AcquireLimiter acquires_;
   const Snapshot* snapshot_ = nullptr;
   FlowEntry missed_;
+  bool has_passed_over_ = false;  // a tunnel that is down, for this packet
 };
 
 }  // namespace warpseal

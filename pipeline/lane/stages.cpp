@@ -34,7 +34,13 @@ WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
   if (!usually(packet.syn == 0) || !usually(length <= sa.outer.max_payload) ||
       !usually(kType == PacketType::kFrame || ttl_of<kType>(bytes) > 1)) {
     if (!may_encrypt(packet, sa)) return sa.count_drop(Direction::kOutbound);
-    if (length > sa.outer.max_payload) adjacency = nullptr;
+    if (length > sa.outer.max_payload) {
+      if (kType == PacketType::kIpv4 && Encryptor::should_fragment(packet, sa)) {
+        decrement_ttl<kType>(bytes);
+        return encryptor_.fragment(packet, sa);
+      }
+      adjacency = nullptr;
+    }
   }
   if constexpr (kType == PacketType::kFrame) {
     encryptor_.prepare(packet, esp::Payload::of_frame(bytes), sa, adjacency, now_);
@@ -47,31 +53,31 @@ WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
 }
 
 // For a packet that the SPD has accepted from its tunnel. False means that it was dropped.
-WARPSEAL_HOT bool Lane::admit_decrypted(const Packet& packet) {
+WARPSEAL_HOT bool Lane::admit_decrypted(const Packet& packet, const FlowEntry& flow) {
   Verdict verdict = esp::merge_ecn(packet.outer_tos, packet.ip());
   if (usually(!verdict)) verdict = esp::admit_input(*packet.sa, packet.length);
   if (!usually(!verdict)) {
     drop(packet, *verdict);
     return false;
   }
-  if (!usually(packet.syn == 0)) clamp_decrypted(packet);
+  if (!usually(packet.syn == 0)) clamp_decrypted(packet, VrfId{flow.detail});
   return true;
 }
 
 template <PacketType kType>
 WARPSEAL_HOT void Lane::forward(const Packet& packet, const FlowEntry& flow) {
   count_policy(packet, flow);
-  if (packet.arrival.origin == Origin::kTunnel && !admit_decrypted(packet)) return;
+  if (packet.arrival.origin == Origin::kTunnel && !admit_decrypted(packet, flow)) return;
   Adjacency* const adjacency = flow.adjacency;
   const Bytes bytes = packet.bytes();
   if (adjacency == nullptr || !usually(bytes.size() <= adjacency->mtu) ||
       !usually(ttl_of<kType>(bytes) > 1)) {
-    return route(packet, static_cast<Role>(flow.detail));
+    return route(packet, VrfId{flow.detail});
   }
-  // At a full port, what stays within a role gives way to the tunnels' traffic.
+  // At a full port, what stays within a VRF gives way to the tunnels' traffic.
   TxQueue& queue = output_.queues()[adjacency->port];
-  if (packet.arrival.origin == Origin::kLink &&
-      packet.arrival.role == static_cast<Role>(flow.detail) && queue.is_behind()) {
+  if (packet.arrival.origin == Origin::kLink && packet.arrival.vrf == VrfId{flow.detail} &&
+      queue.is_behind()) {
     return drop(packet, Drop::kTransmitFull);
   }
   decrement_ttl<kType>(bytes);
@@ -104,7 +110,7 @@ WARPSEAL_HOT void Lane::hand_off_esp(const Packet& packet, const FlowEntry& flow
     default:
       count_policy(packet, flow);
       if (packet.arrival.origin != Origin::kTunnel || flow.action == FlowAction::kDrop ||
-          admit_decrypted(packet)) {
+          admit_decrypted(packet, flow)) {
         handle_exception(packet, flow);
       }
   }

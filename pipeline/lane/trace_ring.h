@@ -17,6 +17,7 @@ struct TraceRecord {
     kReceived,
     kByPolicy,
     kForTunnel,
+    kByRoute,  // with a Prefix
     // The last that is seen of a packet.
     kSent,
     kDropped,

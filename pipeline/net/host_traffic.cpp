@@ -2,12 +2,15 @@
 
 #include "pipeline/net/icmp.h"
 #include "pipeline/net/ndp.h"
+#include "pipeline/net/tcp.h"
+#include "pipeline/net/udp.h"
 
 namespace warpseal {
 namespace {
 
 constexpr uint16_t kIkePort = 500;
 constexpr uint16_t kBgpPort = 179;
+constexpr uint16_t kFirstEphemeralPort = 32768;                 // in Linux, by default
 constexpr std::array<uint16_t, 3> kBfdPorts{3784, 3785, 4784};  // RFC 5881, RFC 5883
 
 bool is_icmp_of(const NextLayer& next, uint8_t ipv4_type, uint8_t ipv6_type) {
@@ -26,6 +29,7 @@ bool manages_groups(const NextLayer& next) {
 std::optional<HostTraffic> either_way(const IpPacket& ip, bool to_host, bool nat_port) {
   const NextLayer next = ip.next_layer();
   if (next.protocol == protocol::kVrrp) return HostTraffic::kVrrp;
+  if (next.protocol == protocol::kOspf) return HostTraffic::kOspf;
   if (manages_groups(next)) return HostTraffic::kOther;
   if (!ip.destination().is_unicast()) return std::nullopt;
   // Whether it is depends on its first.
@@ -56,6 +60,26 @@ std::optional<HostTraffic> traffic_to_host(const IpPacket& ip, bool nat_port) {
 
 std::optional<HostTraffic> traffic_from_host(const IpPacket& ip, bool nat_port) {
   return either_way(ip, false, nat_port);
+}
+
+std::optional<HostTraffic> traffic_to_interface(const IpPacket& ip) {
+  const NextLayer next = ip.next_layer();
+  if (next.protocol == protocol::kOspf) return HostTraffic::kOspf;
+  if (!ip.destination().is_unicast()) return std::nullopt;
+  // Linux reassembles nothing without the first fragment, and nothing that overlaps.
+  bool is_allowed = next.is_later_fragment || is_icmp_of(next, 8, 128) ||
+                    is_icmp_of(next, 0, 129) || icmp::offender_in(ip);
+  if (next.starts(protocol::kTcp, tcp::kHeaderBytes)) {
+    const uint16_t from = load_be16(next.bytes.data());
+    const uint16_t to = load_be16(&next.bytes[2]);
+    is_allowed = (next.bytes[tcp::kFlagsAt] & (tcp::kSyn | tcp::kAck)) != tcp::kSyn;
+    if (to == kBgpPort || (from == kBgpPort && is_allowed)) return HostTraffic::kBgp;
+  } else if (next.starts(protocol::kUdp, udp::kHeaderBytes)) {
+    const uint16_t to = udp::destination_port(next.bytes);
+    if (std::ranges::count(kBfdPorts, to) != 0) return HostTraffic::kBfd;
+    is_allowed = to >= kFirstEphemeralPort;
+  }
+  return is_allowed ? std::optional(HostTraffic::kOther) : std::nullopt;
 }
 
 bool is_chatter(Bytes frame) {

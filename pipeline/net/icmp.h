@@ -13,6 +13,7 @@ struct Error {
   uint32_t detail = 0;
 };
 inline constexpr Error kTimeExceeded{0x0b00, 0x0300};
+inline constexpr Error kNoRoute{0x0301, 0x0100};
 inline constexpr Error kProhibited{0x030d, 0x0101};
 constexpr Error too_big(uint16_t mtu) {  // RFC 1191, RFC 8201
   return {0x0304, 0x0200, mtu};

@@ -21,6 +21,7 @@ inline constexpr uint8_t kAh = 51;
 inline constexpr uint8_t kIcmpv6 = 58;
 inline constexpr uint8_t kNoNextHeader = 59;
 inline constexpr uint8_t kDestinationOptions = 60;
+inline constexpr uint8_t kOspf = 89;
 inline constexpr uint8_t kEtherIp = 97;
 inline constexpr uint8_t kVrrp = 112;
 inline constexpr uint8_t kSctp = 132;

@@ -12,13 +12,15 @@
 
 namespace warpseal {
 
-// The forwarding table: a longest-prefix match. It never changes, so all lanes may read it at once.
+// The routes to the ports' links: a longest-prefix match. It never changes, so all lanes may read
+// it at once.
 class Fib {
  public:
   explicit Fib(std::span<const Route> routes);
 
   // Null if there is none.
   const Route* find(const Address& destination) const;
+  std::span<const Route> routes() const { return routes_; }
 
  private:
   size_t default_route(const Prefix& everything) const;

@@ -21,7 +21,7 @@ void IcmpOutput::refuse(rte_mbuf* packet, Arrival arrival, Drop reason, icmp::Er
                         Instant now) {
   const Topology& topology = output_.topology();
   const Interface& interface = topology.interface(arrival.interface);
-  const Vrf& vrf = topology.vrf(arrival.role);
+  const Vrf& vrf = topology.vrf(arrival.vrf);
   const IpPacket ip = ip_of(packet);
   Limits& own = arrival.is_decrypted() ? limits_.back() : limits_[interface.port];
   FairRateLimit& limit = reason == Drop::kTooBig ? own.too_big : own.others;
@@ -30,7 +30,7 @@ void IcmpOutput::refuse(rte_mbuf* packet, Arrival arrival, Drop reason, icmp::Er
     // Through a tunnel, the address next to the destination is the one that its selectors cover.
     const auto source = vrf.owns(ip.destination()) ? std::optional(ip.destination())
                         : arrival.is_decrypted()
-                            ? topology.source_towards(arrival.role, ip.destination())
+                            ? topology.source_towards(arrival.vrf, ip.destination())
                             : vrf.source_on(interface, ip.source());
     if (rte_mbuf* answer = source ? pool_.allocate_ip(icmp::error_length(ip)) : nullptr) {
       icmp::write_error(ip_of(answer).bytes(), error, *source, ip);
@@ -57,13 +57,13 @@ bool IcmpOutput::may_forward(rte_mbuf* packet, Arrival arrival, size_t max_lengt
 void IcmpOutput::send_back(rte_mbuf* answer, const rte_mbuf* cause, Arrival arrival, Instant now) {
   const Topology& topology = output_.topology();
   if (arrival.origin != Origin::kLink) {
-    const Interface& from = *topology.vrf(arrival.role).interfaces.front();
+    const Interface& from = *topology.vrf(arrival.vrf).interfaces.front();  // it has our address
     stats_.count_generated(from.port, 1);
     return ipsec_.send_through_tunnel(answer, from);
   }
   const Interface& interface = topology.interface(arrival.interface);
   stats_.count_generated(interface.port, 1);
-  if (ip_of(answer).size() > interface.mtu) return output_.send_own(answer, arrival.role, now);
+  if (ip_of(answer).size() > interface.mtu) return output_.send_own(answer, arrival.vrf, now);
   output_.neighbours(interface.port)
       .transmit(answer, {interface, ethernet::source(frame_of(cause))});
 }

@@ -32,53 +32,56 @@ void IpOutput::use(const Topology& topology) {
   for (Neighbours& neighbours : neighbours_) neighbours.use(topology);
 }
 
-Adjacency* IpOutput::find_adjacency(Role role, const Address& destination, size_t mtu) {
-  const auto next = topology_->route(role, destination);
+Adjacency* IpOutput::find_adjacency(VrfId vrf, const Address& destination, size_t mtu) {
+  const auto next = topology_->route(vrf, destination);
   if (!next || next->interface->mtu < mtu) return nullptr;
   return neighbours_[next->interface->port].find_adjacency({next->address, next->interface->id});
 }
 
-void IpOutput::solicit(Role role, const IpPacket& packet, Instant now) {
-  const auto next = topology_->route(role, packet.destination());
-  if (!next || topology_->vrf(role).owns(packet.destination())) return;
+void IpOutput::solicit(VrfId vrf, const IpPacket& packet, Instant now) {
+  const auto next = topology_->route(vrf, packet.destination());
+  if (!next || topology_->vrf(vrf).owns(packet.destination())) return;
   neighbours_[next->interface->port].solicit({next->address, next->interface->id}, packet, now);
 }
 
-void IpOutput::send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now) {
+void IpOutput::send(rte_mbuf* packet, VrfId vrf, size_t mtu, uint32_t fragment_id, Instant now) {
   const IpPacket ip = ip_of(packet);
-  const auto next = topology_->route(role, ip.destination());
-  if (!next) return stats_.drop(packet, direction_towards(role), Drop::kNoRoute);
+  const auto next = topology_->route(vrf, ip.destination());
+  if (!next) return stats_.drop(packet, direction_towards(role_of(vrf)), Drop::kNoRoute);
   const Interface& interface = *next->interface;
   mtu = std::min<size_t>(mtu, interface.mtu);
   // DF is set on a long one only if the MTU fell while the engine had it.
   if (ip.size() > mtu && (ip.is_ipv6() || ip.may_be_fragmented())) {
-    return send_fragments(packet, *next, mtu, fragment_id, now);
+    FragmentRoom room;
+    const Direction direction = direction_towards(interface.role);
+    for (rte_mbuf* part : fragment(packet, mtu, fragment_id, interface, direction, room)) {
+      neighbours_[interface.port].send(part, {next->address, interface.id}, now);
+    }
+    return;
   }
-  if (ip.size() > interface.mtu) return stats_.drop(packet, direction_towards(role), Drop::kTooBig);
+  if (ip.size() > interface.mtu)
+    return stats_.drop(packet, direction_towards(role_of(vrf)), Drop::kTooBig);
   neighbours_[interface.port].send(pool_.spare_large(packet), {next->address, interface.id}, now);
 }
 
-void IpOutput::send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu, uint32_t id,
-                              Instant now) {
-  const Interface& interface = *next.interface;
+Burst IpOutput::fragment(rte_mbuf* packet, size_t mtu, uint32_t id, const Interface& interface,
+                         Direction direction, FragmentRoom& room) {
   const Fragments fragments(ip_of(packet), mtu, id);
-  std::array<rte_mbuf*, kMaxFragments> room;
   const Burst parts = Burst(room).first(fragments.count());
   for (size_t i = 1; i < parts.size(); ++i) {
     pool_.prefetch_allocation();
     parts[i] = pool_.allocate_ip(fragments.length(i));
     if (parts[i] == nullptr) {
       rte_pktmbuf_free_bulk(&parts[1], i - 1);
-      return stats_.drop(packet, direction_towards(interface.role), Drop::kNoBuffer);
+      stats_.drop(packet, direction, Drop::kNoBuffer);
+      return {};
     }
     fragments.write(i, ip_of(parts[i]).bytes());
   }
   set_ip(packet, fragments.make_first());
   parts[0] = pool_.spare_large(packet);
   stats_.count_generated(interface.port, parts.size() - 1);
-  for (rte_mbuf* part : parts) {
-    neighbours_[interface.port].send(part, {next.address, interface.id}, now);
-  }
+  return parts;
 }
 
 void IpOutput::drop_for_lost_links() {

@@ -18,16 +18,23 @@ class IpOutput {
   const Topology& topology() const { return *topology_; }
 
   // Null without a route, until the next hop is known, or if its link has a lower MTU.
-  Adjacency* find_adjacency(Role role, const Address& destination, size_t mtu = 0);
+  Adjacency* find_adjacency(VrfId vrf, const Address& destination, size_t mtu = 0);
   // Asks for the next hop of a packet that another lane will send.
-  void solicit(Role role, const IpPacket& packet, Instant now);
+  void solicit(VrfId vrf, const IpPacket& packet, Instant now);
   // Routes the packet, in fragments if it is longer than `mtu` or its interface's. `fragment_id` is
   // for IPv6.
-  void send(rte_mbuf* packet, Role role, size_t mtu, uint32_t fragment_id, Instant now);
+  void send(rte_mbuf* packet, VrfId vrf, size_t mtu, uint32_t fragment_id, Instant now);
   // The same for a packet that began in the gateway.
-  void send_own(rte_mbuf* packet, Role role, Instant now) {
-    send(packet, role, SIZE_MAX, static_cast<uint32_t>(now.time_since_epoch().count()), now);
+  void send_own(rte_mbuf* packet, VrfId vrf, Instant now) {
+    send(packet, vrf, SIZE_MAX, static_cast<uint32_t>(now.time_since_epoch().count()), now);
   }
+
+  // Enough for the longest packet in a tunnel on the narrowest path.
+  using FragmentRoom = std::array<rte_mbuf*, 32>;
+  // Cuts up a packet that is longer than `mtu`, and counts the new parts for that port. Without
+  // buffers, it drops the packet and returns none.
+  Burst fragment(rte_mbuf* packet, size_t mtu, uint32_t id, const Interface& interface,
+                 Direction direction, FragmentRoom& room);
 
   std::vector<TxQueue>& queues() { return queues_; }
   const std::vector<TxQueue>& queues() const { return queues_; }
@@ -39,7 +46,6 @@ class IpOutput {
 
  private:
   void drop_for_lost_links();
-  void send_fragments(rte_mbuf* packet, const NextHop& next, size_t mtu, uint32_t id, Instant now);
 
   const Topology* topology_;
   const PacketPool& pool_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/drop_reason.h"
 #include "common/time.h"
 #include "pipeline/stack/topology.h"
 
@@ -14,6 +15,8 @@ class IpsecHooks {
   virtual bool protects(const IpPacket& ip, const Interface& from, Instant now) = 0;
   // Takes a packet of the gateway's own, which then leaves encrypted or not at all.
   virtual void send_through_tunnel(rte_mbuf* packet, const Interface& from) = 0;
+  // The same for one with a TunnelTag, unless it returns a verdict.
+  virtual Verdict send_into_interface(rte_mbuf* packet) = 0;
 
  protected:
   ~IpsecHooks() = default;

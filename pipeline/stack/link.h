@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "common/vrf.h"
 #include "pipeline/net/ethernet.h"
 
 namespace warpseal {
@@ -19,6 +20,7 @@ struct Link {
   std::vector<Prefix> addresses;  // the gateway's own
   uint16_t outer_tag_type = ethernet::kTypeQinq;
   std::optional<Role> role = {};  // none: its port's
+  VrfId vrf = VrfId::kMain;       // if it is plain
   // Those of the addresses that were added at run time. Another gateway may take them over.
   std::vector<Address> added = {};
   // Routers on the link that are in none of its subnets, sorted. A Topology finds them.
@@ -53,6 +55,11 @@ struct Neighbour {
   auto operator<=>(const Neighbour&) const = default;
 };
 
+enum class RouteType : uint8_t { kUnicast, kBlackhole, kUnreachable };
+inline constexpr std::array<std::string_view, 3> kRouteTypeNames{"unicast", "blackhole",
+                                                                 "unreachable"};
+
+// To one of a port's links.
 struct Route {
   Prefix to;
   std::optional<Address> via;  // none: the destination is on the link

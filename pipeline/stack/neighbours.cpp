@@ -211,7 +211,7 @@ void Neighbours::request(Entry& entry, Instant now) {
   entry.due = now + limits::kNeighbourRetryInterval;
   const auto& [target, link] = entry.neighbour;
   const Interface& interface = topology_->interface(link);
-  const auto source = topology_->vrf(interface.role).source_on(interface, target);
+  const auto source = topology_->vrf(interface.vrf).source_on(interface, target);
   if (!source) return;
   rte_mbuf* packet = pool_.allocate(target.is_ipv6 ? ndp::kFrameBytes : Arp::kFrameBytes);
   if (packet == nullptr) return;

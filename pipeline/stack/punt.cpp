@@ -7,17 +7,22 @@ namespace {
 
 constexpr Mac kGatewayAsLinuxSeesIt{2, 0, 0, 0, 0, 1};
 
+// The bursts of all kinds together fit the queue.
+FairRateLimit limit_for(const HostQueues& host) {
+  const unsigned rate = host.packets_per_second;
+  return {rate, std::min<unsigned>(rate, limits::kHostQueuePackets / 8)};
+}
+
 }  // namespace
 
 Punt::Punt(IpOutput& output, IpsecHooks& ipsec, Accounting& stats)
-    : output_(output), ipsec_(ipsec), stats_(stats) {
+    : output_(output),
+      ipsec_(ipsec),
+      stats_(stats),
+      tunnel_limits_(kHostTrafficKinds, limit_for(output.topology().tunnel_host())) {
   for (const Topology::PortInfo& port : output.topology().ports()) {
     PortState& state = ports_.emplace_back();
-    if (port.host == nullptr) continue;
-    const unsigned rate = port.host->packets_per_second;
-    // The bursts of all kinds together fit the queue.
-    const unsigned burst = std::min<unsigned>(rate, limits::kHostQueuePackets / 8);
-    state.limits.assign(2 * kHostTrafficKinds, FairRateLimit(rate, burst));
+    if (port.host != nullptr) state.limits.assign(2 * kHostTrafficKinds, limit_for(*port.host));
   }
 }
 
@@ -37,26 +42,59 @@ bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
   const Topology& topology = output_.topology();
   const IpPacket ip = ip_of(packet);
   const Interface& ingress = topology.interface(arrival.interface);
-  const Interface* owner = topology.vrf(arrival.role).owner_of(ip.destination());
+  const Interface* owner = topology.vrf(arrival.vrf).owner_of(ip.destination());
   const Interface& interface = owner != nullptr ? *owner : ingress;
-  const HostQueues* host = topology.ports()[interface.port].host;
-  if (host == nullptr || interface.role != arrival.role) return false;
+  const Topology::PortInfo& port = topology.ports()[interface.port];
+  // A host port is one link to Linux, on which tenants' addresses would meet.
+  if (port.host == nullptr || interface.vrf != arrival.vrf || is_tenant(arrival.vrf)) return false;
   const auto kind = traffic_to_host(ip, is_nat_port(ip, arrival.role, 2));
-  if (!kind) return false;
+  if (!kind || (kind == HostTraffic::kOspf && !port.carries_ospf)) return false;
   ethernet::write_header(frame_of(packet), group_mac_of(ip.destination()).value_or(interface.mac),
                          kGatewayAsLinuxSeesIt, ethernet::type_of_ip(ip.is_ipv6()));
+  enqueue(packet, arrival, *port.host,
+          is_within_rate(interface.port, true, *kind, ip.source(), now));
+  return true;
+}
+
+void Punt::punt_from_tunnel(rte_mbuf* packet, Arrival arrival, uint64_t tunnel, Instant now) {
+  const IpPacket ip = ip_of(packet);
+  const auto kind = traffic_to_interface(ip);
+  if (!kind) {
+    const bool is_unicast = ip.destination().is_unicast();
+    return stats_.drop(packet, Direction::kInbound,
+                       is_unicast ? Drop::kHostRefused : Drop::kHostChatter);
+  }
+  TunnelTag::put(packet, tunnel);
+  enqueue(packet, arrival, output_.topology().tunnel_host(),
+          tunnel_limits_[static_cast<size_t>(*kind)].take(tunnel, now));
+}
+
+void Punt::enqueue(rte_mbuf* packet, Arrival arrival, const HostQueues& host, bool is_within_rate) {
   // Once it is in the queue it is not ours to look at, so a trace needs a second reference.
   rte_mbuf_refcnt_update(packet, 1);
-  if (is_within_rate(interface.port, true, *kind, ip.source(), now) && host->to_host.put(packet)) {
-    stats_.count_delivery(packet, ingress.port, Delivery::kPunted);
+  if (is_within_rate && host.to_host.put(packet)) {
+    stats_.count_delivery(packet, output_.topology().interface(arrival.interface).port,
+                          Delivery::kPunted);
   } else {
     stats_.drop(packet, arrival.direction(), Drop::kHostRate);
   }
   rte_pktmbuf_free(packet);
-  return true;
+}
+
+void Punt::inject_into_tunnels() {
+  for (size_t i = 0; i < limits::kInjectedAtOnce; ++i) {
+    rte_mbuf* packet = output_.topology().tunnel_host().from_host.take();
+    if (packet == nullptr) return;
+    stats_.count_generated(output_.topology().interfaces().front().port, 1);
+    const auto ip = IpPacket::parse(ip_of(packet).bytes(), ip_of(packet).is_ipv6());
+    if (const Verdict verdict = ip ? ipsec_.send_into_interface(packet) : Drop::kMalformed) {
+      stats_.drop(packet, Direction::kOutbound, *verdict);
+    }
+  }
 }
 
 void Punt::inject(Instant now) {
+  inject_into_tunnels();
   for (size_t id = 0; id < ports_.size(); ++id) {
     const Topology::PortInfo& port = output_.topology().ports()[id];
     TxQueue& queue = output_.queues()[id];
@@ -83,12 +121,14 @@ Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
   if (!ip) return Drop::kMalformed;
   set_ip(packet, ip->bytes());
 
-  const auto interfaces = output_.topology().ports()[port].interfaces;
-  const auto from = std::ranges::find_if(
-      interfaces, [&](const Interface& candidate) { return candidate.link.owns(ip->source()); });
+  const Topology::PortInfo& info = output_.topology().ports()[port];
+  const auto interfaces = info.interfaces;
+  const auto from = std::ranges::find_if(interfaces, [&](const Interface& candidate) {
+    return !is_tenant(candidate.vrf) && candidate.link.owns(ip->source());
+  });
   if (from == interfaces.end()) return Drop::kHostRefused;
   const auto kind = traffic_from_host(*ip, is_nat_port(*ip, from->role, 0));
-  if (!kind) return Drop::kHostRefused;
+  if (!kind || (kind == HostTraffic::kOspf && !info.carries_ospf)) return Drop::kHostRefused;
   const Address to = ip->destination();
   const bool is_protected = to.is_unicast() && ipsec_.protects(*ip, *from, now);
   if (is_protected && from->role == Role::kCipher && kind != HostTraffic::kIke) {
@@ -105,7 +145,7 @@ Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
   } else if (is_protected && from->role == Role::kPlain) {
     ipsec_.send_through_tunnel(packet, *from);
   } else {
-    output_.send_own(packet, from->role, now);
+    output_.send_own(packet, from->vrf, now);
   }
   return {};
 }

@@ -15,6 +15,8 @@ class Punt {
 
   // For an IP packet to one of our addresses or to a group. If Linux is to have it, this takes it.
   bool punt(rte_mbuf* packet, Arrival arrival, Instant now);
+  // For one that has come out of that tunnel for its interface. This takes it.
+  void punt_from_tunnel(rte_mbuf* packet, Arrival arrival, uint64_t tunnel, Instant now);
   // On one lane, about once a millisecond.
   void inject(Instant now);
 
@@ -29,12 +31,15 @@ class Punt {
   bool is_within_rate(PortId port, bool to_host, HostTraffic kind, const Address& peer,
                       Instant now);
   bool follows_its_first_fragment(const IpPacket& ip, PortId port);
+  void enqueue(rte_mbuf* packet, Arrival arrival, const HostQueues& host, bool is_within_rate);
+  void inject_into_tunnels();
   Verdict inject(rte_mbuf* packet, PortId port, Instant now);
 
   IpOutput& output_;
   IpsecHooks& ipsec_;
   Accounting& stats_;
   std::vector<PortState> ports_;
+  std::vector<FairRateLimit> tunnel_limits_;  // by kind; each tunnel is one sender
 };
 
 }  // namespace warpseal

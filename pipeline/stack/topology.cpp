@@ -18,8 +18,9 @@ std::vector<Address> routers_outside(const Link& link, size_t index,
 
 }  // namespace
 
-Vrf::Vrf(std::vector<const Interface*> members, std::span<const Route> routes)
-    : interfaces(std::move(members)), fib(routes) {
+Vrf::Vrf(std::vector<const Interface*> members, std::span<const Route> routes,
+         const RouteTable& its_table)
+    : interfaces(std::move(members)), fib(routes), table(its_table) {
   for (const Interface* interface : interfaces) {
     for (const Prefix& own : interface->link.addresses) {
       addresses_.emplace_back(own.address, interface);
@@ -56,33 +57,37 @@ const Interface* Topology::PortInfo::find(Vlan vlan) const {
   return found == interfaces.end() ? nullptr : &*found;
 }
 
-Topology::Topology(std::span<const PortSpec> specs) {
+Topology::Topology(std::span<const PortSpec> specs, const std::deque<RouteTable>& tables,
+                   const HostQueues& tunnel_host)
+    : tunnel_host_(tunnel_host) {
   size_t count = 0;
   for (const PortSpec& spec : specs) count += std::max<size_t>(spec.links.size(), 1);
   interfaces_.reserve(count);  // they are pointed to from now on
-  std::array<std::vector<const Interface*>, 2> members;
-  std::array<std::vector<Route>, 2> routes;
-  std::set<std::pair<Role, Prefix>> routed;
+  std::vector<std::vector<const Interface*>> members(tables.size());
+  std::vector<std::vector<Route>> routes(tables.size());
+  std::set<std::pair<VrfId, Prefix>> routed;
 
   for (const PortSpec& spec : specs) {
     const auto first = static_cast<InterfaceId>(interfaces_.size());
     const auto id = static_cast<PortId>(ports_.size());
-    PortInfo& port =
-        ports_.emplace_back(PortInfo{*spec.device, spec.host, spec.role, spec.announces});
+    PortInfo& port = ports_.emplace_back(
+        PortInfo{*spec.device, spec.host, spec.role, spec.announces, spec.carries_ospf});
     port.by_vlan.resize(Vlan::kIdMask + 1);
     const bool has_ipv6 = std::ranges::any_of(spec.links, &Link::has_ipv6);
     for (Link link : spec.links.empty() ? std::vector<Link>(1) : spec.links) {
       if (link.has_ipv6()) link.addresses.push_back({ndp::link_local_of(port.device.mac()), 64});
       link.routers = routers_outside(link, interfaces_.size() - first, spec.routes);
-      const Interface& added =
-          interfaces_.emplace_back(Interface{.id = static_cast<InterfaceId>(interfaces_.size()),
-                                             .port = id,
-                                             .role = link.role.value_or(spec.role),
-                                             .mac = port.device.mac(),
-                                             .accepts_ipv6 = has_ipv6,
-                                             .mtu = port.device.mtu(),
-                                             .link = link});
-      members[static_cast<size_t>(added.role)].push_back(&added);
+      const Role role = link.role.value_or(spec.role);
+      const Interface& added = interfaces_.emplace_back(
+          Interface{.id = static_cast<InterfaceId>(interfaces_.size()),
+                    .port = id,
+                    .role = role,
+                    .vrf = role == Role::kCipher ? VrfId::kCipher : link.vrf,
+                    .mac = port.device.mac(),
+                    .accepts_ipv6 = has_ipv6,
+                    .mtu = port.device.mtu(),
+                    .link = link});
+      members[index_of(added.vrf)].push_back(&added);
       if (link.vlan.outer == 0) port.by_vlan[link.vlan.inner] = &added;
     }
     port.interfaces = std::span(interfaces_).subspan(first);
@@ -91,34 +96,51 @@ Topology::Topology(std::span<const PortSpec> specs) {
       port.neighbours.push_back(neighbour);
     }
     for (Route route : spec.routes) {
-      const Role role = interfaces_[route.link += first].role;
-      if (routed.emplace(role, route.to).second) routes[static_cast<size_t>(role)].push_back(route);
+      const VrfId vrf = interfaces_[route.link += first].vrf;
+      if (routed.emplace(vrf, route.to).second) routes[index_of(vrf)].push_back(route);
     }
   }
-  for (size_t role = 0; role < vrfs_.size(); ++role)
-    vrfs_[role].emplace(members[role], routes[role]);
+  for (size_t i = 0; i < tables.size(); ++i) vrfs_.emplace_back(members[i], routes[i], tables[i]);
 }
 
-std::optional<NextHop> Topology::route(Role role, const Address& destination) const {
-  const Route* route = vrf(role).fib.find(destination);
-  if (route == nullptr || !destination.is_unicast()) return std::nullopt;
-  return NextHop{&interfaces_[route->link], route->via.value_or(destination), route->to.length};
+std::optional<RouteMatch> Topology::match(VrfId id, const Address& destination) const {
+  if (!destination.is_unicast()) return std::nullopt;
+  const Route* on_link = vrf(id).fib.find(destination);
+  const auto other = vrf(id).table.match(destination);
+  if (other && (on_link == nullptr || other->to.length > on_link->to.length)) {
+    return RouteMatch{other->to, nullptr, other->best, &other->best->paths->get()};
+  }
+  return on_link != nullptr ? std::optional(RouteMatch{on_link->to, on_link}) : std::nullopt;
 }
 
-// Between equal prefixes, such as two default routes, the packet crosses.
-Role Topology::role_for_bypass(Role from, const Address& destination) const {
-  const Role across = from == Role::kPlain ? Role::kCipher : Role::kPlain;
-  const auto near = route(from, destination);
-  const auto far = route(across, destination);
-  const bool stays = near && (!far || near->prefix_length > far->prefix_length);
+std::optional<NextHop> Topology::route(VrfId id, const Address& destination) const {
+  const auto found = match(id, destination);
+  if (!found || !found->leads_to_a_link()) return std::nullopt;
+  if (const Route* route = found->on_link) {
+    return NextHop{&interfaces_[route->link], route->via.value_or(destination)};
+  }
+  const Neighbour router = std::ranges::max(found->paths->list, {}, [&](const Path& path) {
+                             return score_of(path, destination.hash());
+                           }).router;
+  return NextHop{&interfaces_[router.link], router.address};
+}
+
+// Between equal prefixes, such as two default routes, the packet crosses. A tenant's never does.
+VrfId Topology::vrf_for_bypass(VrfId from, const Address& destination) const {
+  if (is_tenant(from)) return from;
+  const VrfId across = from == VrfId::kMain ? VrfId::kCipher : VrfId::kMain;
+  const auto near = match(from, destination);
+  const auto far = match(across, destination);
+  const bool stays = near && (!far || near->to.length > far->to.length);
   return stays && !vrf(across).owns(destination) ? from : across;
 }
 
-std::optional<Address> Topology::source_towards(Role role, const Address& destination) const {
+std::optional<Address> Topology::source_towards(VrfId id, const Address& destination) const {
+  if (vrf(id).interfaces.empty()) return std::nullopt;
   const NextHop next =
-      route(role, destination).value_or(NextHop{vrf(role).interfaces.front(), destination, 0});
+      route(id, destination).value_or(NextHop{vrf(id).interfaces.front(), destination});
   const bool helps = next.address.is_ipv6 == destination.is_ipv6 && !next.address.is_link_local();
-  return vrf(role).source_on(*next.interface, helps ? next.address : destination);
+  return vrf(id).source_on(*next.interface, helps ? next.address : destination);
 }
 
 }  // namespace warpseal

@@ -2,10 +2,13 @@
 // trusted; where it leaves is the answer of the SPD and a FIB.
 #pragma once
 
+#include <deque>
+
 #include "common/direction.h"
 #include "pipeline/io/host_queues.h"
 #include "pipeline/io/port.h"
 #include "pipeline/stack/fib.h"
+#include "pipeline/stack/route_table.h"
 
 namespace warpseal {
 
@@ -18,11 +21,16 @@ constexpr Direction direction_towards(Role role) {
   return reverse(direction_from(role));
 }
 
+constexpr Role role_of(VrfId vrf) {
+  return vrf == VrfId::kCipher ? Role::kCipher : Role::kPlain;
+}
+
 enum class Origin : uint8_t {
   kLink,     // it came as it is on its interface
   kTunnel,   // it has been decrypted
   kTransit,  // it has been decrypted and accepted, and may only enter another tunnel
   kLocal,    // it is the gateway's own, and may only enter a tunnel
+  kHost,     // Linux has sent it into a tunnel's interface
   kCopy,     // of an ARP or ND message that another lane has answered
 };
 
@@ -30,7 +38,8 @@ enum class Origin : uint8_t {
 struct Arrival {
   InterfaceId interface;  // for a decrypted packet, that of its ESP
   Origin origin;
-  Role role;  // of the networks that it is routed in
+  Role role;  // that of its VRF
+  VrfId vrf;  // a decrypted packet gets it from its flow entry, when an exception needs it
 
   Direction direction() const {
     return origin == Origin::kTunnel ? Direction::kInbound : direction_from(role);
@@ -45,6 +54,7 @@ struct Interface {
   InterfaceId id;
   PortId port;
   Role role;
+  VrfId vrf;
   Mac mac;
   bool accepts_ipv6;
   uint16_t mtu;
@@ -52,11 +62,11 @@ struct Interface {
   Link link;
 };
 
-// The interfaces of one role, as a router sees them. Each role has its own routes, so that no route
-// alone can take a packet across.
+// The interfaces and routes of one VRF.
 class Vrf {
  public:
-  Vrf(std::vector<const Interface*> members, std::span<const Route> routes);
+  Vrf(std::vector<const Interface*> members, std::span<const Route> routes,
+      const RouteTable& its_table);
 
   // The interface that has the address, or null.
   const Interface* owner_of(const Address& address) const;
@@ -66,6 +76,7 @@ class Vrf {
 
   const std::vector<const Interface*> interfaces;
   const Fib fib;
+  const RouteTable& table;
 
  private:
   std::vector<std::pair<Address, const Interface*>> addresses_;  // sorted
@@ -79,16 +90,26 @@ struct PortSpec {
   std::vector<Route> routes;
   std::vector<StaticNeighbour> neighbours;
   bool announces = true;
+  bool carries_ospf = false;
 };
 
 struct NextHop {
   const Interface* interface;
   Address address;  // a router, or the destination itself
-  uint8_t prefix_length;
 };
 
-// It never changes, so all lanes may read it at once. Its successors have the same ports and VLANs,
-// and so the same IDs.
+// The longest prefix in a VRF, from its Fib or else from its RouteTable.
+struct RouteMatch {
+  bool leads_to_a_link() const { return on_link != nullptr || paths->leads_to_routers(); }
+
+  Prefix to;
+  const Route* on_link = nullptr;
+  const RouteTable::Entry* best = nullptr;
+  const Paths* paths = nullptr;  // of the best, at one moment
+};
+
+// Only its route tables change, so all lanes may read it at once. Its successors have the same
+// ports and VLANs, and so the same IDs.
 class Topology {
  public:
   struct PortInfo {
@@ -97,31 +118,39 @@ class Topology {
     Port& device;
     const HostQueues* host;
     Role role;
-    bool announces;  // its addresses, when its link comes up
+    bool announces;     // its addresses, when its link comes up
+    bool carries_ospf;  // on its host port
     std::vector<StaticNeighbour> neighbours = {};
     std::span<const Interface> interfaces = {};
     std::vector<const Interface*> by_vlan = {};  // for one tag; the untagged interface is at 0
   };
 
   // A link with IPv6 also gets the link-local address that the port's MAC address gives.
-  explicit Topology(std::span<const PortSpec> specs);
+  // It has a VRF for each table.
+  Topology(std::span<const PortSpec> specs, const std::deque<RouteTable>& tables,
+           const HostQueues& tunnel_host);
   Topology(const Topology&) = delete;
   Topology& operator=(const Topology&) = delete;
 
   const std::vector<PortInfo>& ports() const { return ports_; }
   const std::vector<Interface>& interfaces() const { return interfaces_; }
   const Interface& interface(InterfaceId id) const { return interfaces_[id]; }
-  const Vrf& vrf(Role role) const { return *vrfs_[static_cast<size_t>(role)]; }
+  const Vrf& vrf(VrfId id) const { return vrfs_[index_of(id)]; }
+  // For the tunnels' interfaces.
+  const HostQueues& tunnel_host() const { return tunnel_host_; }
 
-  std::optional<NextHop> route(Role role, const Address& destination) const;
+  std::optional<RouteMatch> match(VrfId id, const Address& destination) const;
+  // Nothing unless the longest prefix leads to a link.
+  std::optional<NextHop> route(VrfId id, const Address& destination) const;
   // Where a packet belongs that a policy lets cross in the clear: the longest prefix wins.
-  Role role_for_bypass(Role from, const Address& destination) const;
-  std::optional<Address> source_towards(Role role, const Address& destination) const;
+  VrfId vrf_for_bypass(VrfId from, const Address& destination) const;
+  std::optional<Address> source_towards(VrfId id, const Address& destination) const;
 
  private:
   std::vector<PortInfo> ports_;
   std::vector<Interface> interfaces_;
-  std::array<std::optional<Vrf>, 2> vrfs_;
+  std::deque<Vrf> vrfs_;
+  const HostQueues& tunnel_host_;
 };
 
 }  // namespace warpseal

@@ -166,6 +166,12 @@ TEST_P(Threads, ClientsRekeyRouteAndWatchUnderTraffic) {
       client.demand(
           {{"op", "add_route"}, {"port", "plain"}, {"to", "10.1.7.0/24"}, {"via", "10.1.0.2"}});
       client.demand({{"op", "delete_route"}, {"port", "plain"}, {"to", "10.1.7.0/24"}});
+      // Lanes pass these in the route table, on their way to the plain link's longer prefix.
+      for (const char* op : {"add_route", "delete_route"}) {
+        for (const char* to : {"10.0.0.0/8", "10.1.0.0/16", "10.0.0.0/12"}) {
+          client.demand({{"op", op}, {"type", "blackhole"}, {"to", to}});
+        }
+      }
     }
   };
   const Script report = [](control::Client& client) {

@@ -1,6 +1,7 @@
 // The real lanes, scheduler and supervisor, driven by a seed through all that can go wrong.
 // WARPSEAL_SEED=N runs that seed alone. It repeats exactly, but for every tenth, which has epochs
 // and so key workers on threads of their own. From seed 1000 on, tunnels need several lanes.
+// From seed 2000 on, routes choose the tunnels, and a tenant has the same addresses.
 #include <rte_malloc.h>
 
 #include "common/refusal.h"
@@ -16,17 +17,23 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint64_t kFirstBusySeed = 1000;
+constexpr uint64_t kFirstRoutedSeed = 2000;
+constexpr VrfId kTenant = VrfId::kFirstTenant;
 
-// Tunnel 0 is negotiated, and tunnel 1 has static keys.
+// Tunnel 0 is negotiated, and tunnel 1 has static keys. The tenant's is tunnel 2.
 class Simulation : public NegotiatedTest {
  public:
   explicit Simulation(uint64_t seed)
-      : random_(seed), has_epochs_(seed % 10 == 0), is_busy_(seed >= kFirstBusySeed) {
+      : random_(seed),
+        has_epochs_(seed % 10 == 0),
+        is_busy_(seed >= kFirstBusySeed && seed < kFirstRoutedSeed),
+        is_routed_(seed >= kFirstRoutedSeed) {
     config.key_slots = has_epochs_ ? kKeySlots : 64;
     config.allow_research_ciphers = true;
     config.scheduler.depth = 2 + below(7);
     config.tunnels[0].epoch_bytes = uint64_t{1} << 30;
     add_tunnel("10.2.1.0/24", has_epochs_ ? "seal-sha256" : any_suite()).epoch_bytes = 4096;
+    if (is_routed_) add_tenant_and_interfaces();
     fixed_ = config.tunnels[1];
     auto gpu = std::make_unique<UnrulyEngine>(*config.key_slots);
     gpu_ = gpu.get();
@@ -37,6 +44,10 @@ class Simulation : public NegotiatedTest {
     auditor_.learn(fixed_.outbound.spi, reference_for(1, kPlainPort), "10.2.1.2");
     fixed_peer_.emplace(reference_for(1, kCipherPort));
     rekey();
+    if (!is_routed_) return;
+    auditor_.learn(tenant_.outbound.spi, reference_for(2, kPlainPort), "10.2.1.2", kTenant);
+    tenant_peer_.emplace(reference_for(2, kCipherPort));
+    for (size_t tunnel = 0; tunnel < 3; ++tunnel) toggle_route(tunnel);
   }
   ~Simulation() override {
     gpu_->ends_batches_at_once = true;
@@ -62,8 +73,35 @@ class Simulation : public NegotiatedTest {
     return std::array{"aes128gcm16", "aes256-sha256", "chacha20poly1305", "seedgcm16"}[below(4)];
   }
   static Ip hosts(size_t tunnel, PortId from) {
-    const std::string far = fmt::format("10.2.{}.2", tunnel);
+    const std::string far = fmt::format("10.2.{}.2", std::min<size_t>(tunnel, 1));
     return from == kPlainPort ? Ip{"10.1.0.2", far} : Ip{far, "10.1.0.2"};
+  }
+  static VrfId vrf_of(size_t tunnel) { return tunnel == 2 ? kTenant : VrfId::kMain; }
+
+  // The cipher side's default route must take nothing.
+  void add_tenant_and_interfaces() {
+    config.vrfs.push_back({"tenant"});
+    PortConfig& plain = config.ports[kPlainPort];
+    plain.links.push_back({.vlan = {0, 7}, .addresses = plain.links[0].addresses, .vrf = kTenant});
+    plain.routes.push_back({plain.routes[0].to, std::nullopt, 1});
+    plain.neighbours.push_back({plain.neighbours[0].address, kHostMac, 1});
+    config.ports[kCipherPort].routes.push_back({kAllIpv4, parse_address("192.0.2.2")});
+    add_tunnel("10.2.1.0/24", any_suite()).vrf = kTenant;
+    for (TunnelConfig& tunnel : config.tunnels) tunnel.interface = {tunnel.name};
+    tenant_ = config.tunnels[2];
+  }
+
+  void toggle_route(size_t tunnel) {
+    const std::string far = hosts(tunnel, kPlainPort).destination;
+    const StaticRoute route{*parse_prefix(far), fmt::format("tunnel-{}", tunnel)};
+    try {
+      has_route_[tunnel] ? gateway->rib().remove(route) : gateway->rib().add(route);
+    } catch (const Refusal&) {  // a reload has removed the tunnel
+      return;
+    }
+    gateway->publish_routes();
+    has_route_[tunnel] = !has_route_[tunnel];
+    auditor_.note_route(far, vrf_of(tunnel), has_route_[tunnel]);
   }
 
   void let_port_refuse(PortId port) {
@@ -82,14 +120,16 @@ class Simulation : public NegotiatedTest {
   void act() {
     const size_t roll = below(is_busy_ && below(4) != 0 ? 600 : 1000);
     const size_t queue = below(gateway->lanes().size());
-    if (is_busy_ && below(100) == 0) {
+    if (is_routed_ && below(30) == 0) {
+      toggle_route(below(3));
+    } else if (is_busy_ && below(100) == 0) {
       flood(kPorts[below(2)], below(2), queue);
     } else if (roll < 400) {
       gateway->lanes()[queue]->step(now += 20us);
     } else if (roll < 600) {
       gpu_->work(random_);
     } else if (roll < 760) {
-      const size_t tunnel = below(2);
+      const size_t tunnel = below(is_routed_ ? 3 : 2);
       const PortId from = kPorts[below(2)];
       for (size_t i = 1 + below(below(20) == 0 ? 100 : 6); i > 0; --i) send(from, tunnel, queue);
     } else if (roll < 820) {
@@ -111,7 +151,7 @@ class Simulation : public NegotiatedTest {
   }
 
   Data seal(size_t tunnel, const Data& inner, uint64_t leap = 0) {
-    ReferenceEsp& peer = tunnel == 0 ? *child_peer_ : *fixed_peer_;
+    ReferenceEsp& peer = tunnel == 0 ? *child_peer_ : tunnel == 1 ? *fixed_peer_ : *tenant_peer_;
     const uint64_t sequence = leap != 0 ? peer_sequence_[tunnel] + leap : ++peer_sequence_[tunnel];
     const Iv iv =
         tunnel == 1 && has_epochs_ ? Epoch{7, sequence / 9}.iv(sequence % 9) : Iv{7, sequence};
@@ -124,10 +164,13 @@ class Simulation : public NegotiatedTest {
     const bool is_replayed = from == kCipherPort && size == 0 && below(8) == 0;
     const uint64_t order = is_replayed ? Auditor::kAnyOrder : spi << 16 | tunnel << 8 | queue;
     size = size != 0 ? size : 40 + below(below(8) == 0 ? 1300 : 60);
-    const Data inner = auditor_.issue(from, hosts(tunnel, from), size, order);
+    const Data inner = auditor_.issue(from, hosts(tunnel, from), size, order, vrf_of(tunnel));
     const Data packet = from == kPlainPort ? inner : seal(tunnel, inner);
     if (is_replayed) recorded_.push_back(packet);
-    offer(from, packet, queue);
+    if (tunnel != 2 || from != kPlainPort) return offer(from, packet, queue);
+    offer_frame(from,
+                frame(gateway->port(from).mac(), kHostMac, 0x8100, be16(7) + be16(0x0800) + packet),
+                queue);
   }
 
   // It stops short of what a port's queue holds.
@@ -177,6 +220,7 @@ class Simulation : public NegotiatedTest {
   bool reload(bool with_static_tunnel) {
     config.tunnels.resize(1);
     if (with_static_tunnel) config.tunnels.push_back(fixed_);
+    if (is_routed_) config.tunnels.push_back(tenant_);
     config.tunnels.back().encapsulation.dscp = below(2) == 0 ? std::optional(1) : std::nullopt;
     try {
       gateway->reload(config, Gateway::Compiled(config), now);
@@ -191,7 +235,9 @@ class Simulation : public NegotiatedTest {
       auditor_.judge_cipher_side(part(frame, kEthernetBytes));
     }
     for (const Data& frame : frames_so_far(kPlainPort)) {
-      auditor_.judge_plain_side(part(frame, kEthernetBytes));
+      const bool is_tagged = load_be16(&frame.at(12)) == 0x8100;
+      auditor_.judge_plain_side(part(frame, kEthernetBytes + (is_tagged ? 4 : 0)),
+                                is_tagged ? kTenant : VrfId::kMain);
     }
   }
 
@@ -218,12 +264,15 @@ class Simulation : public NegotiatedTest {
     }
     rekey();
     run_until_idle();
+    for (size_t tunnel = 0; is_routed_ && tunnel < 3; ++tunnel) {
+      if (!has_route_[tunnel]) toggle_route(tunnel);
+    }
     send(kPlainPort, 0, 0);  // which finds a GPU that broke while it was idle
     run_until_idle();
     const size_t before = auditor_.passed();
-    const size_t rounds = has_epochs_ ? 400 : 2;
+    const size_t rounds = has_epochs_ ? 400 : 3;
     for (size_t i = 0; i < rounds; ++i) {
-      for (const PortId from : kPorts) send(from, i < 1 ? 0 : 1, 0, 1400);
+      for (const PortId from : kPorts) send(from, i < (is_routed_ ? 3 : 1) ? i : 1, 0, 1400);
     }
     run_until_idle();
     EXPECT_EQ(auditor_.passed() - before, 2 * rounds)
@@ -250,15 +299,19 @@ class Simulation : public NegotiatedTest {
   std::mt19937_64 random_;
   bool has_epochs_;
   bool is_busy_;
+  bool is_routed_;
   std::unique_ptr<Engine> engine_;
   UnrulyEngine* gpu_;
   Auditor auditor_;
   TunnelConfig fixed_;
+  TunnelConfig tenant_;
+  std::array<bool, 3> has_route_{};
   Child newest_{0x100};
   std::vector<std::pair<Child, PortId>> installed_;
   std::optional<ReferenceEsp> child_peer_;
   std::optional<ReferenceEsp> fixed_peer_;
-  std::array<uint64_t, 2> peer_sequence_{};
+  std::optional<ReferenceEsp> tenant_peer_;
+  std::array<uint64_t, 3> peer_sequence_{};
   std::vector<Data> recorded_;
   std::array<uint16_t, 2> port_takes_{999, 999};
   std::vector<std::tuple<uint16_t, uint16_t, const rte_eth_rxtx_callback*>> callbacks_;
@@ -270,7 +323,10 @@ TEST_P(Seeds, KeepEveryInvariant) {
   const char* chosen = secure_getenv("WARPSEAL_SEED");
   if (chosen != nullptr && GetParam() != 0) GTEST_SKIP();
   const uint64_t first = chosen != nullptr ? std::stoull(chosen) : GetParam();
-  const uint64_t count = chosen != nullptr ? 1 : first < kFirstBusySeed ? 250 : 60;
+  const uint64_t count = chosen != nullptr          ? 1
+                         : first < kFirstBusySeed   ? 250
+                         : first < kFirstRoutedSeed ? 60
+                                                    : 120;
   ByDirection<uint64_t> seeds_that_shared{};
   for (uint64_t seed = first; seed < first + count; ++seed) {
     SCOPED_TRACE(fmt::format("WARPSEAL_SEED={}", seed));
@@ -280,12 +336,13 @@ TEST_P(Seeds, KeepEveryInvariant) {
     for (const Direction way : kDirections)
       seeds_that_shared[way] += simulation.shared[way] > 0 ? 1 : 0;
   }
-  if (first < kFirstBusySeed) return;
+  if (first < kFirstBusySeed || first >= kFirstRoutedSeed) return;
   for (const Direction way : kDirections) EXPECT_GE(seeds_that_shared[way], count / 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(Simulation, Seeds,
-                         testing::Values(0, 250, 500, 750, kFirstBusySeed, kFirstBusySeed + 60));
+                         testing::Values(0, 250, 500, 750, kFirstBusySeed, kFirstBusySeed + 60,
+                                         kFirstRoutedSeed));
 
 }  // namespace
 }  // namespace warpseal::test

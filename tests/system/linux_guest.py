@@ -41,11 +41,11 @@ def tap_for(name):
     return f"tap,id={name},ifname={name},script=no,downscript=no,vnet_hdr=off"
 
 
-def run_script(bed, tap, lines):
+def run_script(bed, tap, lines, more_modules=(), megabytes=256):
     """With the kernel's ESP, and one link."""
     add_with_libraries(bed.folder / "guest", BIN / "test-udp-encap")
     devices = ["-netdev", tap_for(tap), "-device", f"virtio-net-pci,netdev={tap},romfile="]
-    boot(bed, lines, MODULES, devices)
+    boot(bed, lines, [*MODULES, *more_modules], devices, megabytes)
 
 
 def boot(bed, lines, module_names, devices, megabytes=256):

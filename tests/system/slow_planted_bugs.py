@@ -52,6 +52,21 @@ SHARING_BUGS = {
         "packets changed their order",
     ),
 }
+ROUTING_BUGS = {
+    "a flow's key without its VRF": (
+        "pipeline/lane/flow_cache.h",
+        "uint64_t{index_of(arrival.vrf)} << 56",
+        "uint64_t{static_cast<uint8_t>(arrival.role)} << 56",
+        "a packet reached another VRF",
+    ),
+    "a withdrawal that leaves the flow cache": (
+        "daemon/gateway/rib.cpp",
+        "  rcu.publish();",
+        "",
+        "a packet passed without a route",
+    ),
+}
+ALL_BUGS = BUGS | SHARING_BUGS | ROUTING_BUGS
 
 
 @pytest.fixture(scope="module")
@@ -64,10 +79,11 @@ def source(tmp_path_factory):
     shutil.rmtree(copy)
 
 
-@pytest.mark.parametrize("bug", BUGS | SHARING_BUGS)
+@pytest.mark.parametrize("bug", ALL_BUGS)
 def test_the_simulation_catches(source, bug):
-    name, sound, planted, complaint = (BUGS | SHARING_BUGS)[bug]
-    seeds = "Simulation/*/0" if bug in BUGS else "Simulation/*/4:Simulation/*/5"
+    name, sound, planted, complaint = ALL_BUGS[bug]
+    groups = [0] if bug in BUGS else [4, 5] if bug in SHARING_BUGS else [6]
+    seeds = ":".join(f"Simulation/*/{group}" for group in groups)
     text = (source / name).read_text()
     assert text.count(sound) == 1
     (source / name).write_text(text.replace(sound, planted))

@@ -3,8 +3,10 @@
 import dataclasses
 import json
 import os
+import shutil
 from pathlib import Path
 
+import linux_guest
 import pytest
 from control import Control
 from testbed import BIN, ENGINE, ROOT, Gateway, run, wait_for
@@ -109,6 +111,19 @@ def strongswan_conf(log, plugins, more=""):
     }}"""
 
 
+def add_to_guest(tree, conf):
+    (tree / "etc/swanctl").mkdir(parents=True, exist_ok=True)
+    (tree / "etc/swanctl/swanctl.conf").write_text(conf)
+    (tree / "etc/strongswan.conf").write_text(strongswan_conf("/dev/console", NEEDED))
+    (tree / "var/run").mkdir(parents=True)
+    for library in (PLUGINS / f"libstrongswan-{name}.so" for name in NEEDED):
+        linux_guest.add_with_libraries(tree, library, PLUGINS)
+    for program in (CHARON, shutil.which("swanctl")):
+        linux_guest.add_with_libraries(tree, program)
+    # For pthread_cancel, which loads it.
+    linux_guest.add_with_libraries(tree, "/lib/x86_64-linux-gnu/libgcc_s.so.1", "/lib")
+
+
 class Charon:
     """With the plugin if it has a gateway, else with kernel-libipsec."""
 
@@ -195,11 +210,7 @@ class Site:
     def __init__(self, bed, number, tunnels=None, settings="", address=None, **ports):
         tunnels = tunnels or [IkeTunnel()]
         self.host = bed.host(number, ipv6=tunnels[0].ipv6, address=not tunnels[0].layer2)
-        inside = bed.namespace() if number != 1 else []
-        for link in ("lo", f"lan{number}", f"wan{number}") if inside else ():
-            if link != "lo":
-                bed.move(link, inside)
-            run(*inside, "ip", "link", "set", link, "up")
+        inside = bed.isolate(f"lan{number}", f"wan{number}") if number != 1 else []
         addresses = [address or f"192.0.2.{number}/24", f"2001:db8::{number}/64"]
         addresses = json.dumps(addresses[: 1 + tunnels[0].ipv6])
         cipher = f'addresses = {addresses}; host_interface = "ws-cipher";'

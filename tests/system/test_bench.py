@@ -116,6 +116,12 @@ def test_no_flow_matches_a_policy(tmp_path):
     assert [(r["policies"], r["flows"]) for r in reports] == [(1, None), (10000, 100000)] * 4
 
 
+def test_routes_choose_the_tunnels(tmp_path):
+    shapes = "--routes=1,--routes=100000+--flows=1000+--tunnels=3"
+    reports = sound_series(tmp_path, f"--size 128 {BOTH_WAYS} --inner ipv4,ipv6 {shapes}")
+    assert [report["routes"] for report in reports] == [1, 100000] * 4
+
+
 def test_the_text_names_the_traffic():
     text = bench("--inner ipv6 --udp-encap --vlan --flows 1000000").stdout
     assert "traffic  ipv6 in ipv4, ESP in UDP, VLAN\n  flows    1000000\n" in text
@@ -301,6 +307,7 @@ def test_the_figure_comes_with_its_caveats():
         "--size 47 --inner ipv6",
         "--mtu 1400 --inner ipv6",
         "--flows 0",
+        "--routes 3 --tunnels 4",
         "--flows 3 --tunnels 4",
         "--descriptors 3000",
         "--descriptors 65536",

@@ -3,6 +3,7 @@
 import json
 import sys
 
+from routing import needs_routing
 from testbed import BIN, ROOT, run
 
 
@@ -15,3 +16,11 @@ def test_each_kind_is_compared_with_its_baseline():
     for row in rows.values():
         assert row["mpps"] > 0
         assert row["ratio"] == row["mpps"] / rows[row["baseline"]]["mpps"]
+
+
+@needs_routing
+def test_routes_are_learnt_for_many_interfaces(bed):
+    script = ROOT / "tools/bench/route_learning.py"
+    report = json.loads(run(sys.executable, script, "--routes", 3000, "--interfaces", 1000).stdout)
+    assert report["packets"] > 0
+    assert 0 < report["change_median_ms"] <= report["change_max_ms"]

@@ -43,3 +43,14 @@ def test_with_namespaces(bed, flags):
     output = check_demo(bed.folder, *flags)
     assert "3 received" in output
     assert "iperf Done" in output
+
+
+@pytest.mark.skipif(
+    not (shutil.which("bird") and os.access("/dev/net/tun", os.W_OK)),
+    reason="it takes BIRD and /dev/net/tun",
+)
+def test_with_bgp(bed):
+    output = run(ROOT / "tools/demo.sh", "--no-build", "--bgp", timeout=300).stdout
+    learnt = re.findall(r"10\.2\.0\.0/24 +linux +metric 32 +(.*)", output)
+    assert learnt == ["tunnel tunnel-1, weight 1; tunnel tunnel-2, weight 1", "tunnel tunnel-2"]
+    assert "The demo passed" in output

@@ -1,21 +1,16 @@
 """strongSwan with other data planes as the peer: Linux's ESP in QEMU, and kernel-libipsec."""
 
-import shutil
-
 import linux_guest
 import pytest
 from strongswan import (
-    CHARON,
-    NEEDED,
-    PLUGINS,
     Charon,
     IkeTunnel,
     Site,
+    add_to_guest,
     child,
     issue_certificates,
     needs_strongswan,
     reaches,
-    strongswan_conf,
     swanctl_conf,
     usual_child,
 )
@@ -47,15 +42,7 @@ def test_linux_esp_with_esn_and_certificates(bed):
     tree = bed.folder / "guest"
     issue_certificates({1: site.charon.folder, 2: tree / "etc/swanctl"})
     site.start(conf(1))
-    (tree / "etc/swanctl/swanctl.conf").write_text(conf(2))
-    (tree / "etc/strongswan.conf").write_text(strongswan_conf("/dev/console", NEEDED))
-    (tree / "var/run").mkdir(parents=True)
-    for library in (PLUGINS / f"libstrongswan-{name}.so" for name in NEEDED):
-        linux_guest.add_with_libraries(tree, library, PLUGINS)
-    for program in (CHARON, shutil.which("swanctl")):
-        linux_guest.add_with_libraries(tree, program)
-    # For pthread_cancel, which loads it.
-    linux_guest.add_with_libraries(tree, "/lib/x86_64-linux-gnu/libgcc_s.so.1", "/lib")
+    add_to_guest(tree, conf(2))
     script = [
         "/bin/ip link set lo up",
         "/bin/ip link set eth0 up",

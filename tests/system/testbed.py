@@ -61,6 +61,7 @@ class Tunnel:
     subnets: str = ""  # for both sides, in place of the usual ones
     layer2: bool = False
     also_receives: "Tunnel | None" = None
+    route_based: bool = False  # as ws<number>, with 169.254.number.N/30 and fd00:number::N/64
 
     def __post_init__(self):
         cipher, _, self.hmac = self.suite.partition("-")
@@ -83,6 +84,10 @@ class Tunnel:
             [f"10.{peer}.{self.number}.0/24", f"2001:db8:{peer}:{self.number}::/64"][:count]
         )
         carried = f"local_subnets = {local}; remote_subnets = {remote};"
+        if self.route_based:
+            inside = [f"169.254.{self.number}.{own}/30", f"fd00:{self.number}::{own}/64"][:count]
+            listed = json.dumps(inside)
+            carried = f'interface = {{ name = "ws{self.number}"; addresses = {listed}; }};'
         inbound = ", ".join(t.sa_from(peer) for t in (self, self.also_receives) if t)
         return f"""{{
           name = "tunnel-{self.number}"; local = "{self.ends[own]}"; remote = "{self.ends[peer]}";
@@ -283,6 +288,15 @@ class Testbed:
 
     def move(self, link, namespace):
         run("ip", "link", "set", link, "netns", namespace[1].removeprefix("--net="))
+
+    def isolate(self, *links):
+        """Moves them into a new namespace, for a gateway that shares addresses with Linux."""
+        inside = self.namespace()
+        for link in links:
+            self.move(link, inside)
+        for link in ("lo", *links):
+            run(*inside, "ip", "link", "set", link, "up")
+        return inside
 
     def host(self, site, link=None, ipv6=False, address=True, offloads=False):
         """10.site.0.2 behind lan<site>, or on `link`. Returns the prefix for its commands."""

@@ -101,6 +101,10 @@ GatewayFlags::GatewayFlags(CLI::App& command) {
       ->check(CLI::Range(limits::kMinIpv6Mtu, limits::kMaxMtu));
   command.add_option("--policies", options_.policies, "How many to list, none of which matches")
       ->check(CLI::Range(size_t{0}, limits::kPolicies));
+  command
+      .add_option("--routes", options_.routes,
+                  "Make the tunnels route-based, with this many routes")
+      ->check(CLI::Range(size_t{1}, limits::kDefaultLearntRoutes));
   command.add_option("--load", options_.load, "Offer this fraction of the top rate, never waiting")
       ->check(CLI::Range(1e-6, 4.0));
   command.add_flag("--no-drop", options_.no_drop,
@@ -158,6 +162,9 @@ GatewayOptions GatewayFlags::options() const {
   }
   if (options.layer2 && (options.tunnels > 1 || options.policies != 0)) {
     throw CLI::ValidationError("--layer2", "it has one tunnel and no policies");
+  }
+  if (options.routes && (options.layer2 || *options.routes < options.tunnels)) {
+    throw CLI::ValidationError("--routes", "give at least one for each tunnel, and no --layer2");
   }
   if (options.mtu && (options.has_set_rate() || options.sizes.size() > 1)) {
     throw CLI::ValidationError("--mtu", "it needs one --size, and no --load or --no-drop");

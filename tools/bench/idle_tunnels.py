@@ -2,25 +2,22 @@
 """idle_tunnels.py [COUNT...]: the CPU time that warpseald takes with that many idle tunnels, and
 how long `warpseal status` takes."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-BIN = Path(os.environ.get("WARPSEAL_BIN", Path(__file__).resolve().parents[2] / "build/bin"))
+from running_daemon import BIN, running_daemon, static_sa
+
 SECONDS = 10
 
 
 def write_config(folder: Path, count: int) -> Path:
-    def sa(spi: int) -> str:
-        return f'{{ spi = {spi}; key = "{os.urandom(20).hex()}"; }}'
-
     tunnels = ",".join(
         f"""{{ name = "t{n}"; local = "192.0.2.1"; remote = "192.0.2.2"; suite = "aes128gcm16";
         local_subnets = ["172.16.0.0/24"]; remote_subnets = ["10.{n // 256}.{n % 256}.0/24"];
-        outbound = {sa(256 + n)}; inbound = {sa(256 + n)}; }}"""
+        outbound = {static_sa(256 + n)}; inbound = {static_sa(256 + n)}; }}"""
         for n in range(count)
     )
     (folder / "conf").write_text(f"""engine = "cpu"; state_dir = "state"; control_socket = "socket";
@@ -45,23 +42,15 @@ def cpu_seconds(pid: int) -> tuple[float, float]:
 def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command = (BIN / "warpseald", "--config", write_config(folder, count))
-        with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as daemon:
-            try:
-                log = ""
-                while "ready:" not in log:
-                    assert daemon.stderr is not None
-                    log += daemon.stderr.readline() or sys.exit(log)
-                time.sleep(5)
-                before = cpu_seconds(daemon.pid)
-                time.sleep(SECONDS)
-                after = cpu_seconds(daemon.pid)
-                start = time.monotonic()
-                status = (BIN / "warpseal", "status", "--socket", folder / "socket")
-                subprocess.run(list(map(str, status)), check=True, stdout=subprocess.DEVNULL)
-                took = time.monotonic() - start
-            finally:
-                daemon.terminate()
+        with running_daemon(write_config(folder, count)) as daemon:
+            time.sleep(5)
+            before = cpu_seconds(daemon)
+            time.sleep(SECONDS)
+            after = cpu_seconds(daemon)
+            start = time.monotonic()
+            status = (BIN / "warpseal", "status", "--socket", folder / "socket")
+            subprocess.run(list(map(str, status)), check=True, stdout=subprocess.DEVNULL)
+            took = time.monotonic() - start
     lane, others = ((end - begin) / SECONDS for begin, end in zip(before, after, strict=True))
     print(f"{count} tunnels: lane {lane:.1%} of a core, others {others:.2%}; status {took:.1f} s")
 

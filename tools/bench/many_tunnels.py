@@ -12,9 +12,9 @@ import time
 import urllib.request
 from pathlib import Path
 
+from running_daemon import BIN, static_sa
 from scapy.all import IP, UDP, Ether, wrpcap
 
-BIN = Path(os.environ.get("WARPSEAL_BIN", Path(__file__).resolve().parents[2] / "build/bin"))
 LISTEN = "127.0.0.1:9738"
 OWN_CORE, LANE_CORE = sorted(os.sched_getaffinity(0))[:2]
 
@@ -24,13 +24,10 @@ def subnet(number: int) -> str:
 
 
 def write_files(folder: Path, count: int) -> Path:
-    def sa(spi: int) -> str:
-        return f'{{ spi = {spi}; key = "{os.urandom(20).hex()}"; }}'
-
     tunnels = ",".join(
         f"""{{ name = "t{n}"; local = "192.0.2.1"; remote = "192.0.2.2"; suite = "aes128gcm16";
         local_subnets = ["10.1.0.0/24"]; remote_subnets = ["{subnet(n)}.0/24"];
-        outbound = {sa(256 + n)}; inbound = {sa(256 + n)}; }}"""
+        outbound = {static_sa(256 + n)}; inbound = {static_sa(256 + n)}; }}"""
         for n in range(count)
     )
     link = Ether(src="02:00:00:00:00:09", dst="02:70:63:61:70:00")  # net_pcap's own

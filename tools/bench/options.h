@@ -48,6 +48,7 @@ struct GatewayOptions {
   std::optional<size_t> flows;  // none: one for each stream and tunnel
   std::optional<uint16_t> mtu;  // of the cipher port; none: whatever fits
   size_t policies = 0;
+  std::optional<size_t> routes;  // none: the tunnels are policy-based
   std::optional<double> load;
   bool no_drop = false;
   std::optional<double> installs;  // of SAs, a second

@@ -94,6 +94,7 @@ std::string as_text(const GatewayOptions& options, const GatewayReport& report) 
   if (options.layer2) text += "  mode     layer 2\n";
   if (options.mtu) text += fmt::format("  path     MTU {}\n", *options.mtu);
   if (options.policies != 0) text += fmt::format("  policies {}\n", options.policies);
+  if (options.routes) text += fmt::format("  routes   {}\n", *options.routes);
   text += fmt::format("  rate     {:.1f} Gbps, {:.2f} Mpps over {:.2f} s ({})\n", report.gbps,
                       report.mpps, report.seconds, caveat);
   if (options.is_duplex()) {
@@ -159,6 +160,7 @@ std::string as_json(const GatewayOptions& options, const GatewayReport& report) 
       {"flows", or_null(options.flows)},
       {"mtu", or_null(options.mtu)},
       {"policies", options.policies},
+      {"routes", or_null(options.routes)},
       {"epoch_bytes", options.suite->has_epochs() ? Json(options.epoch_bytes) : Json()},
       {"load", or_null(options.load)},
       {"no_drop", options.no_drop},

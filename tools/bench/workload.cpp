@@ -73,6 +73,28 @@ std::vector<Policy> make_policies(size_t count, AddressPlan plan) {
   return policies;
 }
 
+// Up to half of the routes divide each tunnel's remote hosts. The others lead elsewhere.
+void make_route_based(Config& config, size_t routes, AddressPlan plan, unsigned host_bits) {
+  const size_t tunnels = config.tunnels.size();
+  const unsigned split_bits =
+      std::min<unsigned>(host_bits, std::bit_width(routes / 2 / tunnels | 1) - 1);
+  for (uint32_t i = 0; i < tunnels; ++i) {
+    TunnelConfig& tunnel = config.tunnels[i];
+    tunnel.interface = {tunnel.name};
+    tunnel.local_subnets = tunnel.remote_subnets = {kAllIpv4, kAllIpv6};
+    const unsigned bits = host_bits - split_bits;
+    for (uint32_t part = 0; part < 1U << split_bits; ++part) {
+      config.routes.push_back(
+          {plan.remote_subnet(i << host_bits | part << bits, bits), tunnel.name});
+    }
+  }
+  for (uint32_t i = 0; config.routes.size() < routes; ++i) {
+    const Prefix to = plan.is_ipv6 ? Prefix{{0x2400'0000'0000'0000 + (uint64_t{i} << 16), 0}, 48}
+                                   : Prefix{Ipv4{0x2000'0000 + (i << 8)}, 24};
+    config.routes.push_back({to, config.tunnels[i % tunnels].name});
+  }
+}
+
 int register_stamp() {
   const rte_mbuf_dynfield field{"warpseal_bench_stamp", sizeof(Stamp), alignof(Stamp), 0};
   const int offset = rte_mbuf_dynfield_register(&field);
@@ -117,6 +139,7 @@ Config Workload::make_config(const GatewayOptions& options) {
     tunnel.outbound = random_sa(0x100000 + i, *options.suite);
     tunnel.inbound = {random_sa(0x200000 + i, *options.suite)};
   }
+  if (options.routes) make_route_based(config, *options.routes, plan, host_bits);
   return config;
 }
 

@@ -3,6 +3,7 @@
 
 #include "daemon/control/client.h"
 #include "tools/cli/daemon_flags.h"
+#include "tools/cli/routes.h"
 
 namespace warpseal::cli {
 namespace {
@@ -69,6 +70,39 @@ class ChangeCommand {
     command_.add_option_function<std::string>(shown, setter<std::string>(field), description)
         ->required();
   }
+  // PORT SUBNET [VIA], or SUBNET alone with a flag that says where it leads.
+  void add_route_fields(bool adds) {
+    const auto set_words = [&request = change_.request, &command = command_,
+                            adds](const std::vector<std::string>& words) {
+      const bool has_port = command.count("--tunnel") + command.count("--type") == 0;
+      const std::vector<const char*> fields = !has_port ? std::vector{"to"}
+                                              : adds    ? std::vector{"port", "to", "via"}
+                                                        : std::vector{"port", "to"};
+      if (words.size() != fields.size()) {
+        throw CLI::ValidationError(
+            "ROUTE", fmt::format("give PORT SUBNET{}, or SUBNET with --tunnel or --type",
+                                 adds ? " VIA" : ""));
+      }
+      for (size_t i = 0; i < words.size(); ++i) request[fields[i]] = words[i];
+    };
+    command_
+        .add_option_function<std::vector<std::string>>(
+            "ROUTE", set_words,
+            adds ? "As in plain 10.9.0.0/16 10.1.0.254; with --tunnel or --type, only the subnet"
+                 : "As in plain 10.9.0.0/16; with --tunnel or --type, only the subnet")
+        ->required();
+    CLI::Option* tunnel =
+        add_optional<std::string>("tunnel", "The name of a tunnel with an interface");
+    CLI::Option* type =
+        add_optional<std::string>("type", "Drop the packets; unreachable also tells the sender")
+            ->check(CLI::IsMember({"blackhole", "unreachable"}))
+            ->excludes(tunnel);
+    add_optional<std::string>("vrf", "With --type; default: main")->needs(type);
+    if (!adds) return;
+    add_optional<uint32_t>("metric", "With --tunnel or --type; the lowest wins; default: 0");
+    add_optional<uint32_t>("weight", "Its share among the tunnels with that metric; default: 1")
+        ->needs(tunnel);
+  }
   void add_vlan() {
     using Ids = std::vector<unsigned>;
     command_
@@ -78,6 +112,11 @@ class ChangeCommand {
   }
 
  private:
+  template <class Value>
+  CLI::Option* add_optional(const char* field, const char* description) {
+    return command_.add_option_function<Value>(std::string("--") + field, setter<Value>(field),
+                                               description);
+  }
   template <class Value>
   std::function<void(const Value&)> setter(const char* field) {
     return [&request = change_.request, field](const Value& value) { request[field] = value; };
@@ -95,7 +134,8 @@ void add_changes(CLI::App& app, Task& task) {
 
   constexpr const char* kPort = "plain or cipher";
   CLI::App& address = *app.add_subcommand("address", "Change a port's addresses until a restart");
-  CLI::App& route = *app.add_subcommand("route", "Change a port's routes until a restart");
+  CLI::App& route = *app.add_subcommand("route", "Show the routes, or change them until a restart");
+  add_route_reports(route, task);
   for (const std::string verb : {"add", "delete"}) {
     const bool adds = verb == "add";
     const char* description = adds ? "Add an entry" : "Delete an entry added by this command";
@@ -103,10 +143,8 @@ void add_changes(CLI::App& app, Task& task) {
     of_address.add_field("PORT", "port", kPort);
     of_address.add_field("ADDRESS", "address", "As in 192.0.2.9/24");
     ChangeCommand of_route(route, task, verb, description, verb + "_route");
-    of_route.add_field("PORT", "port", kPort);
-    of_route.add_field("SUBNET", "to", "As in 10.9.0.0/16");
+    of_route.add_route_fields(adds);
     if (!adds) continue;
-    of_route.add_field("VIA", "via", "A router on one of the port's subnets");
     of_address.add_vlan();
     of_route.add_vlan();
   }

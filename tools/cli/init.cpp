@@ -7,6 +7,7 @@
 #include "config/load.h"
 #include "daemon/control/wire.h"
 #include "pipeline/ipsec/random.h"
+#include "tools/cli/cloud.h"
 #include "tools/cli/command.h"
 
 namespace warpseal::cli {
@@ -67,6 +68,7 @@ struct InitOptions {
       {{"site-a", "10.1.0.1/24", "192.0.2.1/24"}, {"site-b", "10.2.0.1/24", "192.0.2.2/24"}}};
   std::string plain_device = "net_af_packet0,iface=lan0";
   std::string cipher_device = "net_af_packet1,iface=wan0";
+  CloudOptions cloud;
   bool is_static = false;
   bool json = false;
 };
@@ -85,6 +87,21 @@ std::string as_string_setting(std::string_view text) {
   return '"' + printable(escaped) + '"';
 }
 
+std::string ports_conf(const InitOptions& options, const SiteOptions& own,
+                       const std::string& place) {
+  return fmt::format(R"(# For {}{}. Check it with:  warpseald --check --config FILE
+
+ports = {{
+  plain  = {{ device = {}; addresses = ["{}"]; }};
+  cipher = {{ device = {}; addresses = ["{}"];{} }};
+}};
+
+)",
+                     kInstalledConfig, place, as_string_setting(options.plain_device), own.plain,
+                     as_string_setting(options.cipher_device), own.cipher,
+                     options.is_static ? "" : " host_interface = \"ws-cipher\";");
+}
+
 std::string gateway_conf(const InitOptions& options, const SiteOptions& own,
                          const SiteOptions& peer, const std::string& keying) {
   const std::string route = own.router.empty()
@@ -92,23 +109,14 @@ std::string gateway_conf(const InitOptions& options, const SiteOptions& own,
                                 : fmt::format("routes = ( {{ to = \"{}\"; via = {}; }} );\n\n",
                                               outer_address(peer), as_string_setting(own.router));
   return fmt::format(
-      R"(# For {} at {}. Check it with:  warpseald --check --config FILE
-
-ports = {{
-  plain  = {{ device = {}; addresses = ["{}"]; }};
-  cipher = {{ device = {}; addresses = ["{}"];{} }};
-}};
-
-{}tunnels = ( {{
+      R"({}{}tunnels = ( {{
   name = "{}";
   local = "{}";  remote = "{}";
   local_subnets = ["{}"];  remote_subnets = ["{}"];
 {}}} );
 )",
-      kInstalledConfig, own.name, as_string_setting(options.plain_device), own.plain,
-      as_string_setting(options.cipher_device), own.cipher,
-      options.is_static ? "" : " host_interface = \"ws-cipher\";", route, peer.name,
-      outer_address(own), outer_address(peer), subnet_of(own), subnet_of(peer), keying);
+      ports_conf(options, own, " at " + own.name), route, peer.name, outer_address(own),
+      outer_address(peer), subnet_of(own), subnet_of(peer), keying);
 }
 
 std::string swanctl_conf(const SiteOptions& own, const SiteOptions& peer,
@@ -184,9 +192,22 @@ void check_sites(const InitOptions& options) {
   }
 }
 
+std::map<fs::path, std::string> files_for_cloud(const InitOptions& options) {
+  const SiteOptions& own = options.sites[0];
+  const auto router = parse_address(own.router);
+  if (!router && !own.router.empty()) throw std::runtime_error("--router is not an address");
+  const CloudSite site{ports_conf(options, own, ""), parse_prefix(own.plain).value(),
+                       parse_prefix(own.cipher).value(), router};
+  std::map<fs::path, std::string> files;
+  for (const auto& [name, text] : cloud_files(options.cloud, site))
+    files[options.folder / name] = text;
+  return files;
+}
+
 bool write_sites(const InitOptions& options) {
-  check_sites(options);
-  const auto files = files_for(options);
+  const bool is_for_cloud = !options.cloud.cloud.empty();
+  if (!is_for_cloud) check_sites(options);
+  const auto files = is_for_cloud ? files_for_cloud(options) : files_for(options);
   for (const auto& [path, text] : files) {
     if (fs::exists(fs::symlink_status(path))) {
       throw std::runtime_error(printable(path.string()) + " already exists; choose another folder");
@@ -205,6 +226,11 @@ bool write_sites(const InitOptions& options) {
   }
   if (options.json) {
     fmt::print("{}\n", control::as_text({{"files", names}}));
+  } else if (is_for_cloud) {
+    fmt::print(
+        "The first line of each file says where to install it. swanctl.conf contains the "
+        "pre-shared keys{}.\n",
+        options.cloud.psk_files.empty() ? "; enter them in the cloud's console" : "");
   } else {
     fmt::print(
         "The files contain secrets. Copy each folder to its site. The first line of each file says "
@@ -228,10 +254,11 @@ void add_keygen(CLI::App& app, Task& task) {
 }
 
 void add_init(CLI::App& app, Task& task) {
-  CLI::App& command = *app.add_subcommand("init", "Write matching configurations for two sites");
+  CLI::App& command = *app.add_subcommand(
+      "init", "Write matching configurations for two sites, or for a site and a cloud");
   command.option_defaults()->always_capture_default();
   InitOptions& options = on_command(command, task, write_sites);
-  command.add_option("FOLDER", options.folder, "Where to write site-a/ and site-b/")->required();
+  command.add_option("FOLDER", options.folder, "Where to write the files")->required();
   command.add_flag("--static", options.is_static,
                    "Use static keys instead of IKE with a pre-shared key");
   const auto has_length = [](const std::string& text) {
@@ -240,17 +267,21 @@ void add_init(CLI::App& app, Task& task) {
   };
   for (SiteOptions& site : options.sites) {
     const std::string flag = "--" + site.name.substr(site.name.size() - 1);
-    command.add_option(flag + "-plain", site.plain, "The gateway's address in its site's subnet")
+    const auto names = [&](const std::string& name) {
+      return flag + name + (flag == "--a" ? ",-" + name : "");
+    };
+    command.add_option(names("-plain"), site.plain, "The gateway's address in its site's subnet")
         ->check(has_length);
-    command.add_option(flag + "-cipher", site.cipher, "The gateway's address towards the peer")
+    command.add_option(names("-cipher"), site.cipher, "The gateway's address towards the peer")
         ->check(has_length);
-    command.add_option(flag + "-router", site.router,
+    command.add_option(names("-router"), site.router,
                        "The next hop to the peer, if the peer is on another subnet");
   }
   command.add_option("--plain-device", options.plain_device,
                      "The plain port at both sites: a PCI address or a DPDK device");
   command.add_option("--cipher-device", options.cipher_device, "The cipher port at both sites");
   command.add_flag("--json", options.json, "Print JSON");
+  options.cloud.add_to(command);
 }
 
 }  // namespace warpseal::cli

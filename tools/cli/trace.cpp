@@ -69,8 +69,8 @@ void print_story(const Json& packet) {
              fmt::localtime(std::chrono::floor<std::chrono::seconds>(time).count()),
              time.count() / 1000 % 1'000'000, 1e6 * packet.value("seconds_inside", 0.0),
              describe_frame(packet["received"]));
-  for (const char* name : {"policy", "tunnel"}) {
-    if (packet.contains(name)) fmt::print("  {}   {}\n", name, printable(packet.value(name, "")));
+  for (const char* name : {"policy", "route", "tunnel"}) {
+    if (packet.contains(name)) fmt::print("  {:<8} {}\n", name, printable(packet.value(name, "")));
   }
   if (packet.contains("inner")) fmt::print("  inner    {}\n", describe_headers(packet["inner"]));
   fmt::print("  {}\n", describe_outcome(packet));

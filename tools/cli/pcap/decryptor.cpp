@@ -191,7 +191,8 @@ std::optional<Skip> Decryptor::write(JobQueue::Envelope& envelope, InboundSa& sa
   } else {
     const Flows flows =
         tunnels_.flows_of(IpPacket(inner), progress_[&sa].direction, Instant(envelope.time));
-    const Decision decision = tunnels_.spd().look_up_decrypted(flows, sa.tunnel());
+    const Decision decision =
+        tunnels_.spd().look_up_decrypted(flows.in(sa.tunnel().spec.vrf), sa.tunnel());
     if (decision.action != Action::kProtect) return Skip::kSelectorMismatch;
     set_ip_version(framing_, envelope.link_header, is_ipv6);
   }

@@ -1,4 +1,5 @@
 #include "tools/cli/pcap/encryptor.h"
+#include "pipeline/lane/tunnel_routing.h"
 
 namespace warpseal::cli {
 namespace {
@@ -62,6 +63,16 @@ void Encryptor::take_ip(const Frame& frame, const IpInFrame& found) {
 
 // As in the daemon while no negotiated tunnel is up.
 OutboundSa* Encryptor::sender_for(const Decision& decision, const Flows& flows) {
+  if (const auto route =
+          decision.is_default() ? tunnels_.routes().match(flows.own.remote) : std::nullopt) {
+    FlowMask unused;
+    return select_sa(*route->best, flows.own, tunnels_.index(), unused,
+                     [&](const Tunnel& tunnel) {
+                       return tunnel.spec.covers(flows) ? tunnels_.senders()[tunnel.index]
+                                                        : nullptr;
+                     })
+        .sa;
+  }
   if (decision.action != Action::kProtect) return nullptr;
   return tunnels_.spd().select_sa(decision, flows, [&](const Tunnel& tunnel, const Flow&) {
     return tunnels_.senders()[tunnel.index];

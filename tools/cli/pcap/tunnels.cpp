@@ -5,10 +5,13 @@
 namespace warpseal::cli {
 
 Tunnels::Tunnels(const Config& config, Engine& engine, bool encrypts)
-    : index_(make_tunnel_specs(config)),
+    : table_(std::make_shared<TunnelTable>(make_tunnel_specs(config))),
       spd_(config.policies, index_, 1),
+      rib_(config.vrfs),
       keyring_(engine, key_slots_filled(config), 1, config.key_workers),
       senders_(index_.size()) {
+  for (size_t i = 0; i < index_.size(); ++i) index_.introduce(i, i, 0, nullptr);
+  rib_.configure(config.routes, table_);
   std::vector<StaticSa> sas = static_sas_of(config);
   std::erase_if(
       sas, [&](const StaticSa& sa) { return encrypts && sa.direction == Direction::kInbound; });

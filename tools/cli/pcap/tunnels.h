@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/config.h"
+#include "daemon/gateway/rib.h"
 #include "pipeline/control/keyring.h"
 #include "pipeline/ipsec/spd.h"
 
@@ -20,6 +20,8 @@ class Tunnels {
 
   const TunnelTable& index() const { return index_; }
   const Spd& spd() const { return spd_; }
+  // In the main VRF, by the file's routes.
+  const RouteTable& routes() const { return rib_.tables()[index_of(VrfId::kMain)]; }
   Flows flows_of(const IpPacket& ip, Direction direction, Instant now) {
     return fragments_.flows_of(ip, direction, now);
   }
@@ -31,8 +33,10 @@ class Tunnels {
   void check() { keyring_.check(); }
 
  private:
-  TunnelTable index_;
+  std::shared_ptr<TunnelTable> table_;
+  TunnelTable& index_ = *table_;
   Spd spd_;
+  Rib rib_;
   FragmentTracker fragments_;
   Keyring keyring_;
   std::vector<std::unique_ptr<KeyedSa>> sas_;
