@@ -31,6 +31,11 @@ void NetlinkSocket::enlarge(int bytes) const {
   }
 }
 
+void NetlinkSocket::filter_dumps() const {
+  int is_on = 1;
+  mnl_socket_setsockopt(socket_.get(), NETLINK_GET_STRICT_CHK, &is_on, sizeof is_on);
+}
+
 nlmsghdr& NetlinkSocket::begin(uint16_t type, uint16_t flags) {
   request_.fill(0);
   nlmsghdr& message = *mnl_nlmsg_put_header(request_.data());

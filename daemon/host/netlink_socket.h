@@ -25,6 +25,8 @@ class NetlinkSocket {
   int descriptor() const { return mnl_socket_get_fd(socket_.get()); }
   // As far as Linux allows.
   void enlarge(int bytes) const;
+  // Has Linux heed the filters in a request for a dump, if it can.
+  void filter_dumps() const;
 
   // The request lasts until the next call.
   nlmsghdr& begin(uint16_t type, uint16_t flags);

@@ -40,6 +40,7 @@ RouteLearner::RouteLearner(Gateway& gateway, ControlCounters& counters)
       socket_({RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE,
                RTNLGRP_NEXTHOP}) {
   socket_.enlarge(kSocketBytes);
+  socket_.filter_dumps();
   for (size_t i = 0; i < gateway.vrfs().size(); ++i) {
     if (const auto table = gateway.vrfs()[i].table)
       by_table_.emplace(*table, static_cast<VrfId>(i));
@@ -91,21 +92,28 @@ void RouteLearner::begin_dump(Instant now) {
   counters_.route_dumps.add();
 }
 
-void RouteLearner::end_phase() {
-  if (phase_ == Phase::kRoutes) {
+// Table by table: to list its local table, Linux would walk the whole main one in a single call.
+void RouteLearner::continue_dump() {
+  if (phase_ == Phase::kNextHops) {
+    paths_.end_dump();
+    paths_.refresh();
+    phase_ = Phase::kRoutes;
+    ++dumps_;
+    is_dump_exact_ = true;
+    shadowed_.clear();
+    for (const auto& [table, vrf] : by_table_) to_dump_.insert({{table, false}, {table, true}});
+  }
+  if (to_dump_.empty()) {
     phase_ = Phase::kSweep;
     sweep_vrf_ = 0;
+    changed_.clear();
     return;
   }
-  paths_.end_dump();
-  paths_.refresh();
+  const auto [table, is_ipv6] = to_dump_.extract(to_dump_.begin()).value();
   nlmsghdr& request = socket_.begin(RTM_GETROUTE, NLM_F_DUMP);
-  add_header<rtmsg>(request);
+  add_header<rtmsg>(request).rtm_family = family_of(is_ipv6);
+  mnl_attr_put_u32(&request, RTA_TABLE, table);
   socket_.send(request, "list Linux's routes");
-  phase_ = Phase::kRoutes;
-  ++dumps_;
-  is_dump_exact_ = true;
-  shadowed_.clear();
 }
 
 // Linux may skip a route that stays if others are deleted during a dump. Then a route has to be
@@ -146,7 +154,7 @@ void RouteLearner::handle(const nlmsghdr& message) {
       is_dump_exact_ = false;
       [[fallthrough]];
     case NLMSG_DONE:
-      return end_phase();
+      return continue_dump();
     case RTM_NEWROUTE:
     case RTM_DELROUTE:
       return handle_route(message);
@@ -154,7 +162,7 @@ void RouteLearner::handle(const nlmsghdr& message) {
       if (!paths_.put(LinuxNextHop::parse(message))) counters_.refused_routes.add();
       return;
     case RTM_DELNEXTHOP:
-      wants_dump_ |= paths_.erase(LinuxNextHop::parse(message).id);
+      wants_dump_ |= paths_.erase(LinuxNextHop::parse(message).id) || phase_ == Phase::kNextHops;
       return;
     case RTM_DELADDR:
       wants_dump_ |= paths_.interfaces().contains(header_of<ifaddrmsg>(message).ifa_index);
@@ -185,9 +193,26 @@ void RouteLearner::handle_route(const nlmsghdr& message) {
   if (is_deleted && phase_ == Phase::kRoutes) is_dump_exact_ = false;
   const auto route = limit_ ? LinuxRoute::parse(message) : std::nullopt;
   if (!route) return;
+  // Linux takes no lock while it fills a datagram of a dump, so a newer change can overtake that.
+  const bool is_dumped = socket_.is_reply(message);
+  const std::tuple key(route->table, route->to, route->metric);
+  if (std::exchange(was_last_dumped_, is_dumped) && !is_dumped) changed_.clear();
+  if (!is_dumped && phase_ == Phase::kRoutes) changed_.insert(key);
+  const bool may_be_old = is_dumped && changed_.contains(key);
   for (auto [at, end] = by_table_.equal_range(route->table); at != end; ++at) {
-    is_deleted ? forget(*route, at->second) : learn(*route, at->second, message);
+    if (may_be_old) {
+      check(*route, at->second);
+    } else {
+      is_deleted ? forget(*route, at->second) : learn(*route, at->second, message);
+    }
   }
+}
+
+void RouteLearner::check(const LinuxRoute& route, VrfId vrf) {
+  const auto* present = gateway_.rib().table(vrf).find(route.to, rank_of(route.metric));
+  const auto list = paths_.list_for(route.target, vrf);
+  wants_dump_ |= present != nullptr ? present->paths != list || present->mark != dumps_
+                                    : !list->get().is_void();
 }
 
 // Of the routes with one prefix and metric, Linux uses the first. IPv6 joins those with gateways

@@ -7,7 +7,7 @@ namespace warpseal::host {
 
 // Copies Linux's routes by the gateway's interfaces into its route tables. It follows each change,
 // and reads all routes again whenever it may have missed one. Dumps and changes come by one
-// socket, so they are in order. It runs on the thread that changes the gateway.
+// socket, which keeps them nearly in order. It runs on the thread that changes the gateway.
 class RouteLearner {
  public:
   RouteLearner(Gateway& gateway, ControlCounters& counters);
@@ -28,12 +28,13 @@ class RouteLearner {
   void handle_link(const nlmsghdr& message);
   void handle_route(const nlmsghdr& message);
   void learn(const LinuxRoute& route, VrfId vrf, const nlmsghdr& message);
+  void check(const LinuxRoute& route, VrfId vrf);
   void forget(const LinuxRoute& route, VrfId vrf);
   void put(const LinuxRoute& route, VrfId vrf, const LinuxTarget& target);
   void erase(const Prefix& to, uint32_t metric, VrfId vrf);
   void refuse(const Prefix& to);
   void begin_dump(Instant now);
-  void end_phase();
+  void continue_dump();
   void sweep_some();
 
   Gateway& gateway_;
@@ -53,6 +54,9 @@ class RouteLearner {
   Instant next_dump_;
   uint8_t dumps_ = 0;  // it marks the routes that have been seen
   bool is_dump_exact_ = true;
+  std::set<std::pair<uint32_t, bool>> to_dump_;               // a table, and whether its IPv6 part
+  std::set<std::tuple<uint32_t, Prefix, uint32_t>> changed_;  // since the dump's last datagram
+  bool was_last_dumped_ = false;
   size_t sweep_vrf_ = 0;
   std::optional<Prefix> swept_;
 };

@@ -61,6 +61,10 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The configuration file was refused, and the next start may fail. Run warpseal reload to see why."}
+      - alert: WarpsealRoutesRefused
+        expr: increase(warpseal_routes_refused_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Linux has more routes than the gateway may learn. Filter them, or raise max_learnt_routes."}
       - alert: WarpsealOverload
         expr: >-
           sum by (job, instance) (rate(warpseal_port_missed_packets_total[5m]))

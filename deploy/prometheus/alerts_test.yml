@@ -31,6 +31,8 @@ tests:
       - {series: 'warpseal_key_stalls_total{instance="good"}', values: "0x19 9000x10"}
       - {series: 'warpseal_key_slots_free{instance="bad"}', values: "100x30"}
       - {series: 'warpseal_key_slots_free{instance="good"}', values: "4096x30"}
+      - {series: 'warpseal_routes_refused_total{instance="bad"}', values: "0x25 7x4"}
+      - {series: 'warpseal_routes_refused_total{instance="good"}', values: "0x9 7x20"}
       - {series: 'warpseal_last_reload_successful{instance="bad"}', values: "1x9 0x20"}
       - {series: 'warpseal_last_reload_successful{instance="good"}', values: "0x9 1x20"}
       - {series: 'warpseal_port_received_packets_total{instance="bad"}', values: "0+100000x30"}
@@ -56,3 +58,4 @@ tests:
           - {labels: '{alertname="WarpsealKeySlotsLow",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealReloadFailed",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealOverload",instance="bad"}', value: 1}
+          - {labels: '{alertname="WarpsealRoutesRefused",instance="bad"}', value: 1}

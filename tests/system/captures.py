@@ -59,14 +59,14 @@ def read_pcap(path):
 class Tool:
     """With site 1's config, whose ports do not exist."""
 
-    def __init__(self, folder, tunnel=None, settings="", text=None):
+    def __init__(self, folder, tunnel=None, settings="", text=None, routes=""):
         self.folder = folder
         self.tunnel = tunnel or Tunnel(subnets=EVERYTHING)
         self.config = folder / "tool.conf"
         plain = "" if self.tunnel.layer2 else 'addresses = ["10.1.0.1/16", "2001:db8:1::1/64"];'
         self.config.write_text(f"""{ENGINE} {settings}
           state_dir = "state"; allow_research_ciphers = true;
-          routes = ( {{ to = "0.0.0.0/0"; via = "192.0.2.9"; }} );
+          routes = ( {{ to = "0.0.0.0/0"; via = "192.0.2.9"; }} {routes} );
           ports = {{
             plain = {{ device = "0000:ff:1f.6"; {plain} }};
             cipher = {{ device = "0000:ff:1f.7"; addresses = ["192.0.2.1/24", "2001:db8::1/64"]; }};

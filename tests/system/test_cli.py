@@ -52,6 +52,41 @@ def test_init_writes_nothing_unless_all_is_sound(tmp_path, flags, complaint):
     assert list(tmp_path.iterdir()) == []
 
 
+CLOUD = "--peers 203.0.113.5,203.0.113.6 --router 192.0.2.254 --cloud aws"
+INSIDE = "--peer-bgp 169.254.10.1,169.254.11.1"
+
+
+def test_init_writes_a_site_for_a_cloud(tmp_path):
+    warpseal("init", tmp_path, *f"{CLOUD} {INSIDE} --public-address 198.51.100.7".split())
+    assert run(BIN / "warpseald", "--check", "--config", tmp_path / "warpseal.conf").stderr == ""
+    assert "169.254.11.2/30" in (tmp_path / "warpseal.conf").read_text()
+    swanctl = (tmp_path / "swanctl.conf").read_text()
+    assert swanctl.count("id = 198.51.100.7") == 2
+    # AWS takes 8 to 64 letters and digits that do not begin with 0.
+    assert len(set(re.findall(r'secret = "([1-9a-z][0-9a-z]{7,63})"', swanctl))) == 2
+    assert "neighbor 169.254.10.1 as 64512" in (tmp_path / "bird.conf").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        (CLOUD, "--cloud requires --peer-bgp"),
+        (f"{CLOUD} --peer-bgp 169.254.10.1", "each take two values"),
+        (f"{CLOUD} --peer-bgp 169.254.10.0,169.254.11.1", "169.254.10.0 is no host of a /30"),
+        (f"{CLOUD} --peer-bgp 169.254.10.1,169.254.10.2", "each tunnel needs its own"),
+        (f"{CLOUD} {INSIDE} --own-bgp 169.254.10.6", "is not in the /30"),
+        (f"{CLOUD} {INSIDE} --psk-files /dev/null,/dev/null", "/dev/null"),
+        (f"{CLOUD} {INSIDE}".replace("aws", "gcp"), "give --cloud-asn"),
+        (f"{CLOUD} {INSIDE}".replace("aws", "azure"), "give --own-bgp"),
+        (f"{CLOUD} {INSIDE}".replace("--router 192.0.2.254", ""), "give --router"),
+        (INSIDE, "--peer-bgp requires --cloud"),
+    ],
+)
+def test_init_names_what_a_cloud_lacks(tmp_path, flags, complaint):
+    assert complaint in warpseal("init", tmp_path, *flags.split(), check=False).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_init_crosses_routers_and_never_overwrites(tmp_path):
     flags = [
         "--a-router",

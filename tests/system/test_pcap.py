@@ -293,3 +293,12 @@ def test_a_live_pipe_is_kept_up_with_and_ctrl_c_leaves_a_whole_file(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(20) == 1
         assert process.stdout.read() == b"3 read, 3 encrypted, 0 skipped\n"
+
+
+def test_the_routes_of_the_file_choose_a_route_based_tunnel(tmp_path):
+    routes = ', { to = "10.2.0.0/16"; tunnel = "tunnel-0"; }'
+    tool = Tool(tmp_path, Tunnel(route_based=True), routes=routes)
+    routed = outward()
+    _, records, counts = tool.round_trip(raw_capture(tmp_path, [routed, outward(ipv6=True)]))
+    assert [packet for _, packet in records] == [routed]
+    assert counts["skipped"] == {"no_tunnel": 1}

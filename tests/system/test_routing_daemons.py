@@ -57,7 +57,8 @@ def test_frr_with_next_hop_objects_against_bird(bed, sites):
     )
     conf = f"""router id 0.0.0.2; protocol device {{ scan time 1; }};
       protocol static {{ ipv4; route 10.2.0.0/16 unreachable; }};
-      protocol kernel {{ merge paths on; ipv4 {{ export where source = RTS_BGP; }}; }}; {sessions}"""
+      protocol kernel {{ merge paths on; ipv4 {{ export where source = RTS_BGP; }}; }};
+      {sessions}"""
     birdc = start_bird(bed, 2, conf, gateways[1].inside)
     settings = ("remote-as 65002", "ttl-security hops 1", "timers connect 1")
     lines = ["router bgp 65001", "bgp router-id 0.0.0.1", "no bgp ebgp-requires-policy"]

@@ -40,7 +40,8 @@ def write_config(folder: Path, interfaces: int) -> Path:
     )
     (folder / "conf").write_text(f"""engine = "cpu"; state_dir = "state"; control_socket = "socket";
       ports = {{
-        plain = {{ device = "net_af_packet0,iface=lan"; addresses = ["172.16.0.1/24"]; }};
+        plain = {{ device = "net_af_packet0,iface=lan,framecnt=8192";
+                   addresses = ["172.16.0.1/24"]; }};
         cipher = {{ device = "net_af_packet1,iface=wan"; addresses = ["192.0.2.1/24"]; }};
       }};
       neighbours = ( {{ address = "192.0.2.2"; mac = "02:00:00:00:00:02"; }} );
@@ -163,6 +164,7 @@ def measure(routes: int, interfaces: int, folder: Path) -> dict[str, float]:
         time.sleep(1)
         before = resident_mib(daemon)
         results |= learn(routes, interfaces)
+        results["missed"] = metric('port_missed_packets_total{port="plain"}')
         results["more_mib"] = resident_mib(daemon) - before
         times = time_changes()
         results |= {"change_median_ms": statistics.median(times), "change_max_ms": max(times)}

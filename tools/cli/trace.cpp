@@ -58,7 +58,7 @@ std::string describe_outcome(const Json& packet) {
   const std::string outcome = packet["outcome"];
   if (outcome == "sent") return "sent     " + describe_frame(packet["sent"]);
   if (outcome == "dropped") return "dropped  " + packet.value("reason", "");
-  if (outcome == "host") return "passed   to Linux, by the host port";
+  if (outcome == "host") return "passed   to Linux";
   return outcome == "joined" ? "reassembled with its first fragment" : "consumed by the gateway";
 }
 

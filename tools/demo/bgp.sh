@@ -22,11 +22,8 @@ END
 start_site() {
   local own=$1 peer=$((3 - $1)) number
   local inside=(nsenter --net="/proc/${namespaces[own]}/ns/net")
-  metrics_ports[own]=$(free_port)
-  cat >"$work/$own.conf" <<END
-state_dir = "state-$own";
-control_socket = "control-$own.sock";
-metrics = { listen = "127.0.0.1:${metrics_ports[own]}"; };
+  begin_config "$own"
+  cat >>"$work/$own.conf" <<END
 ports = {
   plain  = { device = "net_af_packet0,iface=lan$own"; addresses = ["10.$own.0.1/24"]; };
   cipher = { device = "net_af_packet1,iface=wan$own"; addresses = ["192.0.2.$own/24"]; };

@@ -50,6 +50,16 @@ is_ready() {
   grep -qs ready: "$work/$1.log"
 }
 
+# begin_config NUMBER: gives that gateway its own folder, socket and metrics port.
+begin_config() {
+  metrics_ports[$1]=$(free_port)
+  cat >"$work/$1.conf" <<END
+state_dir = "state-$1";
+control_socket = "control-$1.sock";
+metrics = { listen = "127.0.0.1:${metrics_ports[$1]}"; };
+END
+}
+
 # start_gateway NUMBER PLAIN_DEVICE CIPHER_DEVICE
 start_gateway() {
   local own=$1 peer=$((3 - $1)) key
@@ -57,11 +67,8 @@ start_gateway() {
   local addresses="addresses = [\"10.$own.0.1/24\"];"
   local subnets="local_subnets = [\"10.$own.0.0/24\"];  remote_subnets = [\"10.$peer.0.0/24\"];"
   [[ $mode == ip ]] || addresses='' subnets=''
-  metrics_ports[own]=$(free_port)
-  cat >"$work/$own.conf" <<END
-state_dir = "state-$own";
-control_socket = "control-$own.sock";
-metrics = { listen = "127.0.0.1:${metrics_ports[own]}"; };
+  begin_config "$own"
+  cat >>"$work/$own.conf" <<END
 ports = {
   plain  = { device = "$2"; $addresses };
   cipher = { device = "$3"; addresses = ["192.0.2.$own/24"]; };
