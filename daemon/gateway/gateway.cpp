@@ -170,6 +170,7 @@ void Gateway::apply(const Config& config, const Compiled& compiled, Instant now)
   networks_ = std::move(networks);
   apply_routes(config, compiled);
   publish(std::move(snapshot));
+  publish_routes();
 }
 
 void Gateway::apply_routes(const Config& config, const Compiled& compiled) {

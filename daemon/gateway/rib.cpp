@@ -44,7 +44,6 @@ void Rib::install(const Key& key) {
   table(vrf).put(to, rank, std::make_shared<PathList>(wanted->second));
 }
 
-// New routes first, so that a prefix which stays is never without one.
 void Rib::configure(std::span<const StaticRoute> routes,
                     std::shared_ptr<const TunnelTable> tunnels) {
   route_based_.clear();
@@ -60,7 +59,10 @@ void Rib::configure(std::span<const StaticRoute> routes,
   for (const StaticRoute& route : routes) include(route, RouteSource::kFile);
   for (const auto& [key, route] : added_) include(route, RouteSource::kAdded);
   for (const auto& [key, paths] : wanted_) install(key);
-  for (const auto& [key, paths] : before) install(key);
+  for (const auto& [key, paths] : before) {
+    if (!wanted_.contains(key)) old_.push_back(key);
+  }
+  old_until_.reset();
 }
 
 void Rib::add(StaticRoute route) {
@@ -110,6 +112,10 @@ void Rib::replace(PathList& list, Paths paths) {
 }
 
 void Rib::publish(Rcu& rcu) {
+  if (!old_until_) old_until_ = rcu.latest();
+  if (!old_.empty() && rcu.released_by_all() >= *old_until_) {
+    for (const Key& key : std::exchange(old_, {})) install(key);
+  }
   for (RouteTable& one : tables_) {
     if (auto garbage = one.take_garbage()) replaced_.push_back(std::move(garbage));
   }

@@ -17,7 +17,9 @@ class Rib {
  public:
   explicit Rib(std::vector<VrfConfig> vrfs);
 
-  // The tunnels have their identities.
+  // The tunnels have their identities. The old routes stay until publish() finds that the lanes
+  // have the next revision: without them, an old bypass policy could send their traffic in the
+  // clear.
   void configure(std::span<const StaticRoute> routes, std::shared_ptr<const TunnelTable> tunnels);
   // A route into a tunnel is in that tunnel's VRF.
   void add(StaticRoute route);
@@ -48,6 +50,8 @@ class Rib {
   std::map<std::string_view, const Tunnel*> route_based_;
   std::map<AddedKey, StaticRoute> added_;  // one rests while its tunnel is gone
   std::map<Key, Paths> wanted_;
+  std::vector<Key> old_;
+  std::optional<uint64_t> old_until_;  // a revision
   std::vector<std::shared_ptr<const void>> replaced_;
 };
 

@@ -63,7 +63,7 @@ std::set<Prefix> HostPort::own_addresses() const {
   const auto topology = gateway_.snapshot()->topology;
   for (const Interface& interface : topology->ports()[port_].interfaces) {
     for (const Prefix& own : interface.link.addresses) {
-      if (!own.address.is_link_local()) all.insert(own);
+      if (!own.address.is_link_local() && !is_tenant(interface.vrf)) all.insert(own);
     }
   }
   return all;

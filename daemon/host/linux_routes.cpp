@@ -53,9 +53,8 @@ std::optional<LinuxRoute> LinuxRoute::parse(const nlmsghdr& message) {
   const auto& header = header_of<rtmsg>(message);
   const bool is_ipv6 = header.rtm_family == AF_INET6;
   const auto type = type_of(header);
-  if (header.rtm_family != family_of(is_ipv6) || !type || header.rtm_src_len != 0 ||
-      header.rtm_tos != 0 || (header.rtm_flags & RTM_F_CLONED) != 0 ||
-      header.rtm_protocol == RTPROT_KERNEL) {
+  if (header.rtm_family != family_of(is_ipv6) || header.rtm_src_len != 0 || header.rtm_tos != 0 ||
+      (header.rtm_flags & RTM_F_CLONED) != 0) {
     return std::nullopt;
   }
   LinuxRoute route{header.rtm_table, {(is_ipv6 ? kAllIpv6 : kAllIpv4).address, header.rtm_dst_len}};
@@ -64,11 +63,14 @@ std::optional<LinuxRoute> LinuxRoute::parse(const nlmsghdr& message) {
     if (attribute == RTA_TABLE) route.table = number_in(payload);
     if (attribute == RTA_DST) route.to.address = address_in(payload);
     if (attribute == RTA_PRIORITY) route.metric = number_in(payload);
+    route.has_source |= attribute == RTA_PREFSRC;
     if (attribute == RTA_NH_ID) route.target.object = number_in(payload);
     if (attribute == RTA_MULTIPATH) route.target.hops = hops_in(payload);
     read_hop_attribute(attribute, payload, only);
   });
-  if (route.target.object != 0) {
+  if (!type || header.rtm_protocol == RTPROT_KERNEL) {
+    route = {route.table, route.to, route.metric};
+  } else if (route.target.object != 0) {
     route.target.hops.clear();
   } else if (type != RouteType::kUnicast) {
     route.target = {*type};

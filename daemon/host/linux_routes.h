@@ -24,14 +24,15 @@ struct LinuxTarget {
 };
 
 struct LinuxRoute {
-  // Nothing for a route that does not apply to all forwarded packets for its prefix, or that Linux
-  // has made for an address.
+  // Nothing for a route that does not apply to all forwarded packets for its prefix. One that Linux
+  // has made for an address, or of another type, has no hops.
   static std::optional<LinuxRoute> parse(const nlmsghdr& message);
 
   uint32_t table;
   Prefix to;
   uint32_t metric = 0;
   LinuxTarget target = {};
+  bool has_source = false;  // a preferred one
 };
 
 struct LinuxNextHop {

@@ -165,7 +165,8 @@ void RouteLearner::handle(const nlmsghdr& message) {
       wants_dump_ |= paths_.erase(LinuxNextHop::parse(message).id) || phase_ == Phase::kNextHops;
       return;
     case RTM_DELADDR:
-      wants_dump_ |= paths_.interfaces().contains(header_of<ifaddrmsg>(message).ifa_index);
+      wants_dump_ |=
+          has_sources_ || paths_.interfaces().contains(header_of<ifaddrmsg>(message).ifa_index);
       return;
     case RTM_NEWLINK:
     case RTM_DELLINK:
@@ -259,6 +260,7 @@ void RouteLearner::put(const LinuxRoute& route, VrfId vrf, const LinuxTarget& ta
   if (entry == nullptr || entry->paths != list)
     entry = &table.put(route.to, rank_of(route.metric), std::move(list));
   entry->mark = dumps_;
+  has_sources_ |= route.has_source;
 }
 
 void RouteLearner::erase(const Prefix& to, uint32_t metric, VrfId vrf) {

@@ -45,6 +45,7 @@ class RouteLearner {
   std::optional<size_t> limit_;
   size_t count_ = 0;
   bool has_refused_ = false;  // since there last was room
+  bool has_sources_ = false;  // Linux may silently delete a route with its source address
   std::set<unsigned> links_down_;
   std::set<Prefix> shadowed_;  // Linux has several routes with one metric for them
 

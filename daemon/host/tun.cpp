@@ -85,7 +85,8 @@ void TunRelay::run(const std::stop_token& stop) {
     for (size_t i = 0; i < limits::kHostQueuePackets; ++i) {
       rte_mbuf* packet = queues_.to_host.take();
       if (packet == nullptr) break;
-      if (const auto device = device_of(TunnelTag::of(packet))) {
+      if (const auto device = device_of(TunnelTag::of(packet));
+          device != nullptr && device->may_relay) {
         const Bytes ip = ip_of(packet).bytes();
         // Linux counts what it refuses.
         [[maybe_unused]] const ssize_t written = write(device->descriptor(), ip.data(), ip.size());
@@ -104,7 +105,8 @@ void TunRelay::read_packets(uint64_t tunnel, const Tun& device) const {
     const ssize_t size = read(device.descriptor(), room.data(), room.size());
     if (size > 0) set_ip(packet, room.first(std::min<size_t>(size, room.size())));
     TunnelTag::put(packet, tunnel);
-    if (size <= 0 || !queues_.from_host.put(packet)) return rte_pktmbuf_free(packet);
+    if (size <= 0 || !device.may_relay || !queues_.from_host.put(packet))
+      return rte_pktmbuf_free(packet);
   }
 }
 

@@ -19,6 +19,9 @@ class Tun {
   unsigned index() const { return index_; }
   void set_carrier(bool has_carrier) const;
 
+  // While it is false, the relay discards the device's packets.
+  mutable std::atomic<bool> may_relay{false};
+
  private:
   FileDescriptor device_;
   unsigned index_ = 0;

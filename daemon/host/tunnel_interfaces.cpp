@@ -160,6 +160,33 @@ void TunnelInterfaces::set_link(const Device& device, uint16_t attribute, uint32
   requests_.talk(request, "set it up");
 }
 
+bool TunnelInterfaces::has_master(const Device& device) {
+  nlmsghdr& request = requests_.begin(RTM_GETLINK, NLM_F_ACK);
+  add_header<ifinfomsg>(request).ifi_index = static_cast<int>(device.tun->index());
+  bool has_one = false;
+  requests_.talk(request, "read it", [&](const nlmsghdr& reply) {
+    for_each_attribute<ifinfomsg>(
+        reply, [&](uint16_t type, ConstBytes /*payload*/) { has_one |= type == IFLA_MASTER; });
+  });
+  return has_one;
+}
+
+// With one address on two devices, Linux could answer one tenant's peer through the other device.
+void TunnelInterfaces::check_isolation(const Tunnel& tunnel, Device& device) {
+  const std::vector<Prefix>& addresses = tunnel.spec.interface->addresses;
+  const auto shared = std::ranges::find_if(addresses, [&](const Prefix& own) {
+    return !own.address.is_link_local() && tunnels_->is_in_several_vrfs(own.address);
+  });
+  const bool is_isolated =
+      !is_tenant(device.vrf) || shared == addresses.end() || has_master(device);
+  device.tun->may_relay = is_isolated;
+  if (std::exchange(device.has_warned_of_vrf, !is_isolated) || is_isolated) return;
+  spdlog::warn(
+      "tunnel \"{0}\": another VRF has {1} too, so Linux cannot use the tunnel until its interface "
+      "is in a VRF device; run: ip link set {2} master VRF",
+      printable(tunnel.spec.name), to_string(shared->address), device.name);
+}
+
 void TunnelInterfaces::update(const Tunnel& tunnel, Device& device) {
   if (device.tun == nullptr) {
     auto tun = std::make_shared<const Tun>(device.name);
@@ -167,6 +194,7 @@ void TunnelInterfaces::update(const Tunnel& tunnel, Device& device) {
     device.tun = std::move(tun);
     has_changed_ = true;
   }
+  check_isolation(tunnel, device);
   const std::vector<Prefix>& addresses = tunnel.spec.interface->addresses;
   const TunnelReport report = gateway_.supervisor().report_page(tunnel.index, 1).tunnels.at(0);
   // While it is down, the MTU only has to suit its addresses.

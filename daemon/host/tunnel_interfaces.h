@@ -29,6 +29,7 @@ class TunnelInterfaces {
     uint16_t mtu = 0;
     bool has_carrier = false;
     bool may_lack_addresses = true;
+    bool has_warned_of_vrf = false;
     std::string trouble = {};  // that has been logged
     Instant next_try = {};
   };
@@ -36,6 +37,8 @@ class TunnelInterfaces {
   void follow_tunnels();
   void follow_linux();
   void update(const Tunnel& tunnel, Device& device);
+  bool has_master(const Device& device);
+  void check_isolation(const Tunnel& tunnel, Device& device);
   void set_link(const Device& device, uint16_t attribute, uint32_t value, bool sets_up = false);
   void remove(std::span<const uint64_t> tunnels);
   void remove_all();

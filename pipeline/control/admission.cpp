@@ -33,6 +33,11 @@ Fit fit_of(const TunnelQuery& query, const TunnelSpec& tunnel) {
   return std::min(local, fit_of(query.remote_selectors, tunnel.remote_subnets));
 }
 
+const Tunnel* first_unless_vrfs_differ(std::span<const Tunnel* const> tunnels) {
+  const auto is_alike = [&](const Tunnel* one) { return one->spec.vrf == tunnels[0]->spec.vrf; };
+  return !tunnels.empty() && std::ranges::all_of(tunnels, is_alike) ? tunnels[0] : nullptr;
+}
+
 }  // namespace
 
 const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query) {
@@ -50,16 +55,20 @@ const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query) {
   // Children with IDs mostly have the same selectors, so those cannot tell tenants apart.
   if (query.if_id != 0) return nullptr;
   for (const Fit wanted : {Fit::kHolds, Fit::kMeets}) {
+    std::vector<const Tunnel*> fitting;
     for (const Tunnel* tunnel : tunnels.tunnels_to(query.remote)) {
-      if (fit_of(query, tunnel->spec) == wanted) return tunnel;
+      if (fit_of(query, tunnel->spec) == wanted) fitting.push_back(tunnel);
     }
+    if (!fitting.empty()) return first_unless_vrfs_differ(fitting);
   }
   // A peer that proposes everything must not get whichever such tunnel comes first.
+  std::vector<const Tunnel*> fitting;
   for (size_t i = 0; i < tunnels.size(); ++i) {
     const TunnelSpec& spec = tunnels[i].spec;
-    if (!spec.remote && fit_of(query, spec) == Fit::kHolds) return &tunnels[i];
+    if (!spec.remote && !spec.interface && fit_of(query, spec) == Fit::kHolds)
+      fitting.push_back(&tunnels[i]);
   }
-  return nullptr;
+  return first_unless_vrfs_differ(fitting);
 }
 
 TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,

@@ -20,6 +20,8 @@ TunnelTable::TunnelTable(std::vector<TunnelSpec> specs) : busy_(specs.size() / 6
     route_based_.push_back(tunnel.get());
     for (const Prefix& own : spec.interface->addresses) {
       interface_addresses_.emplace(own.address, spec.vrf);
+      if (!own.address.is_link_local())
+        first_addresses_.try_emplace({spec.vrf, own.address.is_ipv6}, own.address);
     }
   }
   std::ranges::sort(by_peer_, {}, [](const Tunnel* tunnel) {
@@ -68,6 +70,17 @@ const Tunnel* TunnelTable::with_if_id(uint32_t if_id) const {
 bool TunnelTable::owns(const Address& address) const {
   const auto first = interface_addresses_.lower_bound({address, VrfId::kMain});
   return first != interface_addresses_.end() && first->first == address;
+}
+
+bool TunnelTable::is_in_several_vrfs(const Address& address) const {
+  const auto first = interface_addresses_.lower_bound({address, VrfId::kMain});
+  const auto end = interface_addresses_.end();
+  return first != end && std::next(first) != end && std::next(first)->first == address;
+}
+
+std::optional<Address> TunnelTable::any_address(VrfId vrf, bool is_ipv6) const {
+  const auto found = first_addresses_.find({vrf, is_ipv6});
+  return found != first_addresses_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::span<const Tunnel* const> TunnelTable::tunnels_to(const Address& remote) const {

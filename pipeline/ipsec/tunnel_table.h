@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <map>
 #include <memory>
 #include <set>
 #include <unordered_map>
@@ -28,6 +29,9 @@ class TunnelTable {
     return interface_addresses_.contains({address, vrf});
   }
   bool owns(const Address& address) const;
+  bool is_in_several_vrfs(const Address& address) const;
+  // Of any tunnel's interface in that VRF.
+  std::optional<Address> any_address(VrfId vrf, bool is_ipv6) const;
   // In the configuration's order, and without those that take any peer.
   std::span<const Tunnel* const> tunnels_to(const Address& remote) const;
   bool listens_on(uint16_t udp_port) const { return udp_ports_[udp_port]; }
@@ -54,6 +58,7 @@ class TunnelTable {
   std::vector<const Tunnel*> route_based_;
   std::unordered_map<uint32_t, const Tunnel*> by_if_id_;
   std::set<std::pair<Address, VrfId>> interface_addresses_;
+  std::map<std::pair<VrfId, bool>, Address> first_addresses_;
   std::unordered_map<uint64_t, const Tunnel*> by_identity_;
   mutable std::vector<std::atomic<uint64_t>> busy_;  // a bit for each tunnel
   std::bitset<UINT16_MAX + 1> udp_ports_;

@@ -67,7 +67,7 @@ bool Encryptor::should_fragment(Packet packet, const OutboundSa& sa) {
   return sa.header().encapsulation.fragments_before && packet.ip().may_be_fragmented();
 }
 
-void Encryptor::fragment(Packet packet, OutboundSa& sa) {
+void Encryptor::fragment(Packet packet, OutboundSa& sa, Instant now) {
   IpOutput::FragmentRoom room;
   const Burst parts = output_.fragment(packet.to_mbuf(), sa.outer.max_payload, 0,
                                        output_.topology().interface(packet.arrival.interface),
@@ -78,6 +78,8 @@ void Encryptor::fragment(Packet packet, OutboundSa& sa) {
     Packet::Metadata{packet.arrival, packet.type}.put_on(part);
     pending_.hold(sa, part);
   }
+  // A long burst of jumbo packets would overflow the queue.
+  if (pending_.size() > limits::kPendingPerSa / 2) resume(now, limits::kMaxRxBurst);
 }
 
 void Encryptor::abandon(const Ticket& ticket, const Job& job) {
@@ -86,10 +88,11 @@ void Encryptor::abandon(const Ticket& ticket, const Job& job) {
   stats_.count_drop(ticket.packet, Direction::kOutbound, Drop::kEngineFailure);
 }
 
-bool Encryptor::resume(Instant now) {
+bool Encryptor::resume(Instant now, size_t reserve) {
   return pending_.drain([&](Sa& pending_sa, uint16_t slot) {
     auto& sa = static_cast<OutboundSa&>(pending_sa);
-    if (scheduler_.room() == 0 || (sa.epochs != nullptr && !sa.epochs->is_ready())) return false;
+    if (scheduler_.room() <= reserve || (sa.epochs != nullptr && !sa.epochs->is_ready()))
+      return false;
     rte_mbuf* packet = pending_[slot].packet;
     const bool is_frame = Packet::Metadata::of(packet).type == PacketType::kFrame;
     if (sa.epochs != nullptr) sa.stalls.add();

@@ -37,7 +37,7 @@ class Encryptor {
   // For a packet that does not fit the path. Its fragments wait in the pending queue, since the
   // scheduler has room for only one job.
   static bool should_fragment(Packet packet, const OutboundSa& sa);
-  void fragment(Packet packet, OutboundSa& sa);
+  void fragment(Packet packet, OutboundSa& sa, Instant now);
 
   // Completes the run of sealing jobs that begins at `first`, and returns its end.
   size_t complete(const Scheduler::Finished& batch, size_t first, Instant now);
@@ -45,7 +45,8 @@ class Encryptor {
   void abandon(const Ticket& ticket, const Job& job);
 
   // Submits the packets that need wait no longer, and says whether there were any.
-  bool resume(Instant now);
+  // It leaves the scheduler room for `reserve` jobs.
+  bool resume(Instant now, size_t reserve = 0);
   PendingQueue& pending() { return pending_; }
   const PendingQueue& pending() const { return pending_; }
 

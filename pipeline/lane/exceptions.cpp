@@ -82,7 +82,7 @@ void Lane::originate(const Packet& packet, const FlowEntry& flow) {
     return;
   }
   const bool fits = packet.length <= sa.outer.max_payload;
-  if (!fits && Encryptor::should_fragment(packet, sa)) return encryptor_.fragment(packet, sa);
+  if (!fits && Encryptor::should_fragment(packet, sa)) return encryptor_.fragment(packet, sa, now_);
   encryptor_.prepare(packet, esp::Payload::of(packet.ip()), sa, fits ? flow.adjacency : nullptr,
                      now_);
 }

@@ -188,9 +188,8 @@ bool LocalInput::protects(const IpPacket& ip, const Interface& from, Instant now
 }
 
 // By way of this lane's own ring, since the scheduler may have no room now.
-void LocalInput::send_through_tunnel(rte_mbuf* packet, const Interface& from) {
-  Packet::Metadata{{from.id, Origin::kLocal, Role::kPlain, from.vrf}, type_of_ip(packet)}.put_on(
-      packet);
+void LocalInput::send_through_tunnel(rte_mbuf* packet, InterfaceId from, VrfId vrf) {
+  Packet::Metadata{{from, Origin::kLocal, Role::kPlain, vrf}, type_of_ip(packet)}.put_on(packet);
   handoff_.outbound.pass(packet, lane_, Handoff::kOwnShare);
 }
 

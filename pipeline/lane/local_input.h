@@ -47,7 +47,10 @@ class LocalInput final : IpsecHooks {
 
   bool listens_on(uint16_t udp_port) const override;
   bool protects(const IpPacket& ip, const Interface& from, Instant now) override;
-  void send_through_tunnel(rte_mbuf* packet, const Interface& from) override;
+  std::optional<Address> tunnel_address(VrfId vrf, bool is_ipv6) const override {
+    return snapshot_->tunnels->any_address(vrf, is_ipv6);
+  }
+  void send_through_tunnel(rte_mbuf* packet, InterfaceId from, VrfId vrf) override;
   Verdict send_into_interface(rte_mbuf* packet) override;
 
   PortId port_of(Arrival arrival) const {

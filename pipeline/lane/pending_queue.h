@@ -28,6 +28,7 @@ class PendingQueue {
   PendingQueue(Direction direction, Stats& stats);
 
   bool empty() const { return waiting_.empty(); }
+  size_t size() const { return slots_.size() - free_.size(); }
   bool holds(const Sa& sa) const { return !empty() && sa.first_pending != kNone; }
   bool holds_retired() const {
     return std::ranges::any_of(waiting_, [](const Sa* sa) { return sa->is_retired.load(); });
@@ -67,7 +68,7 @@ class PendingQueue {
   static constexpr uint16_t kNone = Sa::kNonePending;
   static_assert(limits::kPendingPackets < kNone);
 
-  void publish_count() { stats_.pending[direction_].set(slots_.size() - free_.size()); }
+  void publish_count() { stats_.pending[direction_].set(size()); }
 
   Direction direction_;
   Stats& stats_;

@@ -2,6 +2,7 @@
 
 #include "pipeline/lane/parser.h"
 #include "pipeline/lane/tunnel_routing.h"
+#include "pipeline/net/host_traffic.h"
 
 namespace warpseal {
 namespace {
@@ -207,8 +208,12 @@ FlowEntry Resolver::resolve_decrypted(Packet packet, FlowMask& mask) {
       !(flows.quoted && child_sas.admits(group, *flows.quoted))) {
     return drop_for(Drop::kSelectorMismatch, policy);
   }
+  const bool is_on_link =
+      is_own && (flows.own.remote.is_link_local() || !flows.own.local.is_unicast());
+  if (!is_on_link && !has_reverse_path(flows.own, *tunnel, mask))
+    return drop_for(Drop::kReversePath);
   if (is_own) return in_vrf(kPunt, tunnel->spec.vrf);
-  if (!has_reverse_path(flows.own, *tunnel, mask)) return drop_for(Drop::kReversePath);
+  if (tunnel->spec.interface && misuses_a_port_address(packet)) return drop_for(Drop::kHostRefused);
   return route_decrypted(packet, *tunnel, policy, mask);
 }
 
@@ -217,6 +222,14 @@ bool Resolver::is_for_interface(const Packet& packet, const Tunnel& tunnel) cons
   const Address to = packet.ip().destination();
   return tunnel.spec.interface &&
          (!to.is_unicast() || to.is_link_local() || snapshot_->tunnels->owns(to, tunnel.spec.vrf));
+}
+
+// Such a peer may have any source address. It must not speak IKE or VRRP to a host port, or pose as
+// a neighbour there.
+bool Resolver::misuses_a_port_address(const Packet& packet) const {
+  const IpPacket ip = packet.ip();
+  const Interface* owner = output_.topology().vrf(packet.arrival.vrf).owner_of(ip.destination());
+  return owner != nullptr && (!traffic_to_interface(ip) || owner->link.reaches(ip.source()));
 }
 
 bool Resolver::has_reverse_path(const Flow& flow, const Tunnel& tunnel, FlowMask& mask) const {
@@ -251,7 +264,7 @@ FlowEntry Resolver::route_decrypted(const Packet& packet, const Tunnel& from, ui
         decision.tunnel != &from && (from.spec.interface || !from.spec.covers(flows.own));
   } else if (route && (decision.is_default() || decision.action == Action::kBypass)) {
     if (!route->paths->leads_into_tunnels()) return refuse_by(*route, vrf, policy);
-    enters_another = !route->paths->has_tunnel(from.identity);
+    enters_another = !may_lead_into(from, *route->best, *snapshot_->tunnels);
   }
   return enters_another ? in_vrf(kTransit, vrf, policy) : forward(packet, vrf, policy);
 }

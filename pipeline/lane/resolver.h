@@ -44,6 +44,7 @@ class Resolver {
   FlowEntry forward(const Packet& packet, VrfId vrf, uint16_t policy);
   FlowEntry discard(const Packet& packet, const Decision& decision) const;
   bool is_for_interface(const Packet& packet, const Tunnel& tunnel) const;
+  bool misuses_a_port_address(const Packet& packet) const;
   bool has_reverse_path(const Flow& flow, const Tunnel& tunnel, FlowMask& mask) const;
   uint16_t counter_of(const Decision& decision) const;
   void trace(const Packet& packet, const Decision& decision);

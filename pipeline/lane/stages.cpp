@@ -37,7 +37,7 @@ WARPSEAL_HOT void Lane::encrypt(const Packet& packet, const FlowEntry& flow) {
     if (length > sa.outer.max_payload) {
       if (kType == PacketType::kIpv4 && Encryptor::should_fragment(packet, sa)) {
         decrement_ttl<kType>(bytes);
-        return encryptor_.fragment(packet, sa);
+        return encryptor_.fragment(packet, sa, now_);
       }
       adjacency = nullptr;
     }

@@ -47,6 +47,21 @@ TunnelChoice select_sa(const RouteTable::Entry& best, const Flow& flow, const Tu
   return chosen;
 }
 
+// Whether select_sa() could choose that tunnel now, for some flow.
+inline bool may_lead_into(const Tunnel& tunnel, const RouteTable::Entry& best,
+                          const TunnelTable& tunnels) {
+  const auto is_up = [&](const Path& path) {
+    const Tunnel* its = tunnel_on(path, tunnel.spec.vrf, tunnels);
+    return its != nullptr && !its->child_sas().senders().empty();
+  };
+  for (const auto* route = &best; route != nullptr; route = route->backup()) {
+    const Paths& paths = route->paths->get();
+    if (paths.has_tunnel(tunnel.identity)) return true;
+    if (std::ranges::any_of(paths.list, is_up)) break;
+  }
+  return false;
+}
+
 // Whether any route to that prefix leads into the tunnel (RFC 3704 section 2.3).
 inline bool is_feasible_path(const RouteTable::Entry& best, const Tunnel& tunnel) {
   for (const auto* route = &best; route != nullptr; route = route->backup()) {

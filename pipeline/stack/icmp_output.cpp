@@ -28,10 +28,11 @@ void IcmpOutput::refuse(rte_mbuf* packet, Arrival arrival, Drop reason, icmp::Er
   if (icmp::may_send_error_about(ip) && !vrf.owns(ip.source()) &&
       limit.take(ip.source().hash(), now)) {
     // Through a tunnel, the address next to the destination is the one that its selectors cover.
-    const auto source = vrf.owns(ip.destination()) ? std::optional(ip.destination())
-                        : arrival.is_decrypted()
-                            ? topology.source_towards(arrival.vrf, ip.destination())
-                            : vrf.source_on(interface, ip.source());
+    auto source = vrf.owns(ip.destination()) ? std::optional(ip.destination())
+                  : arrival.is_decrypted() ? topology.source_towards(arrival.vrf, ip.destination())
+                                           : vrf.source_on(interface, ip.source());
+    if (!source && arrival.is_decrypted())
+      source = ipsec_.tunnel_address(arrival.vrf, ip.is_ipv6());
     if (rte_mbuf* answer = source ? pool_.allocate_ip(icmp::error_length(ip)) : nullptr) {
       icmp::write_error(ip_of(answer).bytes(), error, *source, ip);
       send_back(answer, packet, arrival, now);
@@ -57,9 +58,10 @@ bool IcmpOutput::may_forward(rte_mbuf* packet, Arrival arrival, size_t max_lengt
 void IcmpOutput::send_back(rte_mbuf* answer, const rte_mbuf* cause, Arrival arrival, Instant now) {
   const Topology& topology = output_.topology();
   if (arrival.origin != Origin::kLink) {
-    const Interface& from = *topology.vrf(arrival.vrf).interfaces.front();  // it has our address
+    const std::vector<const Interface*>& links = topology.vrf(arrival.vrf).interfaces;
+    const Interface& from = links.empty() ? topology.interfaces().front() : *links.front();
     stats_.count_generated(from.port, 1);
-    return ipsec_.send_through_tunnel(answer, from);
+    return ipsec_.send_through_tunnel(answer, from.id, arrival.vrf);
   }
   const Interface& interface = topology.interface(arrival.interface);
   stats_.count_generated(interface.port, 1);

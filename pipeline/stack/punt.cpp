@@ -143,7 +143,7 @@ Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
   } else if (to.is_link_local()) {
     output_.neighbours(port).send(packet, {to, from->id}, now);
   } else if (is_protected && from->role == Role::kPlain) {
-    ipsec_.send_through_tunnel(packet, *from);
+    ipsec_.send_through_tunnel(packet, from->id, from->vrf);
   } else {
     output_.send_own(packet, from->vrf, now);
   }

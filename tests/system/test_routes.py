@@ -85,6 +85,8 @@ def test_linux_routes_are_followed(bed, version):
         (f"replace {net} via {router} metric 20", [router]),
         (f"replace {net} dev other metric 20", [TWO]),
         (f"replace {net} via {one} metric 20", [ONE]),
+        (f"replace throw {net} metric 20", [TWO]),
+        (f"replace {net} via {one} metric 20", [ONE]),
         (f"append {net} via {two} metric 20", {4: [ONE], 6: [ONE, TWO]}[version]),
         (f"delete {wide}", {4: [ONE], 6: [ONE, TWO]}[version]),
         (f"delete {net} via {one} metric 20", [TWO]),
@@ -137,6 +139,22 @@ def test_each_vrf_learns_from_its_table_and_only_by_its_tunnels(bed):
     await_paths(gateway, "10.9.0.9", TWO, vrf="red")
     assert paths_to(gateway, "10.9.0.9") == [ONE]
     assert gateway.metric('routes{vrf="red"}') == 3
+
+
+def test_linux_gets_no_tenant_link_and_no_address_twice(bed):
+    bed.cable("wan1", "wan2")
+    bed.cable("lan1", "host1")
+    tunnels = [Tunnel(1, route_based=True), Tunnel(2, route_based=True, settings='vrf = "red";')]
+    plain = """addresses = ["10.1.0.1/16"]; host_interface = "ws-plain";
+      subinterfaces = ( { vlan = 7; vrf = "red"; addresses = ["10.7.0.1/16"]; } );"""
+    gateway = Gateway(bed, 1, tunnels, ENGINE + 'vrfs = ( { name = "red"; } );', plain=plain)
+    gateway.config.write_text(gateway.config.read_text().replace("169.254.2.", "169.254.1."))
+    gateway.start().await_log('tunnel "tunnel-2": another VRF has 169.254.1.1 too')
+    assert addresses_of("ws-plain") == {"10.1.0.1"}
+    for name in ("ws2", "ws1"):
+        run("ping", "-c3", "-i0.1", "-w1", "-I", name, "169.254.1.2", check=False)
+    wait_for(lambda: gateway.metric(f'tunnel_packets_total{{tunnel="{ONE}"') >= 3)
+    assert gateway.metric(f'tunnel_packets_total{{tunnel="{TWO}"') == 0
 
 
 def test_an_overrun_and_the_limit_lose_no_route_for_good(bed):

@@ -237,8 +237,11 @@ TEST_P(RouteBased, TheStrictCheckNeedsARouteBackIntoTheTunnel) {
   start();
   for (const size_t tunnel : {0, 1, 2}) receive(inward.sized(100), tunnel);
   for (const char* source : {"10.2.0.3", "10.1.0.9"}) receive(Ip{source, "10.1.0.2"}.sized(100), 0);
+  for (const size_t tunnel : {0, 1})
+    receive(Ip{"169.254.1.2", "169.254.1.1", 6}.around(tcp(40000, 179, 2)), tunnel);
   EXPECT_EQ(packets_from(kPlainPort).size(), 2U);
-  EXPECT_EQ(drops(), (Drops{{"reverse_path", 3}}));
+  EXPECT_THAT(to_linux(), ElementsAre(testing::Key(identity_of(1))));
+  EXPECT_EQ(drops(), (Drops{{"reverse_path", 4}}));
 }
 
 TEST_P(RouteBased, TenantsWithTheSameAddressesNeverMeet) {
@@ -394,6 +397,89 @@ TEST_P(RouteBased, InnerPacketsAreFragmentedBeforeEncryptionAndKeepTheirOrder) {
   EXPECT_EQ(part(packets_from(kPlainPort).at(0), 20, 2), (Data{3, 4}));
   from_linux(0, Ip{"169.254.0.1", "169.254.0.2"}.sized(1400));
   EXPECT_EQ(encrypted().size(), 2U);
+}
+
+TEST_P(RouteBased, ALongBurstOfJumboPacketsIsFragmentedWhole) {
+  config.routes = {route("10.2.0.0/16", 0)};
+  config.ports[kPlainPort].mtu = 9000;
+  config.scheduler = {.depth = 16,
+                      .batch_packets = 512,
+                      .batch_bytes = 1 << 26,
+                      .max_latency = std::chrono::seconds(1)};
+  start();
+  for (size_t i = 0; i < 400; ++i) offer(kPlainPort, outward.sized(9000, i));
+  EXPECT_EQ(packets_from(kCipherPort).size(), 400U * 7);
+}
+
+TEST_P(RouteBased, ARouteOutlastsTheBypassThatAReloadRemovesWithIt) {
+  config.routes = {route("10.2.0.0/16", 0)};
+  config.policies = {{.name = "any", .action = Action::kBypass, .protocol = {}}};
+  start();
+  config.routes.clear();
+  config.policies.clear();
+  reload();
+  const auto has_route = [&] {
+    return gateway->rib().table(VrfId::kMain).match(*parse_address("10.2.0.2")).has_value();
+  };
+  EXPECT_TRUE(has_route());  // the lane still has the old policies
+  settle();
+  gateway->tick(now);
+  EXPECT_FALSE(has_route());
+}
+
+TEST_P(RouteBased, ABackupRouteReturnsNothingToItsTunnel) {
+  negotiate(config.tunnels[1]);
+  config.routes = {route("10.3.0.0/16", 1), route("10.3.0.0/16", 0, 100)};
+  start();
+  const Data packet = Ip{"10.2.0.2", "10.3.0.2"}.sized(100);
+  receive(packet, 0);
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+  add(Child{0x1001, 1});
+  receive(packet, 0);
+  EXPECT_EQ(packets_from(kCipherPort).size(), 1U);
+}
+
+TEST_P(RouteBased, AVrfWithoutALinkSendsErrorsFromATunnelAddress) {
+  config.vrfs.push_back({"red"});
+  config.tunnels[1].vrf = config.tunnels[2].vrf = kRed;
+  config.routes = {route("10.2.0.0/16", 1), route("10.3.0.0/16", 2)};
+  start();
+  receive(Ip{"10.2.0.2", "10.3.0.2", 17, 1}.sized(100), 1);
+  const std::vector<Sent> sent = encrypted();
+  ASSERT_THAT(sent, ElementsAre(testing::Key(1)));
+  EXPECT_EQ(part(sent[0].second, 12, 10),
+            address("169.254.1.1") + address("10.2.0.2") + (Data{11, 0}));
+}
+
+TEST_P(RouteBased, APeerCannotPoseAsTheHostPortsNeighbour) {
+  config.ports[kPlainPort].host_interface = "ws-plain";
+  start();
+  receive(Ip{"10.2.0.2", "10.1.0.1", 112, 255}.sized(60), 0);
+  receive(Ip{"10.2.0.2", "10.1.0.1"}.around(udp(500, 500, Data(40))), 0);
+  receive(Ip{"10.1.0.9", "10.1.0.1", 17, 255}.around(udp(49152, 3784, Data(24))), 0);
+  receive(Ip{"10.2.0.2", "10.1.0.1", 6}.around(tcp(40000, 179, 2)), 0);
+  EXPECT_EQ(drops(), (Drops{{"host_refused", 3}}));
+}
+
+TEST_P(RouteBased, SelectorsChooseNoTunnelAmongTenants) {
+  add_red();
+  for (const size_t tunnel : {1, 2}) negotiate(config.tunnels[tunnel]);
+  negotiate(add_interface()).if_id = 7;
+  start();
+  const auto find = [&](std::vector<std::string> names, uint32_t if_id) {
+    const TunnelQuery query{std::move(names),
+                            *parse_address("192.0.2.1"),
+                            *parse_address("192.0.2.2"),
+                            false,
+                            {subnet("0.0.0.0/0")},
+                            {subnet("0.0.0.0/0")},
+                            if_id};
+    return manage([&](NegotiatedSas& sas) { return sas.find_tunnel(query); });
+  };
+  EXPECT_THROW(find({}, 0), Refusal);
+  EXPECT_THROW(find({}, 8), Refusal);
+  EXPECT_EQ(find({"tunnel-2"}, 8), "tunnel-2");
+  EXPECT_EQ(find({"tunnel-2"}, 7), "tunnel-3");
 }
 
 WARPSEAL_ON_EACH_ENGINE(RouteBased);
