@@ -16,12 +16,13 @@ pkg_check_modules(LIBSYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 pkg_check_modules(LIBCONFIG REQUIRED IMPORTED_TARGET libconfig++)
 pkg_check_modules(LIBMNL REQUIRED IMPORTED_TARGET libmnl)
 pkg_check_modules(LIBPCAP REQUIRED IMPORTED_TARGET libpcap>=1.10)
+pkg_check_modules(LIBXDP REQUIRED IMPORTED_TARGET libxdp libbpf)
 pkg_check_modules(DPDK REQUIRED IMPORTED_TARGET libdpdk>=22.11)
 
 # Drivers register themselves when loaded, so the linker sees no use of them. These are linked so
 # that virtual ports work without DPDK's plugin folder; NIC drivers still come from that folder.
 set(dpdk_drivers bus_pci bus_vdev mempool_ring mempool_stack
-                 net_af_packet net_memif net_null net_pcap net_ring net_tap)
+                 net_af_packet net_af_xdp net_bond net_memif net_null net_pcap net_ring net_tap)
 list(TRANSFORM dpdk_drivers PREPEND "-lrte_")
 list(JOIN dpdk_drivers "," dpdk_drivers)
 add_library(dpdk INTERFACE)

@@ -29,6 +29,10 @@ inline constexpr size_t kDefaultLearntRoutes = 2'000'000;
 inline constexpr size_t kMaxLearntRoutes = 16'000'000;
 inline constexpr size_t kNextHopObjects = 65536;  // of Linux
 inline constexpr size_t kPortAddresses = 256;     // over all its links
+inline constexpr size_t kPorts = 16;
+inline constexpr size_t kBondMembers = 8;
+inline constexpr size_t kDevices = 32;  // DPDK's usual limit, in which bonds and members both count
+inline constexpr size_t kExtendedCounters = 1024;  // of one device
 inline constexpr size_t kLanes = 64;
 inline constexpr size_t kGpus = 16;
 inline constexpr size_t kWorkers = 64;    // of each kind
@@ -38,6 +42,7 @@ inline constexpr uint32_t kMaxReplayWindow = 65536;
 inline constexpr uint16_t kMinMtu = 576;
 inline constexpr uint16_t kMinIpv6Mtu = 1280;
 inline constexpr uint16_t kMaxMtu = 9216;
+inline constexpr uint16_t kMaxXdpMtu = 2900;              // a buffer of AF_XDP has at most one page
 inline constexpr uint16_t kMaxFrameBytes = kMaxMtu + 64;  // with its header and tags
 
 // SAs.

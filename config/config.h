@@ -9,6 +9,7 @@
 
 #include "cipher/secret.h"
 #include "cipher/suite.h"
+#include "common/device_arguments.h"
 #include "common/limits.h"
 #include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/ipsec/policy.h"
@@ -63,9 +64,10 @@ struct StaticRoute {
 
 struct PortConfig {
   std::string name;
-  Role role;
+  Role role;  // cipher if any of its links is; only the others then have a role of their own
   std::string device{};
-  bool is_pci = false;
+  std::optional<BondMode> bond{};  // then it has members, and no device
+  std::vector<std::string> members{};
   std::vector<Link> links{};
   uint16_t mtu = 1500;
   std::optional<uint16_t> queues{};
@@ -77,29 +79,28 @@ struct PortConfig {
   bool announces = true;
   bool carries_ospf = false;  // on its host port
 
-  // Without its arguments.
-  std::string device_name() const { return device.substr(0, device.find(',')); }
-  bool is_af_packet() const { return device.starts_with("net_af_packet"); }
-  // The one that the port takes its frames from, beside Linux.
-  std::optional<std::string> linux_interface() const {
-    constexpr std::string_view kArgument = ",iface=";
-    const size_t at = device.find(kArgument);
-    if (at == std::string::npos || !(is_af_packet() || device.starts_with("net_pcap")))
-      return std::nullopt;
-    const std::string rest = device.substr(at + kArgument.size());
-    return rest.substr(0, rest.find(','));
+  // Its own, or its bond's members. They are all of one kind.
+  std::span<const std::string> devices() const {
+    return bond ? std::span(members) : std::span(&device, 1);
   }
-  // net_af_packet ignores `mtu`, and copies any frame that fits its ring into one buffer.
-  uint16_t longest_arrival() const { return is_af_packet() ? limits::kMaxMtu : mtu; }
+  bool has(bool (*is_of_kind)(std::string_view)) const { return is_of_kind(devices().front()); }
+  Role role_of(const Link& link) const { return link.role.value_or(role); }
+  VrfId vrf_of(const Link& link) const {
+    return role_of(link) == Role::kCipher ? VrfId::kCipher : link.vrf;
+  }
+  // A port without links is a layer-2 tunnel's.
+  bool serves(Role side) const {
+    return role == side || std::ranges::count(links, side, &Link::role) != 0;
+  }
 };
 
-// The two that a file names.
+// In a file that has just the ports `plain` and `cipher`.
 inline constexpr PortId kPlainPort = 0;
 inline constexpr PortId kCipherPort = 1;
 
 struct DpdkConfig {
   std::vector<unsigned> cores;    // one lane on each; none: one lane that the kernel places
-  std::optional<bool> hugepages;  // none: if a port is a PCI device
+  std::optional<bool> hugepages;  // none: if a port is a NIC
   std::chrono::microseconds idle_sleep{200};  // a file's default is 0 with cores and a NIC
   std::vector<std::string> eal_arguments;
 
@@ -144,6 +145,9 @@ struct Config {
     const auto found = std::ranges::find(vrfs, name, &VrfConfig::name);
     if (found == vrfs.end()) return std::nullopt;
     return static_cast<VrfId>(found - vrfs.begin());
+  }
+  bool has(bool (*is_of_kind)(std::string_view)) const {
+    return std::ranges::any_of(ports, [&](const PortConfig& port) { return port.has(is_of_kind); });
   }
   size_t lanes() const { return dpdk.cores.empty() ? 1 : dpdk.cores.size(); }
   // Then it is the only tunnel.

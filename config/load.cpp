@@ -17,6 +17,7 @@
 #include "config/ports.h"
 #include "config/routes.h"
 #include "config/syntax.h"
+#include "config/topology.h"
 #include "config/tunnels.h"
 #include "config/vrfs.h"
 
@@ -140,15 +141,17 @@ void read_network(const Group& root, Findings& findings, Config& config) {
   attempt("max_learnt_routes", [](const Setting& s, Config& c) {
     c.max_learnt_routes = s.number(1, limits::kMaxLearntRoutes);
   });
-  std::optional<Setting> plain;
-  findings.attempt([&] {
-    plain = read_ports(root.require("ports", "{ plain = {...}; cipher = {...}; }"), config);
+  std::vector<Setting> ports;
+  const bool ports_are_sound = findings.attempt([&] {
+    ports = read_ports(root.require("ports", "{ plain = {...}; cipher = {...}; }"), config);
+    check_ports(ports, config);
   });
-  if (plain) attempt("neighbours", read_neighbours);
-  const bool routes_are_sound = plain && attempt("routes", read_routes);
+  if (ports_are_sound) attempt("neighbours", read_neighbours);
+  const bool routes_are_sound = ports_are_sound && attempt("routes", read_routes);
   const Setting tunnels = root.require("tunnels", "( { name = \"site-b\"; ... } )");
   const bool tunnels_are_sound = read_tunnels(tunnels, routes_are_sound, config);
-  if (plain && tunnels_are_sound) findings.attempt([&] { check_plain_port(*plain, config); });
+  if (ports_are_sound && tunnels_are_sound)
+    findings.attempt([&] { check_plain_side(ports, config); });
   if (routes_are_sound && tunnels_are_sound && findings.errors.empty())
     attempt("routes", read_static_routes);
   if (!root.find("learn_routes")) {
@@ -206,8 +209,8 @@ void read_root(const Setting& setting, Config& config) {
   optional("scheduler", read_scheduler);
   read_network(root, findings, config);
   // A NIC's ring can fill while a lane sleeps, and a pinned lane has its core to itself.
-  const bool has_nic = std::ranges::any_of(config.ports, &PortConfig::is_pci);
-  if (!sets_idle_sleep && has_nic && !config.dpdk.cores.empty()) config.dpdk.idle_sleep = {};
+  if (!sets_idle_sleep && config.has(is_nic) && !config.dpdk.cores.empty())
+    config.dpdk.idle_sleep = {};
 }
 
 std::string read_text(const std::filesystem::path& file) {

@@ -2,31 +2,26 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <regex>
 
 #include "common/limits.h"
+#include "config/devices.h"
 #include "config/vrfs.h"
 
 namespace warpseal::config {
 namespace {
 
-// DPDK finds a PCI device only by its full, lower-case address.
-void read_device(const Setting& setting, PortConfig& port) {
-  static const std::regex kPciAddress("([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\\.[0-7]");
-  static const std::regex kVirtualName("[a-z][a-z0-9]*_[a-z0-9_.-]+");
-  port.device = trimmed(setting.logged_text(limits::kTextBytes));
-  const std::string name = lower_case(port.device_name());
-  const std::string arguments = port.device.substr(name.size());
-  const bool plausible = name.size() < 64;
-  std::smatch parts;
-  port.is_pci = plausible && std::regex_match(name, parts, kPciAddress);
-  if (!port.is_pci && !(plausible && std::regex_match(name, kVirtualName))) {
-    throw setting.finding(in_quotes(port.device) + " is not a DPDK device",
-                          "give a PCI address such as \"0000:3b:00.0\", or for a Linux interface "
-                          "\"net_af_packet0,iface=eth0\"");
-  }
-  port.device = (port.is_pci && !parts[1].matched ? "0000:" : "") + name + arguments;
+constexpr std::array<std::string_view, 2> kRoleNames{"plain", "cipher"};
+
+std::optional<Role> role_named(std::string_view name) {
+  const auto* found = std::ranges::find(kRoleNames, name);
+  if (found == kRoleNames.end()) return std::nullopt;
+  return static_cast<Role>(found - kRoleNames.begin());
+}
+
+std::optional<Role> read_role(const Group& group) {
+  const auto role = group.find("role");
+  return role ? std::optional(static_cast<Role>(role->choice(kRoleNames))) : std::nullopt;
 }
 
 Prefix read_port_address(const Setting& setting, const PortConfig& port) {
@@ -39,17 +34,18 @@ Prefix read_port_address(const Setting& setting, const PortConfig& port) {
 }
 
 // From the settings of the port itself, or of one of its subinterfaces.
-void read_link(const Group& group, const Config& config, PortConfig& port) {
+void read_link(const Group& group, Role role, const Config& config, PortConfig& port) {
   const Setting addresses = group.require("addresses", "[\"10.1.0.1/24\"]");
   const auto vlan = group.find("vlan");
   const auto index = static_cast<LinkIndex>(port.links.size());
   Link link{vlan ? read_vlan(*vlan) : Vlan{}, {}};
+  link.role = role;
   if (std::ranges::count(port.links, link.vlan, &Link::vlan) != 0) {
     throw vlan.value_or(addresses).finding("the port already has addresses with these tags",
                                            "merge them, or set another vlan");
   }
   link.vrf = read_vrf_of(group, config).value_or(VrfId::kMain);
-  if (const auto vrf = group.find("vrf"); vrf && port.role == Role::kCipher) {
+  if (const auto vrf = group.find("vrf"); vrf && role == Role::kCipher) {
     throw vrf->finding("all VRFs share the cipher side", "remove it, and set vrf on the tunnels");
   }
   size_t room = limits::kPortAddresses;
@@ -59,7 +55,7 @@ void read_link(const Group& group, const Config& config, PortConfig& port) {
     if (own.address.is_link_local()) continue;
     const auto known = std::ranges::find_if(port.routes, [&](const Route& route) {
       return route.to == own.network() &&
-             (route.link == index || port.links[route.link].vrf == link.vrf);
+             (route.link == index || port.vrf_of(port.links[route.link]) == port.vrf_of(link));
     });
     if (known == port.routes.end()) {
       port.routes.push_back({own.network(), std::nullopt, index});
@@ -92,50 +88,53 @@ void read_host_port(const Group& group, PortConfig& port) {
   }
 }
 
-void read_descriptors(const Setting& setting, PortConfig& port) {
-  const uint64_t count = setting.number(limits::kMinDescriptors, limits::kMaxDescriptors);
-  if (!std::has_single_bit(count)) {
-    throw setting.finding(
-        fmt::format("{} is not a power of two", count),
-        fmt::format("write {} or {}", std::bit_floor(count), std::bit_ceil(count)));
-  }
-  port.descriptors = count;
-  constexpr std::array<std::pair<std::string_view, const char*>, 5> kIgnoredBy{{
-      {"net_af_packet", "set framecnt= in its device instead"},
-      {"net_memif", "set rsize= in the client's device instead"},
-      {"net_null", "remove it"},
-      {"net_pcap", "remove it"},
-      {"net_tap", "set the interface's txqueuelen instead"},
-  }};
-  for (const auto& [driver, remedy] : kIgnoredBy) {
-    if (!port.device.starts_with(driver)) continue;
-    setting.findings().warn(setting.finding(fmt::format("{} ignores it", driver), remedy));
+// Frames with tags of no link count as the port's, so a port with both roles is not trusted.
+void settle_roles(PortConfig& port) {
+  if (port.links.empty()) return;
+  const bool has_cipher = std::ranges::count(port.links, Role::kCipher, &Link::role) != 0;
+  port.role = has_cipher ? Role::kCipher : Role::kPlain;
+  for (Link& link : port.links) {
+    if (link.role == port.role) link.role.reset();
   }
 }
 
-void read_port(const Setting& setting, bool needs_addresses, const Config& config,
-               PortConfig& port) {
-  const Group group(setting,
-                    {"device", "addresses", "vlan", "vrf", "subinterfaces", "outer_tag_type", "mtu",
-                     "queues", "descriptors", "host_interface", "host_rate", "announce"});
-  read_device(group.require("device", "\"0000:3b:00.0\""), port);
+PortConfig read_port(const std::string& name, const Setting& setting, const Config& config) {
+  const Group group(setting, {"device", "members", "bond", "role", "addresses", "vlan", "vrf",
+                              "subinterfaces", "outer_tag_type", "mtu", "queues", "descriptors",
+                              "host_interface", "host_rate", "announce"});
+  const std::optional<Role> implied = role_named(name);
+  const std::optional<Role> role = group.find("role") ? read_role(group) : implied;
+  if (implied && role != implied) {
+    throw group.require("role", "")
+        .finding(fmt::format("the port is named {}", name),
+                 "remove it, or give the port another name");
+  }
+  const auto require = [](std::optional<Role> known, const Setting& where) {
+    if (known) return *known;
+    throw where.finding("it has no role, which only the names plain and cipher imply",
+                        "add role = \"plain\"; or role = \"cipher\";");
+  };
+  PortConfig port{name, role.value_or(Role::kPlain)};
   if (const auto mtu = group.find("mtu")) port.mtu = mtu->number(limits::kMinMtu, limits::kMaxMtu);
-  if (const auto queues = group.find("queues")) port.queues = queues->number(1, limits::kLanes);
-  if (const auto descriptors = group.find("descriptors")) read_descriptors(*descriptors, port);
+  read_devices(group, port);
   if (const auto announce = group.find("announce")) port.announces = announce->boolean();
   read_host_port(group, port);
 
   const auto list = group.find("subinterfaces");
   const auto others = list ? list->entries(limits::kPortAddresses) : std::vector<Setting>();
   if (group.find("addresses") || group.find("vlan") || group.find("vrf") ||
-      (needs_addresses && others.empty())) {
-    read_link(group, config, port);
+      (others.empty() && require(role, setting) == Role::kCipher)) {
+    read_link(group, require(role, setting), config, port);
   }
-  for (const Setting& entry : others)
-    read_link(Group(entry, {"vlan", "vrf", "addresses"}), config, port);
+  for (const Setting& entry : others) {
+    const Group link(entry, {"vlan", "role", "vrf", "addresses"});
+    read_link(link, require(link.find("role") ? read_role(link) : role, entry), config, port);
+  }
   if (const auto type = group.find("outer_tag_type")) {
     for (Link& link : port.links) link.outer_tag_type = read_tag_type(*type);
   }
+  settle_roles(port);
+  return port;
 }
 
 }  // namespace
@@ -168,64 +167,31 @@ Vlan read_vlan(const Setting& setting) {
   return {ids.size() == 2 ? id(ids[0]) : uint16_t{0}, id(ids.back())};
 }
 
-Setting read_ports(const Setting& setting, Config& config) {
-  const Group ports(setting, {"plain", "cipher"});
-  constexpr std::string_view kExample = "{ device = \"...\"; addresses = [\"...\"]; }";
-  Setting plain = ports.require("plain", kExample);
-  read_port(plain, false, config, config.ports[kPlainPort]);
-  const Setting cipher = ports.require("cipher", kExample);
-  read_port(cipher, true, config, config.ports[kCipherPort]);
-  if (config.ports[kPlainPort].device_name() == config.ports[kCipherPort].device_name()) {
-    throw cipher.finding("both ports are " + in_quotes(config.ports[kPlainPort].device_name()),
-                         "give each its own device; virtual ones differ in their number, as in "
-                         "net_af_packet0 and net_af_packet1");
+std::vector<Setting> read_ports(const Setting& setting, Config& config) {
+  auto members = setting.members(limits::kPorts, "{ plain = {...}; cipher = {...}; }");
+  // Their order in the file has never mattered, so a reload may change it.
+  if (members.size() == 2 && members[0].first == "cipher" && members[1].first == "plain") {
+    std::swap(members[0], members[1]);
   }
-  const auto shared = config.ports[kPlainPort].linux_interface();
-  if (shared && shared == config.ports[kCipherPort].linux_interface() &&
-      std::ranges::all_of(config.ports, &PortConfig::is_af_packet)) {
-    cipher.findings().warn(cipher.finding(
-        fmt::format("both ports use the interface {}, so traffic may not pass", in_quotes(*shared)),
-        "give each port its own interface"));
-  }
-  if ((config.ports[kPlainPort].is_pci || config.ports[kCipherPort].is_pci) &&
-      !config.dpdk.hugepages.value_or(true)) {
-    const PortConfig& nic =
-        config.ports[kPlainPort].is_pci ? config.ports[kPlainPort] : config.ports[kCipherPort];
-    throw setting.finding(in_quotes(nic.device_name()) + " is a NIC, which needs hugepages",
-                          "remove dpdk.hugepages = false");
-  }
-  if (config.ports[kPlainPort].host_interface &&
-      config.ports[kPlainPort].host_interface == config.ports[kCipherPort].host_interface) {
-    throw cipher.finding("both ports have the same host_interface", "give each its own");
-  }
-  return plain;
-}
-
-void check_plain_port(const Setting& plain, const Config& config) {
-  const std::vector<Link>& links = config.ports[kPlainPort].links;
-  if (config.is_layer2()) {
-    if (config.ports[kPlainPort].is_af_packet()) {
-      plain.findings().warn(
-          plain.finding("net_af_packet changes the type of outer VLAN tags to 0x8100",
-                        "use \"net_pcap0,iface=...\", so that every frame crosses unchanged"));
+  std::vector<PortConfig> ports;
+  std::vector<Setting> settings;
+  for (const auto& [name, member] : members) {
+    if (name.size() > limits::kNameBytes) {
+      throw member.finding(fmt::format("its name has over {} bytes", limits::kNameBytes),
+                           "shorten it");
     }
-    if (links.empty() && !config.ports[kPlainPort].host_interface) return;
-    throw plain.finding("a layer-2 tunnel carries all of this port's frames",
-                        "remove its addresses and VLANs, and its host_interface");
+    ports.push_back(read_port(name, member, config));
+    settings.push_back(member);
   }
-  if (links.empty()) throw plain.finding("it has no address", "add addresses = [\"10.1.0.1/24\"];");
-  for (const auto& [version, name] : {std::pair(kAllIpv4, "IPv4"), std::pair(kAllIpv6, "IPv6")}) {
-    const std::array all{version};
-    const auto has_address = [&](const Link& link) { return share_a_version(link.addresses, all); };
-    const auto tunnel = std::ranges::find_if(config.tunnels, [&](const TunnelConfig& candidate) {
-      return !candidate.interface && share_a_version(candidate.local_subnets, all);
-    });
-    if (tunnel == config.tunnels.end() || std::ranges::any_of(links, has_address)) continue;
-    plain.findings().warn(
-        plain.finding(fmt::format("it has no {} address, which the tunnel {} needs", name,
-                                  in_quotes(tunnel->name)),
-                      "add one to its addresses"));
+  for (const std::string_view side : kRoleNames) {
+    const auto serves = [&](const PortConfig& port) { return port.serves(*role_named(side)); };
+    if (std::ranges::any_of(ports, serves)) continue;
+    throw setting.finding(
+        fmt::format("no port or subinterface has the role {}", side),
+        fmt::format("add {} = {{ device = \"...\"; addresses = [\"...\"]; }};", side));
   }
+  config.ports = std::move(ports);
+  return settings;
 }
 
 }  // namespace warpseal::config

@@ -5,10 +5,8 @@
 
 namespace warpseal::config {
 
-// Returns the plain port's setting, for check_plain_port().
-Setting read_ports(const Setting& setting, Config& config);
-// Once the tunnels are known: it has addresses, unless it is a layer-2 tunnel's.
-void check_plain_port(const Setting& plain, const Config& config);
+// Returns each port's setting, for the checks of the topology.
+std::vector<Setting> read_ports(const Setting& setting, Config& config);
 
 // One of the gateway's own, with the length of its subnet.
 Prefix read_own_address(const Setting& setting);

@@ -31,6 +31,9 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
   const auto compare_ports = [&](const std::string& port, const PortConfig& one,
                                  const PortConfig& other) {
     compare(port + ".device", one.device, other.device);
+    compare(port + ".members", one.members, other.members);
+    compare(port + ".bond", one.bond, other.bond);
+    compare(port + ".role", one.role, other.role);
     compare(port + ".mtu", one.mtu, other.mtu);
     compare(port + ".queues", one.queues, other.queues);
     compare(port + ".descriptors", one.descriptors, other.descriptors);
@@ -39,8 +42,14 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
     compare("the VLANs of " + port, of_each_link(one, &Link::vlan),
             of_each_link(other, &Link::vlan));
     if (one.links.size() != other.links.size()) return;
+    compare("the roles of " + port, of_each_link(one, &Link::role),
+            of_each_link(other, &Link::role));
     compare("the VRFs of " + port, of_each_link(one, &Link::vrf), of_each_link(other, &Link::vrf));
   };
+  if (!std::ranges::equal(running.ports, next.ports, {}, &PortConfig::name, &PortConfig::name)) {
+    names.emplace_back("the names or the order of the ports");
+    return names;
+  }
   for (size_t id = 0; id < running.ports.size(); ++id) {
     compare_ports("ports." + running.ports[id].name, running.ports[id], next.ports.at(id));
   }

@@ -1,5 +1,8 @@
 #include "config/routes.h"
 
+#include <fmt/ranges.h>
+
+#include <ranges>
 #include <set>
 
 #include "common/limits.h"
@@ -16,11 +19,17 @@ struct Place {
 
 // The links on which the setting's address lies, among those that `port`, `vlan` and `vrf` allow.
 std::vector<Place> places_of(const Setting& setting, const Group& group, Config& config) {
-  constexpr std::array<std::string_view, 2> kPorts{"plain", "cipher"};
   const Address address = setting.host_address();
   std::vector<PortConfig*> ports;
-  for (PortConfig& port : config.ports) ports.push_back(&port);
-  if (const auto port = group.find("port")) ports = {ports[port->choice(kPorts)]};
+  std::vector<std::string_view> names;
+  for (PortConfig& port : config.ports) {
+    ports.push_back(&port);
+    names.emplace_back(port.name);
+  }
+  const auto add_port = [&] {
+    return fmt::format("add port = \"{}\";", fmt::join(names | std::views::reverse, "\"; or \""));
+  };
+  if (const auto port = group.find("port")) ports = {ports[port->choice(names)]};
   const auto vlan = group.find("vlan");
   const auto vrf = read_vrf_of(group, config);
 
@@ -48,11 +57,12 @@ std::vector<Place> places_of(const Setting& setting, const Group& group, Config&
         ports.size() == 1 || vlan ? "no subnet of that port or VLAN" : "no port's subnet";
     throw setting.finding(fmt::format("{} is in {}", to_string(address), where),
                           "name a direct neighbour, or give a port an address in its subnet; if it "
-                          "is on the link all the same, add port = \"cipher\"; or \"plain\"");
+                          "is on the link all the same, " +
+                              add_port());
   }
   if (address.is_link_local() && places.size() > 1) {
     throw setting.finding(to_string(address) + " could be on several links",
-                          "add port = \"cipher\"; or \"plain\", and vlan if that port has several");
+                          add_port() + " and vlan if that port has several");
   }
   return places;
 }
@@ -113,8 +123,11 @@ void read_static_routes(const Setting& setting, Config& config) {
   TunnelsByName tunnels;
   for (const TunnelConfig& tunnel : config.tunnels) tunnels[tunnel.name] = &tunnel;
   std::set<std::pair<VrfId, Prefix>> to_links;
-  const PortConfig& plain = config.ports[kPlainPort];
-  for (const Route& route : plain.routes) to_links.emplace(plain.links[route.link].vrf, route.to);
+  for (const PortConfig& port : config.ports) {
+    for (const Route& route : port.routes) {
+      to_links.emplace(port.vrf_of(port.links[route.link]), route.to);
+    }
+  }
   std::map<std::tuple<VrfId, Prefix, uint32_t>, std::set<std::string>> paths;
 
   for (const Setting& entry : setting.entries(limits::kRoutes)) {
@@ -123,7 +136,7 @@ void read_static_routes(const Setting& setting, Config& config) {
     const StaticRoute& route =
         config.routes.emplace_back(read_static_route(group, tunnels, config));
     if (to_links.contains({route.vrf, route.to})) {
-      throw entry.finding("the plain port already has a route to " + to_string(route.to),
+      throw entry.finding("a plain port already has a route to " + to_string(route.to),
                           "remove one");
     }
     std::set<std::string>& names = paths[{route.vrf, route.to, route.metric}];
@@ -140,10 +153,15 @@ void read_static_routes(const Setting& setting, Config& config) {
 }
 
 void read_routes(const Setting& setting, Config& config) {
-  std::set<std::tuple<const PortConfig*, VrfId, Prefix>> taken;
+  // A VRF of the plain side has one route to a prefix. On the cipher side, each link may have one.
+  std::set<std::tuple<const Link*, VrfId, Prefix>> taken;
+  const auto claim = [&](const PortConfig& port, LinkIndex index, const Prefix& to) {
+    const Link& link = port.links[index];
+    const VrfId vrf = port.vrf_of(link);
+    return taken.emplace(vrf == VrfId::kCipher ? &link : nullptr, vrf, to).second;
+  };
   for (const PortConfig& port : config.ports) {
-    for (const Route& route : port.routes)
-      taken.emplace(&port, port.links[route.link].vrf, route.to);
+    for (const Route& route : port.routes) claim(port, route.link, route.to);
   }
   for (const Setting& entry : setting.entries(limits::kRoutes)) {
     const Group group = route_in(entry);
@@ -153,8 +171,13 @@ void read_routes(const Setting& setting, Config& config) {
     const Setting via = group.require("via", "\"192.0.2.254\"");
     const Prefix subnet = to.subnet();
     for (const auto [port, link] : places_of(via, group, config)) {
-      if (!taken.emplace(port, port->links[link].vrf, subnet).second) {
-        throw to.finding("that port already has a route to " + to_string(subnet), "remove one");
+      if (!claim(*port, link, subnet)) {
+        throw to.finding(
+            fmt::format(
+                "{} already has a route to {}",
+                port->role_of(port->links[link]) == Role::kPlain ? "the plain side" : "that port",
+                to_string(subnet)),
+            "remove one");
       }
       port->routes.push_back({subnet, via.host_address(), link});
     }

@@ -184,6 +184,23 @@ std::vector<Setting> Setting::entries(size_t most) const {
   return all;
 }
 
+std::vector<std::pair<std::string, Setting>> Setting::members(size_t most,
+                                                              std::string_view example) const {
+  if (!value_->isGroup()) throw finding("it must be a group", fmt::format("write {}", example));
+  std::vector<std::pair<std::string, Setting>> all;
+  for (int i = 0; i < value_->getLength(); ++i) {
+    const libconfig::Setting& value = (*value_)[i];
+    const Setting member(value, fmt::format("{}.{}", path_, shown(value.getName())), *source_);
+    const std::string name = lower_case(value.getName());
+    if (std::ranges::any_of(all, [&](const auto& other) { return other.first == name; })) {
+      throw member.finding("it is set twice", "remove one");
+    }
+    if (all.size() == most) throw member.finding(fmt::format("the limit is {}", most), "use fewer");
+    all.emplace_back(name, member);
+  }
+  return all;
+}
+
 Group::Group(Setting setting, std::initializer_list<std::string_view> known)
     : setting_(std::move(setting)) {
   const libconfig::Setting& group = *setting_.value_;

@@ -58,6 +58,8 @@ class Setting {
   std::vector<Prefix> subnets(size_t most) const;
   // A list's entries. Anything else counts as a list of one.
   std::vector<Setting> entries(size_t most) const;
+  // Those of a group whose names the user chooses, in the file's order and in lower case.
+  std::vector<std::pair<std::string, Setting>> members(size_t most, std::string_view example) const;
 
  private:
   friend class Group;

@@ -1,6 +1,7 @@
 #include "config/tunnels.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/limits.h"
 #include "config/encapsulation.h"
@@ -32,31 +33,56 @@ bool is_any(const Setting& remote) {
   return remote.is_text() && lower_case(trimmed(remote.text())) == "any";
 }
 
-void check_local(const Setting& local, bool is_negotiated, const PortConfig& cipher) {
-  const Address own = local.host_address();
-  if (std::ranges::any_of(cipher.links, [&](const Link& link) { return link.owns(own); })) return;
-  const Finding finding =
-      local.finding(to_string(own) + " is not an address of the cipher port",
-                    fmt::format("use {}, or add it to ports.cipher.addresses",
-                                to_string(cipher.links[0].addresses[0].address)));
-  // Two gateways may share such an address, but not static keys.
-  const auto reaches = [&](const Link& link) { return link.reaches(own); };
-  if (!is_negotiated || std::ranges::none_of(cipher.links, reaches)) throw Finding(finding);
-  local.findings().warn(local.finding(finding.problem, "the tunnel stays down until it is added"));
+struct CipherLink {
+  const PortConfig* port;
+  const Link* link;
+};
+
+std::vector<CipherLink> cipher_links_of(const Config& config) {
+  std::vector<CipherLink> links;
+  for (const PortConfig& port : config.ports) {
+    for (const Link& link : port.links) {
+      if (port.role_of(link) == Role::kCipher) links.push_back({&port, &link});
+    }
+  }
+  return links;
 }
 
-void check_remote(const Setting& remote, const PortConfig& cipher, bool learns_routes) {
+// The one that the tunnel leaves by.
+const PortConfig& find_port(const Setting& local, bool is_negotiated,
+                            std::span<const CipherLink> links) {
+  const Address own = local.host_address();
+  for (const auto [port, link] : links) {
+    if (link->owns(own)) return *port;
+  }
+  const Finding finding = local.finding(
+      to_string(own) + " is not an address of the cipher side",
+      fmt::format("use {}, or add it to ports.{}", to_string(links[0].link->addresses[0].address),
+                  links[0].port->name));
+  // Two gateways may share such an address, but not static keys.
+  for (const auto [port, link] : links) {
+    if (!is_negotiated || !link->reaches(own)) continue;
+    local.findings().warn(
+        local.finding(finding.problem, "the tunnel stays down until it is added"));
+    return *port;
+  }
+  throw Finding(finding);
+}
+
+void check_remote(const Setting& remote, const PortConfig& port, std::span<const CipherLink> links,
+                  bool learns_routes) {
   const Address peer = remote.host_address();
-  if (std::ranges::any_of(cipher.links, [&](const Link& link) { return link.owns(peer); })) {
+  if (std::ranges::any_of(links, [&](const CipherLink& own) { return own.link->owns(peer); })) {
     throw remote.finding(to_string(peer) + " is this gateway", "name the peer");
   }
-  if (learns_routes && cipher.host_interface) return;
-  if (std::none_of(cipher.routes.begin(), cipher.routes.end(),
-                   [&](const Route& route) { return route.to.contains(peer); })) {
-    throw remote.finding("the cipher port has no route to " + to_string(peer),
-                         fmt::format("add routes = ( {{ to = \"{}\"; via = \"ROUTER\"; }} );",
-                                     to_string(peer.is_ipv6 ? kAllIpv6 : kAllIpv4)));
-  }
+  const auto leads_there = [&](const Route& route) {
+    return route.to.contains(peer) && port.role_of(port.links[route.link]) == Role::kCipher;
+  };
+  if ((learns_routes && port.host_interface) || std::ranges::any_of(port.routes, leads_there))
+    return;
+  throw remote.finding(fmt::format("the {} port has no route to {}", port.name, to_string(peer)),
+                       fmt::format("add routes = ( {{ to = \"{}\"; via = \"ROUTER\"; }} );",
+                                   to_string(peer.is_ipv6 ? kAllIpv6 : kAllIpv4)));
 }
 
 bool read_is_negotiated(const Group& group) {
@@ -81,7 +107,11 @@ bool read_is_negotiated(const Group& group) {
 class TunnelReader {
  public:
   TunnelReader(const Config& config, bool checks_network)
-      : config_(config), cipher_port_(checks_network ? &config.ports[kCipherPort] : nullptr) {}
+      : config_(config),
+        cipher_links_(checks_network ? cipher_links_of(config) : std::vector<CipherLink>()) {}
+
+  // Those that an IKE tunnel has left by so far.
+  const std::set<const PortConfig*>& ports_with_ike() const { return ports_with_ike_; }
 
   TunnelConfig read(const Setting& setting) {
     const Group group(setting, {"name",
@@ -113,13 +143,14 @@ class TunnelReader {
     TunnelConfig tunnel;
     tunnel.name = read_name(group.require("name", "\"site-b\""), "tunnel", names_);
     tunnel.is_negotiated = read_is_negotiated(group);
-    read_ends(group, tunnel);
+    const PortConfig* port = read_ends(group, tunnel);
+    if (port != nullptr && tunnel.is_negotiated) ports_with_ike_.insert(port);
     tunnel.encapsulation = read_encapsulation(group, tunnel.local.is_ipv6, tunnel.is_negotiated);
     if (const auto mtu = group.find("path_mtu");
-        mtu && cipher_port_ != nullptr && tunnel.encapsulation.path_mtu > cipher_port_->mtu) {
+        mtu && port != nullptr && tunnel.encapsulation.path_mtu > port->mtu) {
       mtu->findings().warn(
-          mtu->finding(fmt::format("the cipher port's MTU is only {}", cipher_port_->mtu),
-                       "raise ports.cipher.mtu, or remove this"));
+          mtu->finding(fmt::format("the {} port's MTU is only {}", port->name, port->mtu),
+                       fmt::format("raise ports.{}.mtu, or remove this", port->name)));
     }
     read_routing(group, tunnel);
     read_selectors(group, tunnel);
@@ -132,7 +163,8 @@ class TunnelReader {
   }
 
  private:
-  void read_ends(const Group& group, TunnelConfig& tunnel) const {
+  // Returns the tunnel's port, if the network is checked.
+  const PortConfig* read_ends(const Group& group, TunnelConfig& tunnel) const {
     const Setting local = group.require("local", "\"192.0.2.1\"");
     const Setting remote = group.require("remote", "\"192.0.2.2\"");
     tunnel.local = local.host_address();
@@ -150,9 +182,10 @@ class TunnelReader {
                       to_string(tunnel.local)),
           "give both ends addresses of one IP version that are not link-local");
     }
-    if (cipher_port_ == nullptr) return;
-    check_local(local, tunnel.is_negotiated, *cipher_port_);
-    if (tunnel.remote) check_remote(remote, *cipher_port_, config_.learns_routes);
+    if (cipher_links_.empty()) return nullptr;
+    const PortConfig& port = find_port(local, tunnel.is_negotiated, cipher_links_);
+    if (tunnel.remote) check_remote(remote, port, cipher_links_, config_.learns_routes);
+    return &port;
   }
 
   void read_cipher(const Group& group, TunnelConfig& tunnel) const {
@@ -251,7 +284,8 @@ class TunnelReader {
   }
 
   const Config& config_;
-  const PortConfig* cipher_port_;
+  std::vector<CipherLink> cipher_links_;
+  std::set<const PortConfig*> ports_with_ike_;
   InterfaceReader interfaces_{config_};
   FirstUses<uint32_t> if_ids_;
   size_t selector_pairs_ = 0;
@@ -287,10 +321,11 @@ bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
         "warpseal keeps IVs from repeating, provided that each outbound key is on one machine only "
         "and state_dir and the clock are never rolled back together"));
   }
-  if (check_network && !config.ports[kCipherPort].host_interface &&
-      std::ranges::any_of(config.tunnels, &TunnelConfig::is_negotiated)) {
-    setting.findings().warn(setting.finding("IKE cannot reach Linux through the cipher port",
-                                            "give that port host_interface = \"ws-cipher\";"));
+  for (const PortConfig* port : reader.ports_with_ike()) {
+    if (port->host_interface) continue;
+    setting.findings().warn(
+        setting.finding(fmt::format("IKE cannot reach Linux through the {} port", port->name),
+                        fmt::format("give that port host_interface = \"ws-{:.12}\";", port->name)));
   }
   return config.tunnels.size() == entries.size();
 }

@@ -77,9 +77,10 @@ void log_ready(const TunnelTable& tunnels, size_t lanes) {
 int run(const std::filesystem::path& file, Config config, const BackgroundLog& log) {
   block_signals({SIGTERM, SIGINT});
   (void)std::signal(SIGPIPE, SIG_IGN);
-  const auto engine = make_engine(config, key_slots_needed(config));
   warn_of_unusable_interfaces(config);
+  // Before CUDA, which may take the low addresses that a narrow IOMMU needs.
   const Eal eal(eal_settings_for(config));
+  const auto engine = make_engine(config, key_slots_needed(config));
   lock_memory();
   WallClock clock;
   Gateway gateway(config, *engine, clock);

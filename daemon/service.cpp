@@ -18,8 +18,9 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
           gateway, counters_, Clock::now(),
           config.engine == EngineChoice::kCpu ? nullptr : GpuSensors::open())) {
   const auto has_host_port = [](const PortConfig& port) { return port.host_interface.has_value(); };
-  if (std::ranges::any_of(config.ports, has_host_port)) {
-    for (const PortConfig& port : config.ports) host::keep_linux_off(port);
+  for (const PortConfig& port : config.ports) {
+    // On a backup member, Linux's own frames would draw the bond's address away.
+    if (port.bond || std::ranges::any_of(config.ports, has_host_port)) host::keep_linux_off(port);
   }
   for (size_t id = 0; id < config.ports.size(); ++id) {
     if (!has_host_port(config.ports[id])) continue;

@@ -29,7 +29,8 @@ add_test_program(test-conformance
 
 add_test_program(test-units
   SOURCES cipher/bulk_test.cpp cipher/primitives_test.cpp config/load_test.cpp
-          config/limits_test.cpp config/routes_test.cpp daemon/limited_log_test.cpp
+          config/limits_test.cpp config/routes_test.cpp config/topology_test.cpp
+          daemon/limited_log_test.cpp
           pipeline/ipsec/epoch_ring_test.cpp pipeline/engine/choosing_test.cpp
           pipeline/engine/scheduler_test.cpp
           pipeline/ipsec/replay_window_test.cpp pipeline/control/reservations_test.cpp
@@ -79,7 +80,7 @@ add_test_program(test-faults
 # Apart from the others, since its stand-in replaces some of DPDK's functions.
 add_test_program(test-nic-stand-in
   SOURCES support/nic_stand_in.cpp daemon/spi_steering_test.cpp pipeline/io/descriptors_test.cpp
-          pipeline/io/fast_free_test.cpp
+          pipeline/io/drivers_test.cpp pipeline/io/fast_free_test.cpp
   LIBRARIES gateway_fixture)
 
 # Built twice too.
@@ -124,7 +125,7 @@ set(tests_that_run_alone
     system.line_rate)
 set(tests_that_compute
     system.demo system.ike_cloud system.ike_peers system.linux_peer system.nic system.overload system.secrets
-    system.service slow.install)
+    system.service system.topologies slow.install slow.nic_models slow.systemd)
 # Those named slow_* download, build or soak, and run only with `-C slow`.
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py system/slow_*.py)
 foreach(file ${system_tests})
@@ -150,8 +151,8 @@ foreach(file ${system_tests})
     set_tests_properties(${name} PROPERTIES LABELS ike)
   endif()
 endforeach()
-# Both run cpack, which writes into the build folder.
-set_tests_properties(system.service slow.install PROPERTIES RESOURCE_LOCK cpack)
+# These run cpack, which writes into the build folder.
+set_tests_properties(system.service slow.install slow.systemd PROPERTIES RESOURCE_LOCK cpack)
 # The longest start first, so that the others run beside them.
 set_tests_properties(slow.soak slow.crashes PROPERTIES COST 1000)
 set_tests_properties(system.ike system.ike_rekeying system.start system.two_gateways

@@ -74,12 +74,18 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     if (root.flag("own")) owners_.insert(client);
     if (subscribes) subscribers_.insert(client);
     counters_.subscribers.set(subscribers_.size());
-    const HostQueues* host = gateway_.host_queues(kCipherPort);
+    Json hosts = Json::array();
+    for (size_t port = 0; port < gateway_.port_count(); ++port) {
+      const HostQueues* host = gateway_.host_queues(port);
+      if (host != nullptr && gateway_.port_role(port) == Role::kCipher)
+        hosts.push_back(host->interface);
+    }
     return Json{
         {"daemon", WARPSEAL_VERSION},
         {"file", reloader_ != nullptr ? Json(std::filesystem::absolute(reloader_->file()).string())
                                       : Json()},
-        {"host_interface", host != nullptr ? Json(host->interface) : Json()}};
+        {"host_interface", hosts.empty() ? Json() : hosts.front()},
+        {"host_interfaces", hosts}};
   }
   if (operation == "reload" && reloader_ != nullptr) {
     root.allow_only({});

@@ -33,9 +33,16 @@ Json tunnel_status(const TunnelReport& tunnel) {
 Json port_status(const Gateway& gateway, PortId id) {
   const Port& port = gateway.port(id);
   const Port::Losses losses = port.losses();
-  return {
+  Json status{
       {"name", gateway.port_name(id)}, {"link_up", port.is_link_up()}, {"mtu", port.mtu()},
       {"missed", losses.missed},       {"damaged", losses.damaged},    {"unsent", losses.unsent}};
+  if (port.bond() == nullptr) return status;
+  for (const Bond::Member& member : port.bond()->members()) {
+    status["members"].push_back({{"device", member.device.name()},
+                                 {"link_up", member.is_up.load()},
+                                 {"active", member.is_active.load()}});
+  }
+  return status;
 }
 
 Json drops_of(const Gateway& gateway, Direction direction) {

@@ -35,7 +35,18 @@ std::string_view outcome_of(TraceRecord::Event end) {
   return kNames.at(end - TraceRecord::kSent);
 }
 
-// Of the SA that an ESP packet on the cipher port has.
+Role role_of_frame(Bytes frame, const Topology::PortInfo& port) {
+  Vlan vlan;
+  for (; vlan.outer == 0 && ethernet::begins_with_tag(frame);
+       frame = frame.subspan(ethernet::kTagBytes)) {
+    const uint16_t id = load_be16(&frame[ethernet::kHeaderBytes]) & Vlan::kIdMask;
+    if (id != 0) vlan = {vlan.inner, id};
+  }
+  const Interface* interface = port.find(vlan);
+  return interface != nullptr ? interface->role : port.role;
+}
+
+// Of the SA that an ESP packet on the cipher side has.
 const Sa* sa_of(const Json& frame, bool is_inbound, const Sad& sas) {
   if (!frame.contains("spi")) return nullptr;
   const Spi spi{frame["spi"].get<uint32_t>()};
@@ -82,7 +93,10 @@ Json TraceService::start_capture(ClientId client, const Field& request) {
       gateway_.lanes().size());
   capturing_ = client;
   gateway_.trace(sessions_);
-  return Json::object();
+  Json answer;
+  for (size_t id = 0; id < gateway_.port_count(); ++id)
+    answer["ports"].push_back(gateway_.port_name(id));
+  return answer;
 }
 
 Json TraceService::start_trace(ClientId client, const Field& request) {
@@ -157,8 +171,9 @@ Json TraceService::read_trace() {
 Json TraceService::tell(Story& story) {
   const auto snapshot = gateway_.snapshot();
   const auto summary_of = [&](Seen& seen) {
-    // On the plain port, what follows a UDP header is payload whatever its port.
-    const bool is_outside = gateway_.port_role(seen.record.port) == Role::kCipher;
+    // On the plain side, what follows a UDP header is payload whatever its port.
+    const bool is_outside =
+        role_of_frame(seen.kept, snapshot->topology->ports()[seen.record.port]) == Role::kCipher;
     Json frame = summarize_frame(seen.kept, seen.record.length,
                                  is_outside ? snapshot->tunnels.get() : nullptr);
     frame["port"] = gateway_.port_name(seen.record.port);

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "daemon/gateway/packet_memory.h"
+#include "daemon/gateway/port_setup.h"
 #include "daemon/gateway/setup.h"
-#include "daemon/gateway/tag_bytes.h"
 #include "daemon/gateway/tunnel_specs.h"
 
 namespace warpseal {
@@ -15,12 +15,6 @@ namespace {
 constexpr std::chrono::seconds kMaxWaitForLanes{1};
 constexpr std::chrono::seconds kSteeringTimeAtStart{2};
 constexpr std::chrono::milliseconds kSteeringTimePerTick{2};
-
-Port::RxMode rx_mode_for(const Topology::PortInfo& port) {
-  const Interface& first = port.interfaces.front();
-  if (first.is_layer2()) return Port::RxMode::kPromiscuous;
-  return first.accepts_ipv6 || port.host != nullptr ? Port::RxMode::kMulticast : Port::RxMode::kOwn;
-}
 
 }  // namespace
 
@@ -31,8 +25,7 @@ Gateway::Compiled::Compiled(const Config& config)
 Gateway::OpenPort::OpenPort(const PortConfig& config, size_t lanes)
     : name(config.name),
       role(config.role),
-      device({config.device, config.mtu, config.queues, tag_bytes_of(config), config.descriptors},
-             lanes),
+      device(settings_of(config), lanes),
       host(config.host_interface
                ? std::make_unique<HostQueues>(*config.host_interface, config.host_rate)
                : nullptr) {}
@@ -50,16 +43,15 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
       scheduler_settings(config.scheduler, engine.preferred_shape());
   size_t buffers = spare_buffers + HostQueues::kBuffersNeeded +
                    config.lanes() * Lane::buffers_needed(scheduler, config.ports.size());
-  uint16_t longest_arrival = 0;
+  const FrameRoom room = frame_room_for(config);
   int socket = SOCKET_ID_ANY;
   std::vector<Port*> devices;
   for (const PortConfig& wanted : config.ports) {
     OpenPort& port = ports_.emplace_back(wanted, config.lanes());
     devices.push_back(&port.device);
     if (port.host) buffers += HostQueues::kBuffersNeeded;
-    longest_arrival = std::max(longest_arrival, wanted.longest_arrival());
     if (port.device.is_on_linux_interface() && !config_) config_.emplace(config);
-    if (port.role == Role::kCipher) socket = port.device.socket();
+    if (&wanted == home_port_of(config)) socket = port.device.socket();
   }
   const Compiled compiled(config);
   publish({make_topology(networks_), compiled.tunnels, compiled.spd});
@@ -69,12 +61,11 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
   const auto has_room = [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); };
   const size_t for_sharing =
-      fit_sharing(devices, {buffers, longest_arrival, large_buffers}, config.lanes(), has_room);
+      fit_sharing(devices, {buffers, room, large_buffers}, config.lanes(), has_room);
   buffers += for_sharing;
-  buffers +=
-      fit_rings(devices, {buffers, longest_arrival, large_buffers}, config.lanes(), has_room);
+  buffers += fit_rings(devices, {buffers, room, large_buffers}, config.lanes(), has_room);
   handoff_rings_.emplace(config.lanes(), max_descriptors(devices));
-  pool_.emplace(buffers, longest_arrival, socket, large_buffers,
+  pool_.emplace(buffers, room, socket, large_buffers,
                 std::ranges::any_of(devices, &Port::is_zero_copy));
   attachment_ = engine.attach(pool_->memory());
   const Lane::Resources resources{*pool_,          snapshot_for_lanes_, supervisor_.shared(),
@@ -86,6 +77,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   }
   for (size_t id = 0; id < ports_.size(); ++id) {
     ports_[id].device.start(*pool_, rx_mode_for(snapshot_->topology->ports()[id]));
+    port(id).join_groups(multicast_groups_of(snapshot_->topology->ports()[id]));
     spdlog::info("{} port: {}", port_name(id), port(id).description());
     if (port_role(id) == Role::kCipher) {
       steering_.emplace_back(port(id), port_name(id), config.lanes());
@@ -137,6 +129,7 @@ std::shared_ptr<const Topology> Gateway::topology_for(const std::vector<Network>
   auto topology = make_topology(networks);
   for (const Topology::PortInfo& port : topology->ports()) {
     port.device.widen_rx_mode(rx_mode_for(port));
+    port.device.join_groups(multicast_groups_of(port));
   }
   return topology;
 }

@@ -71,6 +71,7 @@ class Gateway {
   const Port& port(PortId id) const { return ports_[id].device; }
   Port& port(PortId id) { return ports_[id].device; }
   const std::string& port_name(PortId id) const { return ports_[id].name; }
+  // Cipher, if any of its links is.
   Role port_role(PortId id) const { return ports_[id].role; }
   const HostQueues* host_queues(PortId id) const { return ports_[id].host.get(); }
   const std::vector<std::unique_ptr<Lane>>& lanes() const { return lanes_; }

@@ -71,6 +71,12 @@ void Network::add_address(const Prefix& address, std::optional<Vlan> vlan) {
     throw Refusal(Refusal::kLimit, fmt::format("the port has {} addresses already", count));
   }
   const size_t first_main = std::ranges::find(all, VrfId::kMain, &Link::vrf) - all.begin();
+  const bool has_both_roles =
+      std::ranges::any_of(all, [](const Link& one) { return one.role.has_value(); });
+  if (has_both_roles && !vlan && !link_to(all, address.address, std::nullopt)) {
+    throw Refusal(Refusal::kInvalid,
+                  shown + " could be on either side of that port; give its VLAN");
+  }
   const size_t link = vlan ? std::ranges::find(all, *vlan, &Link::vlan) - all.begin()
                            : link_to(all, address.address, std::nullopt).value_or(first_main);
   if (link == all.size() && vlan) throw Refusal(Refusal::kNotFound, "the port has no such VLAN");
@@ -88,11 +94,13 @@ void Network::remove_address(const Address& address) {
 
 void Network::add_route(const Prefix& to, const Address& via, std::optional<Vlan> vlan) {
   const std::vector<Link> all = links();
-  if (!via.is_unicast() || any_owns(all, via) || !link_to_router(all, via, vlan)) {
+  const auto link = link_to_router(all, via, vlan);
+  if (!via.is_unicast() || any_owns(all, via) || !link) {
     throw Refusal(Refusal::kInvalid, to_string(via) + " is not a neighbour on that port");
   }
   const auto is_same = [&](const Route& route) {
-    return route.to == to.network() && !is_tenant(all[route.link].vrf);
+    return route.to == to.network() && !is_tenant(all[route.link].vrf) &&
+           all[route.link].role == all[*link].role;
   };
   if (added_routes_.contains(to.network()) || std::ranges::any_of(routes(), is_same)) {
     throw Refusal(Refusal::kExists, "the port has a route to " + to_string(to.network()));
@@ -119,12 +127,12 @@ std::vector<Link> Network::links() const {
 // An added route rests while the configuration has the same one, or its router is out of reach.
 std::vector<Route> Network::routes() const {
   std::vector<Route> all = routes_;
-  std::set<Prefix> taken;
+  std::set<std::pair<std::optional<Role>, Prefix>> taken;
   for (const Route& route : all) {
-    if (!is_tenant(links_[route.link].vrf)) taken.insert(route.to);
+    if (!is_tenant(links_[route.link].vrf)) taken.emplace(links_[route.link].role, route.to);
   }
   const auto add = [&](const Route& route) {
-    if (taken.insert(route.to).second) all.push_back(route);
+    if (taken.emplace(links_[route.link].role, route.to).second) all.push_back(route);
   };
   for (const auto& [address, link] : added_addresses_) {
     if (!address.address.is_link_local()) add({address.network(), std::nullopt, link});

@@ -5,6 +5,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/text.h"
+#include "daemon/gateway/port_setup.h"
 #include "daemon/gateway/setup.h"
 #include "pipeline/io/host_queues.h"
 #include "pipeline/lane/lane.h"
@@ -39,6 +40,13 @@ size_t buffers_for_sharing(size_t lanes) {
 }
 
 }  // namespace
+
+const PortConfig* home_port_of(const Config& config) {
+  const auto best = std::ranges::max_element(config.ports, {}, [](const PortConfig& port) {
+    return std::pair(port.has(is_nic), port.role == Role::kCipher);
+  });
+  return best->has(is_nic) ? &*best : nullptr;
+}
 
 size_t max_descriptors(std::span<Port* const> ports) {
   size_t most = 0;
@@ -109,14 +117,14 @@ size_t hugepage_bytes_for(const Config& config,
   const size_t lanes = config.lanes();
   PoolShape pool{lanes * Lane::buffers_needed(scheduler, config.ports.size()) +
                      buffers_for_sharing(lanes) + HostQueues::kBuffersNeeded,
-                 0, lanes * limits::kLargeBuffers};
+                 frame_room_for(config), lanes * limits::kLargeBuffers};
   size_t in_rings = 0;
   size_t longest = 0;
   for (const PortConfig& port : config.ports) {
     longest = std::max(longest, descriptors(port));
-    in_rings += port.queues.value_or(lanes) * (descriptors(port) + limits::kDescriptors);
+    in_rings += port.devices().size() * port.queues.value_or(lanes) *
+                (descriptors(port) + limits::kDescriptors);
     if (port.host_interface) pool.buffers += HostQueues::kBuffersNeeded;
-    pool.mtu = std::max(pool.mtu, port.longest_arrival());
   }
   in_rings += HandoffRings::buffers_needed(lanes, longest);
   return kUsualTableBytes + pool.bytes_with(in_rings) +

@@ -11,13 +11,16 @@ namespace warpseal {
 // The packet pool, apart from the buffers in the ports' rings and the handoff rings.
 struct PoolShape {
   size_t bytes_with(size_t in_rings) const {
-    return PacketPool::bytes_for(buffers + in_rings, mtu, large_buffers);
+    return PacketPool::bytes_for(buffers + in_rings, room, large_buffers);
   }
 
   size_t buffers;
-  uint16_t mtu;
+  FrameRoom room;
   size_t large_buffers;
 };
+
+// The NIC on whose NUMA node the packets lie: the first of the cipher side, or else any. Or null.
+const PortConfig* home_port_of(const Config& config);
 
 size_t max_descriptors(std::span<Port* const> ports);
 

@@ -3,15 +3,15 @@
 #include <net/if.h>
 #include <spdlog/spdlog.h>
 
+#include "common/device_arguments.h"
 #include "common/text.h"
+#include "daemon/gateway/port_setup.h"
 #include "daemon/gateway/tunnel_specs.h"
 #include "gpu/gpu_engine.h"
 #include "pipeline/engine/auto_engine.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/self_test.h"
-#include "pipeline/io/device_arguments.h"
 #include "pipeline/io/linux_interface.h"
-#include "pipeline/io/packet_pool.h"
 
 namespace warpseal {
 namespace {
@@ -31,28 +31,17 @@ std::unique_ptr<Engine> make_engine_with_gpu(const Config& config, size_t key_sl
              : make_auto_engine(std::move(cpu), std::move(gpu), key_slots);
 }
 
-// Its ring's places are made as large as the buffers, which the driver trusts them to fit.
-std::string device_of(const PortConfig& port) {
-  const size_t room = PacketPool::kLargeFrameRoom;
-  const bool is_sized = port.device.find(",framesz=") != std::string::npos ||
-                        port.device.find(",blocksz=") != std::string::npos;
-  if (!port.is_af_packet() || is_sized) return port.device;
-  return fmt::format("{},framesz={},blocksz={}", port.device, room, 4 * room);
-}
-
 }  // namespace
 
 EalSettings eal_settings_for(const Config& config) {
   EalSettings settings = portless_eal_settings_for(config);
-  for (const PortConfig& port : config.ports) {
-    (port.is_pci ? settings.pci_devices : settings.virtual_devices).push_back(device_of(port));
-  }
+  settings.devices = devices_of(config);
   settings.extra_arguments = config.dpdk.eal_arguments;
   // The memif driver insists on it.
-  if (std::ranges::any_of(config.ports, asks_for_zero_copy, &PortConfig::device)) {
+  if (config.has(asks_for_zero_copy)) {
     settings.extra_arguments.emplace_back("--single-file-segments");
   }
-  settings.hugepages = config.dpdk.hugepages.value_or(!settings.pci_devices.empty());
+  settings.hugepages = config.dpdk.hugepages.value_or(config.has(is_nic));
   return settings;
 }
 
@@ -72,7 +61,7 @@ EalSettings portless_eal_settings_for(const Config& config) {
 
 void warn_of_unusable_interfaces(const Config& config) {
   for (const PortConfig& port : config.ports) {
-    for (const InterfaceUse& use : linux_interfaces_of(port.device)) {
+    for (const InterfaceUse& use : linux_interfaces_of(port.devices())) {
       if (if_nametoindex(use.name.c_str()) == 0) {
         spdlog::warn("{} port: there is no interface {}", port.name, printable(use.name));
       } else if (LinuxInterface(use.name).read().status == LinkState::kDisabled) {

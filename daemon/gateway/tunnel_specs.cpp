@@ -30,7 +30,7 @@ uint16_t port_mtu_for(const TunnelConfig& tunnel, const Config& config) {
   uint16_t lowest = limits::kMaxMtu;
   for (const PortConfig& port : config.ports) {
     for (const Link& link : port.links) {
-      if (link.role.value_or(port.role) != Role::kCipher) continue;
+      if (port.role_of(link) != Role::kCipher) continue;
       if (link.owns(tunnel.local)) return port.mtu;
       lowest = std::min(lowest, port.mtu);
     }

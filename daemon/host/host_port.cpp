@@ -121,13 +121,16 @@ void HostPort::follow_linux(const std::set<Prefix>& in_linux) {
 }
 
 void keep_linux_off(const PortConfig& port) {
-  const auto name = port.linux_interface();
-  if (!name) return;
-  // An interface without an address fails every reverse-path check.
-  for (const char* pattern : {"ipv4/conf/{}/rp_filter", "ipv6/conf/{}/disable_ipv6"}) {
-    const std::string path = "/proc/sys/net/" + fmt::format(fmt::runtime(pattern), *name);
-    if (std::filesystem::exists(path) && !(std::ofstream(path) << "1" << std::flush)) {
-      spdlog::warn("cannot set {} to 1; do so, or Linux gets each packet twice", printable(path));
+  for (const std::string& device : port.devices()) {
+    const auto name = argument_of(device, "iface");
+    if (!name || linux_interfaces_of(device).empty()) continue;
+    // An interface without an address fails every reverse-path check.
+    for (const char* pattern : {"ipv4/conf/{}/rp_filter", "ipv6/conf/{}/disable_ipv6"}) {
+      const std::string path = "/proc/sys/net/" + fmt::format(fmt::runtime(pattern), *name);
+      if (std::filesystem::exists(path) && !(std::ofstream(path) << "1" << std::flush)) {
+        spdlog::warn("cannot set {} to 1; do so, or Linux also uses the interface",
+                     printable(path));
+      }
     }
   }
 }

@@ -14,7 +14,13 @@ constexpr std::chrono::milliseconds kCheckInterval{100};
 constexpr std::chrono::milliseconds kCheckIntervalWhileDown{5};
 constexpr std::chrono::minutes kReportInterval{1};
 
-std::string why_down(const LinkState& link) {
+std::string why_down(const Port& port, const LinkState& link) {
+  if (const Bond* bond = port.bond()) {
+    const bool has_link = std::ranges::any_of(bond->members(), &Bond::Member::is_up);
+    return has_link && port.has_lacp()
+               ? "waiting for LACP; check that the switch runs it on these ports"
+               : "no member has a link; check the cables";
+  }
   if (link.interface.empty())
     return "check the cable, or the program at the far end of a virtual device";
   const std::string name = printable(link.interface);
@@ -59,6 +65,7 @@ void LinkMonitor::check(PortId id, Instant now) {
                           gateway_.port_name(id), printable(link.interface)));
   }
   follow_mtu(id, link, now);
+  follow_members(id);
   follow_status(id, link);
   report_losses(id, link, now);
   const bool is_urgent = !port.is_link_up() && !port.is_nic();
@@ -76,7 +83,21 @@ void LinkMonitor::follow_status(PortId id, const LinkState& link) {
   if (is_up) {
     spdlog::info("{} port: link up", gateway_.port_name(id));
   } else {
-    spdlog::warn("{} port: link down: {}", gateway_.port_name(id), why_down(link));
+    spdlog::warn("{} port: link down: {}", gateway_.port_name(id), why_down(port, link));
+  }
+}
+
+void LinkMonitor::follow_members(PortId id) {
+  const Bond* bond = gateway_.port(id).bond();
+  for (size_t i = 0; bond != nullptr && i < bond->members().size(); ++i) {
+    const Bond::Member& member = bond->members()[i];
+    const std::string_view state = member.is_active ? "active"
+                                   : member.is_up   ? "on standby"
+                                                    : "down";
+    if (std::exchange(ports_[id].members[i], state) == state) continue;
+    spdlog::log(member.is_up ? spdlog::level::info : spdlog::level::warn,
+                "{} port: member {} is {}", gateway_.port_name(id), printable(member.device.name()),
+                state);
   }
 }
 

@@ -32,10 +32,12 @@ class LinkMonitor {
     LinkState::Status status = LinkState::kUp;
     RisingCount oversized;
     RisingCount unsent;
+    std::array<std::string_view, limits::kBondMembers> members;  // their states
   };
 
   void check(PortId id, Instant now);
   void follow_status(PortId id, const LinkState& link);
+  void follow_members(PortId id);
   void follow_mtu(PortId id, const LinkState& link, Instant now);
   void report_losses(PortId id, const LinkState& link, Instant now);
 

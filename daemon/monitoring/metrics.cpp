@@ -30,7 +30,7 @@ template <class Number>
 void add(MetricFamily& to, Labels labels, Number value) {
   ClientMetric& metric = to.metric.emplace_back();
   metric.label = std::move(labels);
-  metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  metric.counter.value = metric.gauge.value = metric.untyped.value = static_cast<double>(value);
 }
 
 ClientMetric::Label label(const char* name, std::string_view value) {
@@ -129,6 +129,26 @@ void collect_drops(const Gateway& gateway, Page& page) {
     for (const Direction direction : kDirections) {
       add(drops, {label("reason", kDropNames[reason]), label("direction", label_of(direction))},
           gateway.drops(direction, static_cast<Drop>(reason)));
+    }
+  }
+}
+
+void collect_devices(const Gateway& gateway, Page& page) {
+  auto& up = gauge(page, "bond_member_link_up", "1 if the link of the bond's member is up.");
+  auto& active = gauge(page, "bond_member_active", "1 if the bond's member carries traffic.");
+  auto& extended = family(page, MetricType::Untyped, "port_xstats", "A NIC driver's own counters.");
+  for (size_t id = 0; id < gateway.port_count(); ++id) {
+    const Port& port = gateway.port(id);
+    const auto name = label("port", gateway.port_name(id));
+    for (const Device* device : port.devices()) {
+      for (const auto& [counter, value] : device->extended_counters()) {
+        add(extended, {name, label("device", device->name()), label("name", counter)}, value);
+      }
+    }
+    if (port.bond() == nullptr) continue;
+    for (const Bond::Member& member : port.bond()->members()) {
+      add(up, {name, label("device", member.device.name())}, member.is_up ? 1 : 0);
+      add(active, {name, label("device", member.device.name())}, member.is_active ? 1 : 0);
     }
   }
 }
@@ -284,6 +304,7 @@ std::vector<MetricFamily> Metrics::Collect() const {
   collect_keys(gateway_, tunnels, page);
   collect_drops(gateway_, page);
   collect_ports(gateway_, page);
+  collect_devices(gateway_, page);
   collect_engine(gateway_, page);
   if (gpus_ != nullptr) collect_gpus(*gpus_, page);
   collect_routes(gateway_, control_, page);

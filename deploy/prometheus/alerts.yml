@@ -23,6 +23,11 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "The port has no link. Check the cable and the switch, or the Linux interface."}
+      - alert: WarpsealBondMemberDown
+        expr: warpseal_bond_member_link_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A member of a bond has no link. Check its cable and the switch."}
       - alert: WarpsealStateNotSaved
         expr: warpseal_state_folder_ok == 0
         for: 1m

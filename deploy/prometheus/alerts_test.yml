@@ -17,6 +17,8 @@ tests:
       - {series: 'warpseal_tunnel_last_received_timestamp_seconds{instance="idle"}', values: "0x30"}
       - {series: 'warpseal_port_link_up{instance="bad"}', values: "1x9 0x20"}
       - {series: 'warpseal_port_link_up{instance="good"}', values: "0x9 1x20"}
+      - {series: 'warpseal_bond_member_link_up{instance="bad"}', values: "1x9 0x20"}
+      - {series: 'warpseal_bond_member_link_up{instance="good"}', values: "0x9 1x20"}
       - {series: 'warpseal_state_folder_ok{instance="bad"}', values: "1x9 0x20"}
       - {series: 'warpseal_state_folder_ok{instance="good"}', values: "0x9 1x20"}
       - {series: 'warpseal_drops_total{instance="bad",reason="auth_failed"}', values: "0+120x30"}
@@ -49,6 +51,7 @@ tests:
           - {labels: '{alertname="WarpsealTunnelDown",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealTunnelUnanswered",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealLinkDown",instance="bad"}', value: 1}
+          - {labels: '{alertname="WarpsealBondMemberDown",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealStateNotSaved",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealAuthenticationFailures",instance="bad"}', value: 1}
           - {labels: '{alertname="WarpsealReplayDrops",instance="bad"}', value: 1}

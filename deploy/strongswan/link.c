@@ -111,11 +111,14 @@ static bool greet(connection_t* connection, const char* wish) {
          connected ? complaint_in(answer) : strerror_safe(errno));
   }
   the_link.has_complained = !is_welcome;
-  const char* interface = json_string_value(json_object_get(answer, "host_interface"));
-  if (connection == &the_link.requests && interface != NULL &&
-      (!charon->kernel->is_interface_usable(charon->kernel, interface) ||
-       charon->kernel->all_interfaces_usable(charon->kernel))) {
-    DBG0(DBG_KNL, "set charon.interfaces_use = %s, which is warpseald's host interface", interface);
+  const json_t* interfaces = json_object_get(answer, "host_interfaces");
+  for (size_t i = 0; connection == &the_link.requests && i < json_array_size(interfaces); ++i) {
+    const char* interface = json_string_value(json_array_get(interfaces, i));
+    if (interface != NULL && (!charon->kernel->is_interface_usable(charon->kernel, interface) ||
+                              charon->kernel->all_interfaces_usable(charon->kernel))) {
+      DBG0(DBG_KNL, "add %s to charon.interfaces_use; it is a host interface of warpseald",
+           interface);
+    }
   }
   json_decref(answer);
   return is_welcome;

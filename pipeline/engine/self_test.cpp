@@ -23,7 +23,7 @@ constexpr auto kPattern = [] {
 }();
 constexpr size_t kAuthKeyAt = 64;  // in the pattern, which is the payload and begins with the key
 
-bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const Suite& suite) {
+bool passes(Engine& engine, EngineQueue& queue, const TestBuffers& buffers, const Suite& suite) {
   const ConstBytes pattern = kPattern;
   const auto epoch_key = from_hex(suite.self_test_epoch_key).value();
   engine.load_key(KeySlot{0},
@@ -31,7 +31,7 @@ bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const Suite& suite
                    pattern.subspan(kAuthKeyAt, suite.auth_key_bytes()), kSpi, true});
 
   const auto add_job = [&](size_t index, Operation operation, ConstBytes input, size_t length) {
-    uint8_t* payload = &memory[index * 4096 + 50];
+    uint8_t* payload = buffers[index] + 50;
     uint8_t* header = payload - suite.iv_bytes - kEspHeaderBytes;
     store_be64(header, uint64_t{kSpi} << 32 | static_cast<uint32_t>(kSequence));
     store_be64(header + kEspHeaderBytes, kIv[0]);
@@ -63,9 +63,14 @@ bool passes(Engine& engine, EngineQueue& queue, Bytes memory, const Suite& suite
 void run_known_answer_tests(Engine& engine) {
   const AlignedMemory memory(kHugePageBytes);
   const auto attachment = engine.attach(memory.bytes());
+  uint8_t* const start = memory.bytes().data();
+  run_known_answer_tests(engine, {start, start + 4096, start + 8192});
+}
+
+void run_known_answer_tests(Engine& engine, const TestBuffers& buffers) {
   const auto queue = engine.make_queue({1, 2});
   for (const Suite& suite : all_suites()) {
-    if (!passes(engine, *queue, memory.bytes(), suite)) {
+    if (!passes(engine, *queue, buffers, suite)) {
       throw EngineUnavailable(fmt::format("it failed the known-answer test for {}", suite.name));
     }
   }

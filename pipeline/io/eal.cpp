@@ -1,17 +1,21 @@
 #include "pipeline/io/eal.h"
 
+#include <bpf/libbpf.h>
 #include <rte_eal.h>
 #include <rte_ethdev.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <spdlog/spdlog.h>
+#include <xdp/libxdp.h>
 
+#include <array>
 #include <cstdio>
+#include <filesystem>
 
 #include "common/cores.h"
+#include "common/device_arguments.h"
 #include "common/dpdk.h"
 #include "common/text.h"
-#include "pipeline/io/device_arguments.h"
 
 namespace warpseal {
 namespace {
@@ -22,6 +26,16 @@ ssize_t log_dpdk_message(void* /*cookie*/, const char* text, size_t size) {
   const bool harmless = message.find("Failed to register mp action") != std::string_view::npos;
   if (!message.empty() && !harmless) spdlog::warn("dpdk: {}", printable(message));
   return static_cast<ssize_t>(size);
+}
+
+// They also warn of each fallback that works.
+template <class Level, Level kWarning>
+int log_xdp_message(Level level, const char* format, va_list arguments) {
+  std::array<char, 512> text{};
+  if (level != kWarning || std::vsnprintf(text.data(), text.size(), format, arguments) < 0)
+    return 0;
+  spdlog::debug("{}", printable(trimmed(text.data())));
+  return 0;
 }
 
 std::vector<std::string> arguments_for(const EalSettings& settings, unsigned main_core) {
@@ -36,9 +50,10 @@ std::vector<std::string> arguments_for(const EalSettings& settings, unsigned mai
   } else {
     add({"--no-huge", "--no-shconf", "-m", std::to_string(settings.heap_megabytes)});
   }
-  if (settings.pci_devices.empty()) add({"--no-pci"});
-  for (const std::string& device : settings.pci_devices) add({"-a", device});
-  for (const std::string& device : settings.virtual_devices) add({"--vdev", device});
+  // A VMBus device needs PCI too, for the virtual function that accelerates it.
+  if (std::ranges::none_of(settings.devices, is_nic)) add({"--no-pci"});
+  for (const std::string& device : settings.devices)
+    add({is_nic(device) ? "-a" : "--vdev", device});
   for (const std::string& argument : settings.extra_arguments) add({argument});
   return arguments;
 }
@@ -46,14 +61,21 @@ std::vector<std::string> arguments_for(const EalSettings& settings, unsigned mai
 }  // namespace
 
 Eal::Eal(const EalSettings& settings)
-    : has_memif_server_(std::ranges::any_of(settings.virtual_devices, is_memif_server)) {
+    : has_memif_server_(std::ranges::any_of(settings.devices, is_memif_server)) {
   rte_openlog_stream(fopencookie(nullptr, "w", {nullptr, log_dpdk_message, nullptr, nullptr}));
+  libbpf_set_print(log_xdp_message<libbpf_print_level, LIBBPF_WARN>);
+  libxdp_set_print(log_xdp_message<libxdp_print_level, LIBXDP_WARN>);
   const std::vector<unsigned> cores = allowed_cores();
   std::vector<std::string> arguments = arguments_for(settings, cores.front());
   std::vector<char*> pointers(arguments.size() + 1);
   for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
   const int status = rte_eal_init(static_cast<int>(arguments.size()), pointers.data());
   run_on_cores(cores);
+  if (status < 0 && !std::filesystem::is_directory("/sys/module")) {
+    throw std::runtime_error(
+        "DPDK did not start, because there is no folder /sys/module; in a container, mount the "
+        "host's /sys, or an empty folder there");
+  }
   if (status < 0) {
     throw std::runtime_error(
         fmt::format("DPDK did not start; its messages above say why. Check each port's device{}",

@@ -6,8 +6,7 @@
 namespace warpseal {
 
 struct EalSettings {
-  std::vector<std::string> pci_devices;
-  std::vector<std::string> virtual_devices;
+  std::vector<std::string> devices;
   std::vector<std::string> extra_arguments;
   bool hugepages = false;
   size_t heap_megabytes = 256;  // without hugepages: for tables and rings, not packets

@@ -1,6 +1,8 @@
 #include "pipeline/io/linux_link.h"
 
 #include <fmt/format.h>
+#include <linux/if_packet.h>
+#include <sys/socket.h>
 
 #include "common/text.h"
 #include "pipeline/io/checksum_offload.h"
@@ -54,6 +56,21 @@ void LinuxLink::finish_offloads(Burst frames) {
   for (rte_mbuf* frame : frames) {
     if (frame->pkt_len > max_bytes) oversized_.fetch_add(1, std::memory_order_relaxed);
     if (frame->nb_segs == 1) finish_offloaded_checksum(frame_of(frame));
+  }
+}
+
+// Without a protocol, the socket itself receives nothing.
+void LinuxLink::receive_all_multicasts() {
+  if (!receives_) return;
+  memberships_.emplace(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0),
+                       "cannot make a packet socket");
+  for (const LinuxInterface& interface : interfaces_) {
+    const packet_mreq request{static_cast<int>(interface.index()), PACKET_MR_ALLMULTI, 0, {}};
+    if (setsockopt(memberships_->get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request,
+                   sizeof request) != 0) {
+      throw std::system_error(errno, std::generic_category(),
+                              "cannot receive multicasts on " + printable(interface.name()));
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <deque>
 
-#include "pipeline/io/device_arguments.h"
+#include "common/device_arguments.h"
 #include "pipeline/io/linux_interface.h"
 #include "pipeline/io/packet.h"
 #include "pipeline/io/packet_socket.h"
@@ -24,6 +24,8 @@ class LinuxLink {
   uint64_t oversized_frames() const { return oversized_.load(std::memory_order_relaxed); }
 
   // One thread at a time for these.
+  // The drivers cannot ask for that. It lasts as long as this object.
+  void receive_all_multicasts();
   void discard_stalled_frames(bool is_link_up);
   uint64_t missed();
   uint64_t unsent() const { return unsent_; }
@@ -33,6 +35,7 @@ class LinuxLink {
   std::vector<InterfaceUse> uses_;
   std::deque<LinuxInterface> interfaces_;  // one for each use
   std::vector<PacketSocket> sockets_;
+  std::optional<FileDescriptor> memberships_;
   uint16_t tag_bytes_;
   bool receives_ = false;
   std::atomic<uint32_t> max_received_bytes_{UINT32_MAX};

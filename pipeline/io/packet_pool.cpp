@@ -9,12 +9,7 @@ namespace {
 
 static_assert(RTE_PKTMBUF_HEADROOM % limits::kJobLineBytes == 0);
 
-// The margin holds tags, IP options and the most padding that ESP allows. Some NICs count buffers
-// in KiB.
-constexpr size_t frame_room_for(size_t mtu) {
-  return round_up(mtu + 512, 1024);
-}
-static_assert(frame_room_for(limits::kMaxMtu) == PacketPool::kLargeFrameRoom);
+static_assert(FrameRoom(limits::kMaxMtu).bytes == PacketPool::kLargeFrameRoom);
 
 size_t stride_for(size_t frame_room) {
   return PacketPool::kBeforeBuffer + RTE_PKTMBUF_HEADROOM + frame_room;
@@ -27,10 +22,15 @@ size_t memory_for(size_t packets, size_t frame_room) {
 
 }  // namespace
 
-PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets,
+FrameRoom FrameRoom::for_xdp() {
+  FrameRoom room(0);
+  room.bytes = 4096 - stride_for(0);
+  return room;
+}
+
+PacketPool::PacketPool(size_t packets, FrameRoom room, int socket, size_t large_packets,
                        bool is_shared)
-    : frame_room_(frame_room_for(mtu)),
-      memory_(bytes_for(packets, mtu, large_packets), socket, is_shared) {
+    : frame_room_(room.bytes), memory_(bytes_for(packets, room, large_packets), socket, is_shared) {
   TraceMark::reserve();
   const size_t split = memory_for(packets, frame_room_);
   pool_ = make_mempool(memory().first(split), packets, frame_room_, kCachePerThread, socket);
@@ -39,8 +39,8 @@ PacketPool::PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_pa
   }
 }
 
-size_t PacketPool::bytes_for(size_t packets, uint16_t mtu, size_t large_packets) {
-  return memory_for(packets, frame_room_for(mtu)) + memory_for(large_packets, kLargeFrameRoom);
+size_t PacketPool::bytes_for(size_t packets, FrameRoom room, size_t large_packets) {
+  return memory_for(packets, room.bytes) + memory_for(large_packets, kLargeFrameRoom);
 }
 
 PacketPool::Mempool PacketPool::make_mempool(Bytes memory, size_t packets, size_t frame_room,

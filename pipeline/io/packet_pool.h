@@ -11,6 +11,18 @@
 
 namespace warpseal {
 
+// How long a frame a buffer holds.
+struct FrameRoom {
+  // The margin holds tags, IP options and the most padding that ESP allows. Some NICs count buffers
+  // in KiB.
+  constexpr FrameRoom(size_t mtu) : bytes(round_up(mtu + 512, 1024)) {}
+  // A whole buffer is then one page. AF_XDP takes no larger ones, a NIC under it none that cross a
+  // page, and DPDK's driver no pool with gaps.
+  static FrameRoom for_xdp();
+
+  size_t bytes;
+};
+
 // The mempool that ports, lanes and engines share. It is one run of memory, so the GPU registers it
 // once, and each buffer begins and ends on a line of the engines.
 class PacketPool {
@@ -26,6 +38,7 @@ class PacketPool {
   // EtherIP; and two tags that a driver took off.
   static constexpr size_t kMinHeadroom = 24 + 40 + 8 + 8 + 24 + 2 + 8;
   static_assert(kMinHeadroom <= RTE_PKTMBUF_HEADROOM);
+  static constexpr size_t kMaxHeadroom = RTE_PKTMBUF_HEADROOM + 256;  // XDP adds that much
 
   // Where drivers put a received frame. It reads nothing, so a prefetch need not wait for the mbuf.
   static uint8_t* usual_frame_of(rte_mbuf* packet) {
@@ -46,9 +59,9 @@ class PacketPool {
 
   // The large buffers are for frames that the others cannot hold. A zero-copy port needs a pool
   // that `is_shared`.
-  PacketPool(size_t packets, uint16_t mtu, int socket, size_t large_packets = 0,
+  PacketPool(size_t packets, FrameRoom room, int socket, size_t large_packets = 0,
              bool is_shared = false);
-  static size_t bytes_for(size_t packets, uint16_t mtu, size_t large_packets);
+  static size_t bytes_for(size_t packets, FrameRoom room, size_t large_packets);
 
   rte_mempool* get() const { return pool_.get(); }
   Bytes memory() const { return memory_.bytes(); }
@@ -85,7 +98,7 @@ class PacketPool {
   bool is_workable(const rte_mbuf* packet) const {
     return (packet->pool == get() || packet->pool == large_.get()) && packet->nb_segs == 1 &&
            RTE_MBUF_DIRECT(packet) && rte_mbuf_refcnt_read(packet) == 1 &&
-           packet->data_off >= kMinHeadroom && packet->data_off <= RTE_PKTMBUF_HEADROOM * 2;
+           packet->data_off >= kMinHeadroom && packet->data_off <= kMaxHeadroom;
   }
 
   // A workable copy, or null if there is no buffer. The packet has at most kLargeFrameRoom bytes.

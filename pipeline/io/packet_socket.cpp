@@ -8,8 +8,8 @@
 #include <atomic>
 #include <fstream>
 
+#include "common/device_arguments.h"
 #include "pipeline/io/descriptors.h"
-#include "pipeline/io/device_arguments.h"
 
 namespace warpseal {
 namespace {

@@ -1,23 +1,11 @@
 #pragma once
 
-#include <rte_ethdev.h>
-
-#include <atomic>
-#include <memory>
-#include <mutex>
-#include <optional>
-#include <string>
-#include <vector>
-
+#include "pipeline/io/bond.h"
 #include "pipeline/io/esp_rule.h"
-#include "pipeline/io/link_state.h"
 #include "pipeline/io/memif_burst.h"
-#include "pipeline/io/packet_pool.h"
 #include "pipeline/io/receive_in_steps.h"
 
 namespace warpseal {
-
-class LinuxLink;
 
 struct PortSettings {
   std::string device;  // a PCI address or a virtual device, with DPDK's arguments after a comma
@@ -25,14 +13,16 @@ struct PortSettings {
   std::optional<uint16_t> queues = {};  // none: one for each lane, if the device has that many
   uint16_t tag_bytes = 0;  // how much of a Linux interface's MTU the port's VLAN tags take
   std::optional<uint16_t> descriptors = {};  // of each receive queue; none: by the link's speed
+  unsigned tags = 0;                         // the most that a frame of the MTU has
+  std::optional<BondMode> bond = {};         // then it has members, and no device
+  std::vector<std::string> members = {};
 };
 
-// An Ethernet device that DPDK has probed. It stops and closes with this object, which must end
+// The queues of a device, or of a bond. The devices stop and close with this object, which must end
 // before the pool that it was started with.
 class Port {
  public:
   Port(const PortSettings& settings, size_t lanes);
-  ~Port();
   Port(const Port&) = delete;
   Port& operator=(const Port&) = delete;
 
@@ -43,6 +33,8 @@ class Port {
   void start(const PacketPool& pool, RxMode mode = RxMode::kOwn);
   // Only ever more.
   void widen_rx_mode(RxMode mode);
+  // Those that it needs in RxMode::kMulticast, for a NIC that takes no others.
+  void join_groups(const std::vector<Mac>& groups);
 
   struct RuleRemover {
     void operator()(rte_flow* flow) const;
@@ -54,14 +46,17 @@ class Port {
   // After start(). Throws std::runtime_error with the driver's reason if the device refuses it.
   Rule add_rule(const EspRule& rule);
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const { return device_.name(); }
+  // Its own, or its bond's members.
+  std::span<const Device* const> devices() const { return {devices_.data(), devices_.size()}; }
+  const Bond* bond() const { return bond_.get(); }
   const Mac& mac() const { return mac_; }
   // Any thread may ask.
   uint16_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
   uint16_t configured_mtu() const { return configured_mtu_; }
   // Up to configured_mtu(). The device is not told.
   void set_mtu(uint16_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
-  bool is_nic() const { return !is_software_ && !is_on_linux_interface(); }
+  bool is_nic() const { return devices_.front()->is_nic(); }
   // A memif client whose server reads and writes the pool's buffers.
   bool is_zero_copy() const { return is_zero_copy_; }
   bool is_on_linux_interface() const { return linux_ != nullptr; }
@@ -74,23 +69,18 @@ class Port {
   void halve_rings() { receive_descriptors_ /= 2; }
   // The most packets that the device's rings hold.
   size_t buffers_needed() const;
-  int socket() const { return rte_eth_dev_socket_id(id_); }
+  int socket() const { return rte_eth_dev_socket_id(devices_.front()->id()); }
   std::string description() const;
-  // Frames that the device dropped. Any thread may ask.
-  struct Losses {
-    uint64_t missed = 0;
-    uint64_t damaged = 0;
-    uint64_t unsent = 0;  // after transmit() had taken them
-  };
+  // Any thread may ask.
+  using Losses = Device::Losses;
   Losses losses() const;
   // Frames longer than the MTU of the Linux interface that they came from.
   uint64_t oversized_frames() const;
-  // It has been removed, or needs a reset, and carries nothing until it is opened again.
-  bool is_lost() const { return is_lost_; }
+  bool is_lost() const { return std::ranges::any_of(devices_, &Device::is_lost); }
   // Any thread may ask. The count rises each time the link goes down, and each time it returns.
   uint32_t link_changes() const { return link_changes_.load(std::memory_order_relaxed); }
   bool is_link_up() const { return link_changes() % 2 == 0; }
-  // The next three are for the one thread that watches the links. None of them waits.
+  // The next three are for the thread that started the port. None of them waits.
   LinkState read_link();
   // Those that the driver took, and has not sent since the last call; while the link is down, all
   // that it holds. Only net_af_packet lets go of them.
@@ -116,13 +106,13 @@ class Port {
     };
     const Burst frames =
         is_software_ ? room.first(receive_into(room)) : receive_in_steps(room, receive_into);
-    if (linux_ != nullptr && !frames.empty()) finish_offloads(frames);
+    if (linux_ != nullptr && !frames.empty()) linux_->finish_offloads(frames);
     return frames;
   }
 
   // Returns how many the device took. Where it has fewer queues than there are lanes, lanes take
   // turns: one that finds its queue busy gets 0, and does not wait. A packet in the burst may be
-  // replaced by a copy, also if it is not taken.
+  // replaced by a copy, also if it is not taken. Those that were not taken are at the end.
   size_t transmit(size_t lane, Burst packets) {
     if (fast_free_pool_ != nullptr) packets = fit_for_fast_free(packets);
     const auto queue = static_cast<uint16_t>(lane % transmit_queues_);
@@ -133,6 +123,9 @@ class Port {
     busy.clear(std::memory_order_release);
     return taken;
   }
+  // Such a port sends its LACPDUs only within transmit(), which must come every 100 ms, if need be
+  // without packets. And it may take a later packet of a burst, but not an earlier one.
+  bool has_lacp() const { return has_lacp_; }
 
  private:
   struct alignas(64) Turn {
@@ -149,23 +142,22 @@ class Port {
     return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
   }
 
+  int configure(uint16_t device_mtu);
   void size_rings(std::optional<uint16_t> descriptors);
-  void discard_early_frames(const PacketPool& pool);
-  void finish_offloads(Burst frames) const;
   Burst fit_for_fast_free(Burst packets) const;
-  static int note_lost(uint16_t id, rte_eth_event_type event, void* port, void* detail);
-  void check(int status, std::string_view action) const;
 
-  std::string name_;
+  std::unique_ptr<Bond> bond_;
+  Device device_;  // that the lanes poll
+  std::vector<Device*> devices_;
   uint16_t id_;
   uint16_t configured_mtu_;
   std::atomic<uint16_t> mtu_;
-  rte_eth_dev_info device_{};
   bool is_software_ = false;
   bool is_memif_ = false;
   bool is_zero_copy_ = false;
-  std::unique_ptr<LinuxLink> linux_;
-  std::optional<int> tap_;  // net_tap's descriptor
+  bool has_lacp_ = false;
+  LinuxLink* linux_ = nullptr;
+  RxMode rx_mode_ = RxMode::kOwn;
   Mac mac_{};
   uint16_t receive_queues_ = 0;
   uint16_t transmit_queues_ = 0;
@@ -174,10 +166,7 @@ class Port {
   bool has_default_rings_ = false;
   rte_mempool* fast_free_pool_ = nullptr;  // where the driver puts every buffer that it has sent
   std::vector<Turn> turns_;
-  std::atomic<bool> is_lost_{false};
   std::atomic<uint32_t> link_changes_{0};
-  mutable std::mutex device_mutex_;  // drivers are not safe to ask twice at once
-  mutable Losses losses_;
 };
 
 }  // namespace warpseal

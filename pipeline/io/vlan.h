@@ -14,6 +14,16 @@ inline Vlan vlan_of(const rte_mbuf* packet) {
   return inner != 0 ? Vlan{outer, inner} : Vlan{0, outer};
 }
 
+// Whether or not the driver has taken the tag off; 0 without one.
+inline uint16_t first_vlan_id_of(const rte_mbuf* packet) {
+  if (const Vlan vlan = vlan_of(packet); vlan.is_tagged()) {
+    return vlan.outer != 0 ? vlan.outer : vlan.inner;
+  }
+  const Bytes frame = frame_of(packet);
+  if (!ethernet::begins_with_tag(frame)) return 0;
+  return load_be16(&frame[ethernet::kHeaderBytes]) & Vlan::kIdMask;
+}
+
 inline void set_vlan(rte_mbuf* packet, Vlan vlan) {
   constexpr uint64_t kStripped = RTE_MBUF_F_RX_VLAN_STRIPPED | RTE_MBUF_F_RX_QINQ_STRIPPED;
   packet->ol_flags = (packet->ol_flags & ~kStripped) | (vlan.is_tagged() ? kStripped : 0);

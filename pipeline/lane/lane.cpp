@@ -18,7 +18,11 @@ bool Lane::step(Instant now) {
   const Received received = receive();
   const bool has_received = !received.frames.empty();
   if (has_received) {
-    shares_sas_ ? prepare_or_post(received) : look_up_and_prepare(received);
+    if (received.port != nullptr && received.port->has_both_roles) {
+      prepare_by_role(received);
+    } else {
+      shares_sas_ ? prepare_or_post(received) : look_up_and_prepare(received);
+    }
     if (received.port == nullptr) activity_.from_handoff.add(received.frames.size());
   }
   has_helped |= shares_sas_ && help_if_spare(received);
@@ -119,7 +123,9 @@ Lane::Received Lane::receive() {
     const bool posts = direction == Direction::kInbound && input_reorder_.is_active();
     const size_t count = posts ? std::min(input_reorder_.room(), max_burst_) : room;
     for (size_t tried = 0; count != 0 && tried < sources_.count(direction); ++tried) {
-      const Received received = receive_from(sources_.next(direction), direction, count);
+      RxSources::Source& source = sources_.next(direction);
+      const Received received =
+          receive_from(source, direction, source.has_both_roles ? std::min(count, room) : count);
       if (received.frames.empty()) continue;
       next_direction_ = reverse(direction);
       return received;
@@ -143,6 +149,27 @@ Lane::Received Lane::receive_from(RxSources::Source& source, Direction direction
   }
   received.is_full = received.frames.size() >= count - count % kReceiveStep;
   return received;
+}
+
+// A burst of a port that serves both sides becomes two. The parser checks each frame's role again.
+void Lane::prepare_by_role(Received received) {
+  for (rte_mbuf* frame : received.frames) {
+    prefetch_to_read(frame);
+    prefetch_to_read(PacketPool::usual_frame_of(frame));
+  }
+  size_t plain = 0;
+  size_t cipher = 0;
+  for (rte_mbuf* frame : received.frames) {
+    const Interface* interface = received.port->by_vlan[first_vlan_id_of(frame)];
+    const bool is_plain = interface != nullptr && interface->role == Role::kPlain;
+    (is_plain ? plain_frames_[plain++] : frames_[cipher++]) = frame;
+  }
+  if (plain != 0) {
+    look_up_and_prepare({Burst(plain_frames_).first(plain), received.port, Role::kPlain});
+  }
+  if (cipher == 0) return;
+  received.frames = received.frames.first(cipher);
+  shares_sas_ ? prepare_or_post(received) : look_up_and_prepare(received);
 }
 
 // Batches in their order, up to about as many packets as a step receives.
@@ -175,6 +202,9 @@ void Lane::keep_house() {
   if (shares_sas_) review_sharing();
   if (output_.tick(now_)) flows_.invalidate();
   local_.tick(is_receiving_, now_);
+  for (const Topology::PortInfo& port : output_.topology().ports()) {
+    if (port.device.has_lacp()) port.device.transmit(index_, Burst(frames_).first(0));
+  }
   if (is_receiving_) decryptor_.esn_search().tick(now_);
   shared_.wake_supervisor_if_needed(index_);
 }

@@ -67,6 +67,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   };
 
   Received receive();
+  [[gnu::noinline]] void prepare_by_role(Received received);
   void look_up_and_prepare(const Received& received);
   bool complete();
   bool transmit();
@@ -161,6 +162,7 @@ class alignas(64) Lane final : private InputReorder::Stages {
   Activity activity_;
   bool is_receiving_ = true;
   bool was_idle_ = false;
+  decltype(frames_) plain_frames_{};
 };
 
 }  // namespace warpseal

@@ -41,7 +41,7 @@ size_t OutputReorder::issue(OutputBurst& burst) {
   if (sa.is_retired || sa.first_pending != Sa::kNonePending) return 0;
   sa.update_template();
   const TunnelHeader& header = sa.header();
-  Adjacency* adjacency = output_.find_adjacency(VrfId::kCipher, header.remote, header.mtu);
+  Adjacency* adjacency = output_.find_adjacency(header.local, header.remote, header.mtu);
   if (adjacency == nullptr || burst.max_payload > sa.outer.max_payload) return 0;
   adjacency->is_used = true;
   burst.adjacency = *adjacency;

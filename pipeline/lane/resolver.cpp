@@ -183,7 +183,7 @@ FlowEntry Resolver::encrypt_with(OutboundSa& sa, uint16_t policy) {
   if (sa.spec.lane != lane_) return hand_to(sa, policy);
   sa.update_template();
   const TunnelHeader& header = sa.header();
-  Adjacency* adjacency = output_.find_adjacency(VrfId::kCipher, header.remote, header.mtu);
+  Adjacency* adjacency = output_.find_adjacency(header.local, header.remote, header.mtu);
   return {.action = kEncrypt, .policy = policy, .sa = &sa, .adjacency = adjacency};
 }
 

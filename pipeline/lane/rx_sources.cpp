@@ -20,7 +20,7 @@ RxSources::RxSources(uint32_t lane, const Topology& topology, Handoff& inbound_h
     for (uint16_t queue = 0; queue < port.device.receive_queues(); ++queue) {
       if (port.role == Role::kCipher) ++most_inbound;
       if (home_of(queue, port.role) != lane) continue;
-      sources_[direction_from(port.role)].push_back({id, queue});
+      sources_[direction_from(port.role)].push_back({id, queue, port.has_both_roles});
     }
     ++id;
   }
@@ -70,7 +70,7 @@ void RxSources::migrate(Instant now) {
   handoff_.flush();
   if (!handoff_.is_flushed()) return;
   std::erase_if(sources_.inbound, [&](const Source& source) {
-    if (!source.port) return false;
+    if (!source.port || source.has_both_roles) return false;
     const bool is_needed = source.congestion >= kCongestionToMove &&
                            now >= source.congested_since + kTimeToMove &&
                            now < source.last_busy + kTimeToMove &&

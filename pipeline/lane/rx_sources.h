@@ -14,8 +14,9 @@ class RxSources {
   struct Source {
     std::optional<PortId> port;
     uint16_t queue = 0;
-    uint8_t owner = 0;      // of most of its packets lately
-    size_t congestion = 0;  // about how many of those have come in full bursts
+    bool has_both_roles = false;  // then it never moves, which could reorder its plain packets
+    uint8_t owner = 0;            // of most of its packets lately
+    size_t congestion = 0;        // about how many of those have come in full bursts
     Instant congested_since = {};
     Instant last_busy = {};
     Instant full_since = Instant::max();

@@ -39,6 +39,14 @@ void Tracer::note_arrivals(PortId port, Burst packets) {
 }
 
 size_t Tracer::transmit_traced(Port& device, PortId port, size_t lane, Burst packets) {
+  if (device.has_lacp() && packets.size() > 1) {  // so that the first ones are those that it takes
+    size_t taken = 0;
+    while (taken < packets.size() &&
+           transmit_traced(device, port, lane, packets.subspan(taken, 1)) != 0) {
+      ++taken;
+    }
+    return taken;
+  }
   struct Progress {
     size_t captured = 0;
     size_t traced = 0;

@@ -24,9 +24,9 @@ struct DpdkIpv6 {
 
 }  // namespace
 
-Fib::Fib(std::span<const Route> routes) : routes_(routes.begin(), routes.end()) {
+Fib::Fib(std::span<const Route> routes, Use use) : routes_(routes.begin(), routes.end()) {
   rte_fib_conf ipv4{};
-  ipv4.type = routes.size() <= kFewRoutes ? RTE_FIB_DUMMY : RTE_FIB_DIR24_8;
+  ipv4.type = routes.size() <= kFewRoutes || use == Use::kCached ? RTE_FIB_DUMMY : RTE_FIB_DIR24_8;
   ipv4.default_nh = default_route(kAllIpv4);
   ipv4.max_routes = static_cast<int>(routes.size() + 1);
   ipv4.dir24_8.nh_sz = RTE_FIB_DIR24_8_2B;

@@ -16,7 +16,10 @@ namespace warpseal {
 // it at once.
 class Fib {
  public:
-  explicit Fib(std::span<const Route> routes);
+  // Where the lanes cache all its answers, it stays small.
+  enum class Use : uint8_t { kAny, kCached };
+
+  explicit Fib(std::span<const Route> routes, Use use = Use::kAny);
 
   // Null if there is none.
   const Route* find(const Address& destination) const;

@@ -32,8 +32,14 @@ void IpOutput::use(const Topology& topology) {
   for (Neighbours& neighbours : neighbours_) neighbours.use(topology);
 }
 
-Adjacency* IpOutput::find_adjacency(VrfId vrf, const Address& destination, size_t mtu) {
+Adjacency* IpOutput::find_adjacency(VrfId vrf, const Address& destination) {
   const auto next = topology_->route(vrf, destination);
+  if (!next) return nullptr;
+  return neighbours_[next->interface->port].find_adjacency({next->address, next->interface->id});
+}
+
+Adjacency* IpOutput::find_adjacency(const Address& local, const Address& remote, size_t mtu) {
+  const auto next = topology_->route(VrfId::kCipher, local, remote);
   if (!next || next->interface->mtu < mtu) return nullptr;
   return neighbours_[next->interface->port].find_adjacency({next->address, next->interface->id});
 }
@@ -46,7 +52,7 @@ void IpOutput::solicit(VrfId vrf, const IpPacket& packet, Instant now) {
 
 void IpOutput::send(rte_mbuf* packet, VrfId vrf, size_t mtu, uint32_t fragment_id, Instant now) {
   const IpPacket ip = ip_of(packet);
-  const auto next = topology_->route(vrf, ip.destination());
+  const auto next = topology_->route(vrf, ip.source(), ip.destination());
   if (!next) return stats_.drop(packet, direction_towards(role_of(vrf)), Drop::kNoRoute);
   const Interface& interface = *next->interface;
   mtu = std::min<size_t>(mtu, interface.mtu);

@@ -17,8 +17,10 @@ class IpOutput {
   void use(const Topology& topology);
   const Topology& topology() const { return *topology_; }
 
-  // Null without a route, until the next hop is known, or if its link has a lower MTU.
-  Adjacency* find_adjacency(VrfId vrf, const Address& destination, size_t mtu = 0);
+  // Null without a route, or until the next hop is known.
+  Adjacency* find_adjacency(VrfId vrf, const Address& destination);
+  // For a tunnel's packets. Also null if the link has a lower MTU.
+  Adjacency* find_adjacency(const Address& local, const Address& remote, size_t mtu);
   // Asks for the next hop of a packet that another lane will send.
   void solicit(VrfId vrf, const IpPacket& packet, Instant now);
   // Routes the packet, in fragments if it is longer than `mtu` or its interface's. `fragment_id` is

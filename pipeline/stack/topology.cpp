@@ -87,6 +87,7 @@ Topology::Topology(std::span<const PortSpec> specs, const std::deque<RouteTable>
                     .accepts_ipv6 = has_ipv6,
                     .mtu = port.device.mtu(),
                     .link = link});
+      port.has_both_roles |= role != spec.role;
       members[index_of(added.vrf)].push_back(&added);
       if (link.vlan.outer == 0) port.by_vlan[link.vlan.inner] = &added;
     }
@@ -98,7 +99,17 @@ Topology::Topology(std::span<const PortSpec> specs, const std::deque<RouteTable>
     for (Route route : spec.routes) {
       const VrfId vrf = interfaces_[route.link += first].vrf;
       if (routed.emplace(vrf, route.to).second) routes[index_of(vrf)].push_back(route);
+      if (vrf == VrfId::kCipher) uplink_routes_.emplace(std::pair(route.link, route.to), route);
     }
+  }
+  if (members[index_of(VrfId::kCipher)].size() > 1) {
+    std::map<PortId, std::vector<Route>> by_port;
+    std::set<std::pair<PortId, Prefix>> taken;
+    for (const auto& [key, route] : uplink_routes_) {
+      const PortId port = interfaces_[route.link].port;
+      if (taken.emplace(port, route.to).second) by_port[port].push_back(route);
+    }
+    for (const auto& [port, its] : by_port) uplinks_.try_emplace(port, its, Fib::Use::kCached);
   }
   for (size_t i = 0; i < tables.size(); ++i) vrfs_.emplace_back(members[i], routes[i], tables[i]);
 }
@@ -116,13 +127,48 @@ std::optional<RouteMatch> Topology::match(VrfId id, const Address& destination) 
 std::optional<NextHop> Topology::route(VrfId id, const Address& destination) const {
   const auto found = match(id, destination);
   if (!found || !found->leads_to_a_link()) return std::nullopt;
-  if (const Route* route = found->on_link) {
-    return NextHop{&interfaces_[route->link], route->via.value_or(destination)};
+  if (found->on_link != nullptr) return next_hop_by(*found->on_link, destination);
+  return next_hop_by(*found->paths, destination, std::nullopt);
+}
+
+std::optional<NextHop> Topology::route(VrfId id, const Address& source,
+                                       const Address& destination) const {
+  const Interface* owner =
+      id == VrfId::kCipher && !uplinks_.empty() ? vrf(id).owner_of(source) : nullptr;
+  const auto next = owner != nullptr ? route_from(*owner, destination) : std::nullopt;
+  return next ? next : route(id, destination);
+}
+
+// The longest prefix of the owner's port. Between its VLANs' equal prefixes, the owner's wins.
+std::optional<NextHop> Topology::route_from(const Interface& owner,
+                                            const Address& destination) const {
+  if (!destination.is_unicast()) return std::nullopt;
+  const auto fib = uplinks_.find(owner.port);
+  const Route* route = fib != uplinks_.end() ? fib->second.find(destination) : nullptr;
+  const auto learnt = vrf(VrfId::kCipher).table.match(destination);
+  if (learnt && (route == nullptr || learnt->to.length > route->to.length)) {
+    if (auto next = next_hop_by(learnt->best->paths->get(), destination, owner.port)) return next;
   }
-  const Neighbour router = std::ranges::max(found->paths->list, {}, [&](const Path& path) {
-                             return score_of(path, destination.hash());
-                           }).router;
-  return NextHop{&interfaces_[router.link], router.address};
+  if (route == nullptr) return std::nullopt;
+  const auto own = uplink_routes_.find({owner.id, route->to});
+  return next_hop_by(own != uplink_routes_.end() ? own->second : *route, destination);
+}
+
+NextHop Topology::next_hop_by(const Route& route, const Address& destination) const {
+  return {&interfaces_[route.link], route.via.value_or(destination)};
+}
+
+std::optional<NextHop> Topology::next_hop_by(const Paths& paths, const Address& destination,
+                                             std::optional<PortId> port) const {
+  if (!paths.leads_to_routers()) return std::nullopt;
+  const Path* best = nullptr;
+  const uint64_t hash = destination.hash();
+  for (const Path& path : paths.list) {
+    if (port && interfaces_[path.router.link].port != port) continue;
+    if (best == nullptr || score_of(path, hash) > score_of(*best, hash)) best = &path;
+  }
+  if (best == nullptr) return std::nullopt;
+  return NextHop{&interfaces_[best->router.link], best->router.address};
 }
 
 // Between equal prefixes, such as two default routes, the packet crosses. A tenant's never does.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 
 #include "common/direction.h"
 #include "pipeline/io/host_queues.h"
@@ -123,6 +124,7 @@ class Topology {
     std::vector<StaticNeighbour> neighbours = {};
     std::span<const Interface> interfaces = {};
     std::vector<const Interface*> by_vlan = {};  // for one tag; the untagged interface is at 0
+    bool has_both_roles = false;
   };
 
   // A link with IPv6 also gets the link-local address that the port's MAC address gives.
@@ -142,14 +144,25 @@ class Topology {
   std::optional<RouteMatch> match(VrfId id, const Address& destination) const;
   // Nothing unless the longest prefix leads to a link.
   std::optional<NextHop> route(VrfId id, const Address& destination) const;
+  // The same, but a packet from one of our cipher addresses leaves by the port that has it, if that
+  // port has a route.
+  std::optional<NextHop> route(VrfId id, const Address& source, const Address& destination) const;
   // Where a packet belongs that a policy lets cross in the clear: the longest prefix wins.
   VrfId vrf_for_bypass(VrfId from, const Address& destination) const;
   std::optional<Address> source_towards(VrfId id, const Address& destination) const;
 
  private:
+  std::optional<NextHop> route_from(const Interface& owner, const Address& destination) const;
+  NextHop next_hop_by(const Route& route, const Address& destination) const;
+  std::optional<NextHop> next_hop_by(const Paths& paths, const Address& destination,
+                                     std::optional<PortId> port) const;
+
   std::vector<PortInfo> ports_;
   std::vector<Interface> interfaces_;
   std::deque<Vrf> vrfs_;
+  // With several cipher links: each port's routes there, and each link's.
+  std::map<PortId, Fib> uplinks_;
+  std::map<std::pair<InterfaceId, Prefix>, Route> uplink_routes_;
   const HostQueues& tunnel_host_;
 };
 

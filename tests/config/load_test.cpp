@@ -387,7 +387,7 @@ TEST_F(ConfigTest, TwoPortsOnOneInterfaceDrawAWarning) {
     return load(replaced("net_null0", "net_af_packet0,iface=eth0",
                          replaced("net_null1", "net_af_packet1,iface=" + second)));
   };
-  const auto warning = Contains(HasSubstr("both ports use the interface \"eth0\""));
+  const auto warning = Contains(HasSubstr("two devices use the interface \"eth0\""));
   EXPECT_TRUE(with("eth0,qpairs=2").config);
   EXPECT_THAT(with("eth0,qpairs=2").warnings, warning);
   EXPECT_THAT(with("eth01").warnings, Not(warning));

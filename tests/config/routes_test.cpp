@@ -63,7 +63,7 @@ TEST(RouteSettings, EachMistakeIsNamed) {
       {R"(tunnel = "a")", R"(tunnel = "a"; vrf = "red")", R"(in the VRF "main")"},
       {R"(tunnel = "a")", R"(tunnel = "a"; via = "10.1.0.9")", "not for a route into a tunnel"},
       {R"(tunnel = "b"; vrf = "red")", R"(tunnel = "a")", "already a route"},
-      {R"("10.0.0.0/8")", R"("10.5.0.0/16")", "the plain port already has a route"},
+      {R"("10.0.0.0/8")", R"("10.5.0.0/16")", "a plain port already has a route"},
       {R"("10.1.0.9";)", R"("10.1.0.9"; metric = 1;)", "not for a route with via"},
       {"weight = 3", "weight = 0", "weight"},
       {R"("ws-b")", R"("ws-a")", "this name is already used"},

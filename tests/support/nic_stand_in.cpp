@@ -1,9 +1,11 @@
 #include "tests/support/nic_stand_in.h"
 
 #include <dlfcn.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -66,6 +68,8 @@ int rte_eth_dev_info_get(uint16_t port_id, rte_eth_dev_info* dev_info) {
   dev_info->speed_capa = present->speeds;
   dev_info->rx_desc_lim.nb_min = present->min_descriptors;
   dev_info->rx_desc_lim.nb_max = present->max_descriptors;
+  dev_info->max_mtu = present->max_mtu;
+  dev_info->max_rx_pktlen = present->max_mtu + 18 + 4 * present->counted_tags;
   dev_info->tx_offload_capa = present->transmit_offloads;
   return 0;
 }
@@ -74,6 +78,8 @@ int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx
                           const rte_eth_conf* eth_conf) {
   rte_eth_conf for_ring = *eth_conf;
   if (present != nullptr) {
+    if (eth_conf->rxmode.mtu > present->max_mtu) return -EINVAL;
+    present->mtus[port_id] = eth_conf->rxmode.mtu;
     present->configured_transmit_offloads = std::exchange(for_ring.txmode.offloads, 0);
   }
   return in_dpdk(rte_eth_dev_configure, __func__)(port_id, nb_rx_queue, nb_tx_queue, &for_ring);
@@ -91,9 +97,30 @@ int rte_eth_link_get_nowait(uint16_t port_id, rte_eth_link* link) {
 int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_rx_desc,
                            unsigned socket_id, const rte_eth_rxconf* rx_conf,
                            rte_mempool* mb_pool) {
-  if (present != nullptr) present->receive_rings[port_id].push_back(nb_rx_desc);
+  if (present != nullptr) {
+    present->receive_rings[port_id].push_back(nb_rx_desc);
+    present->drops_when_full[port_id] = rx_conf != nullptr && rx_conf->rx_drop_en != 0;
+  }
   return in_dpdk(rte_eth_rx_queue_setup, __func__)(port_id, rx_queue_id, nb_rx_desc, socket_id,
                                                    rx_conf, mb_pool);
+}
+
+int rte_eth_dev_set_mc_addr_list(uint16_t port_id, rte_ether_addr* mc_addr_set,
+                                 uint32_t nb_mc_addr) {
+  if (nb_mc_addr > present->max_groups) return -ENOSPC;
+  std::vector<std::string>& groups = present->multicast_groups[port_id] = {};
+  for (const rte_ether_addr& group : std::span(mc_addr_set, nb_mc_addr)) {
+    groups.push_back(fmt::format("{:02x}", fmt::join(group.addr_bytes, ":")));
+  }
+  return 0;
+}
+
+int rte_eth_dev_callback_register(uint16_t port_id, rte_eth_event_type event,
+                                  rte_eth_dev_cb_fn cb_fn, void* cb_arg) {
+  if (present != nullptr) {
+    present->listeners.emplace_back(event, [=] { cb_fn(port_id, event, cb_arg, nullptr); });
+  }
+  return in_dpdk(rte_eth_dev_callback_register, __func__)(port_id, event, cb_fn, cb_arg);
 }
 
 int rte_flow_validate(uint16_t port_id, const rte_flow_attr* attr, const rte_flow_item pattern[],

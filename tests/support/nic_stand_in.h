@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <map>
+#include <string>
 #include <vector>
 
 #include "common/time.h"
@@ -25,6 +26,14 @@ struct NicStandIn {
   uint16_t min_descriptors = 64;
   uint16_t max_descriptors = 32768;
   std::map<uint16_t, std::vector<uint16_t>> receive_rings;  // their sizes, by DPDK's port number
+
+  uint16_t counted_tags = 0;  // for which it has room beyond its MTU
+  uint16_t max_mtu = 9000;
+  std::map<uint16_t, uint16_t> mtus;  // these three by DPDK's port number
+  std::map<uint16_t, std::vector<std::string>> multicast_groups;
+  std::map<uint16_t, bool> drops_when_full;
+  size_t max_groups = SIZE_MAX;
+  std::vector<std::pair<rte_eth_event_type, std::function<void()>>> listeners;
 
   uint64_t transmit_offloads = 0;
   uint64_t configured_transmit_offloads = 0;

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import socket
 import subprocess
+from pathlib import Path
 
 from testbed import BIN, ROOT, run, wait_for
 
@@ -41,6 +43,36 @@ def tap_for(name):
     return f"tap,id={name},ifname={name},script=no,downscript=no,vnet_hdr=off"
 
 
+def add_warpseal(tree, *drivers):
+    for program in ("warpseald", "warpseal"):
+        add_with_libraries(tree, BIN / program)
+    for name in drivers:
+        driver = next(Path("/usr/lib").glob(f"*/dpdk/pmds-*/librte_net_{name}.so.*.*"))
+        add_with_libraries(tree, driver, driver.parent)
+
+
+def set_link(bed, name, is_up):
+    """Pulls or plugs the cable of a guest's NIC."""
+    with socket.socket(socket.AF_UNIX) as monitor:
+        monitor.connect(str(bed.folder / "monitor"))
+        monitor.sendall(f"set_link {name} {'on' if is_up else 'off'}\n".encode())
+        answers = b""
+        while answers.count(b"(qemu)") < 2:
+            answers += monitor.recv(4096)
+
+
+WITH_IOMMU = ["-machine", "q35", "-cpu", "max", "-device", "intel-iommu,intremap=on"]
+VFIO = ["vfio-pci", "vfio_iommu_type1"]
+PREPARE_DPDK = [
+    "mkdir -p /sys /var/run /tmp; mount -t sysfs sys /sys; ip link set lo up",
+    "echo 256 > /proc/sys/vm/nr_hugepages",
+]
+START_DAEMON = [
+    "warpseald --config /warpseal.conf &",
+    "until warpseal status --config /warpseal.conf; do kill -0 $!; sleep 1; done 2>/dev/null",
+]
+
+
 def run_script(bed, tap, lines, more_modules=(), megabytes=256):
     """With the kernel's ESP, and one link."""
     add_with_libraries(bed.folder / "guest", BIN / "test-udp-encap")
@@ -75,7 +107,7 @@ def boot(bed, lines, module_names, devices, megabytes=256):
         *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-m", megabytes),
         *("-kernel", kernel, "-initrd", bed.folder / "initramfs"),
         *("-append", "console=ttyS0 quiet panic=-1 intel_iommu=on", "-serial", f"file:{console}"),
-        *devices,
+        *("-monitor", f"unix:{bed.folder}/monitor,server,nowait", *devices),
     )
     wait_for(lambda: any(word in console.read_text() for word in ("all-up", "panic")), 180)
     assert "all-up" in console.read_text(), console.read_text()

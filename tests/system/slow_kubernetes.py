@@ -34,13 +34,47 @@ def is_valid():
 
 
 @pytest.mark.parametrize(
-    ("name", "field"), [("gateway", "httpGet"), ("devices", "data"), ("monitor", "interval")]
+    ("name", "field"),
+    [
+        ("gateway", "httpGet"),
+        ("devices", "data"),
+        ("connectx/devices", "data"),
+        ("monitor", "interval"),
+    ],
 )
 def test_a_manifest_fits_its_schema_and_would_not_with_a_typo(is_valid, tmp_path, name, field):
     file = MANIFESTS / f"{name}.yaml"
     assert is_valid(file)
     (tmp_path / file.name).write_text(re.sub(rf"\b{field}:", f"{field}x:", file.read_text()))
     assert not is_valid(tmp_path / file.name)
+
+
+def test_the_connectx_patch_fits_the_gateway_and_its_networks(is_valid, tmp_path):
+    def read(name):
+        script = "import json, sys, yaml; print(json.dumps(list(yaml.safe_load_all(sys.stdin))))"
+        text = (MANIFESTS / name).read_text()
+        return json.loads(run(SCHEMAS / "bin/python", "-c", script, input=text).stdout)
+
+    def merge(base, patch):
+        if isinstance(patch, dict):
+            return base | {key: merge(base.get(key, {}), value) for key, value in patch.items()}
+        if isinstance(patch, list) and isinstance(patch[0], dict):  # containers, by name
+            assert [one["name"] for one in base] == [one["name"] for one in patch]
+            return list(map(merge, base, patch))
+        return patch
+
+    patched = merge(*read("gateway.yaml"), *read("connectx/patch.yaml"))
+    (tmp_path / "patched.yaml").write_text(json.dumps(patched))
+    assert is_valid(tmp_path / "patched.yaml")
+    pod = patched["spec"]["template"]
+    networks = {one["metadata"]["name"]: one for one in read("connectx/networks.yaml")}
+    pools = json.loads(read("connectx/devices.yaml")[0]["data"]["config.json"])["resourceList"]
+    attached = pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"].split(", ")
+    for name, pool in zip(attached, pools, strict=True):
+        (resource,) = networks[name]["metadata"]["annotations"].values()
+        assert resource == f"{pool['resourcePrefix']}/{pool['resourceName']}"
+        assert resource in pod["spec"]["containers"][0]["resources"]["limits"]
+        assert json.loads(networks[name]["spec"]["config"])["type"] == "sriov"
 
 
 def test_the_container_fills_in_what_the_device_plugin_gives(tmp_path):

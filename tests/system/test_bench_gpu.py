@@ -25,3 +25,9 @@ def test_papers_runs_what_this_machine_can():
     assert len(studies) == 4
     assert len(studies[3]["figures"]) >= 6
     assert all(figure["ours"] > 0 for study in studies for figure in study["figures"])
+
+
+def test_doctor_runs_the_kernel():
+    cuda_bench("kernels")
+    checks = json.loads(run(BIN / "warpseal", "doctor", "--json", check=False).stdout)
+    assert [check["verdict"] for check in checks if check["check"] == "kernel"] == ["ok"]

@@ -160,7 +160,7 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
         (tmp_path / path).write_text(f"{text}\n")
 
     def build(sound):
-        put("sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", 1024 if sound else 0)
+        put("sys/devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages", 1024)
         put("sys/module/nvidia/version", "999.1.2" if sound else "470.1")
         put("sys/devices/system/node/node1/cpulist", "16-31")
         for core in range(2, 6):
@@ -180,7 +180,9 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
         hub = ROOT / "config/examples/hub.conf"
         done = warpseal("doctor", "--config", hub, "--root", tmp_path, *AS_ITSELF, check=False)
         checks = [
-            c for c in json.loads(done.stdout) if c["verdict"] != "ok" and c["check"] != "memlock"
+            c
+            for c in json.loads(done.stdout)
+            if c["verdict"] != "ok" and c["check"] not in ("memlock", "kernel")
         ]
         return done.returncode, {
             c["check"]: c["fix"] for c in checks if "no GPU engine" not in c["finding"]
@@ -194,6 +196,7 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
     )
     assert fixes["binding"] == "driverctl set-override 0000:3b:00.1 vfio-pci"
     assert fixes["numa"].endswith("16-31")
+    assert "/node1/hugepages/" in fixes["hugepages"]
     build(True)
     assert faults() == (0, {})
 
@@ -222,6 +225,75 @@ def test_doctor_asks_for_the_hugepages_that_the_rings_take(tmp_path):
     asked = int(check(jumbo, 1024)["fix"].split("- - - - ")[1].split("'")[0])
     assert asked * (2 << 20) > 4 * 32768 * 9000
     assert [check(jumbo, n)["verdict"] for n in (asked - 1, asked)] == ["warning", "ok"]
+
+
+def doctor_on_tree(root, files, device="0000:3b:00.0", settings=""):
+    """Its checks by name, for a machine of those files."""
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(f"{text}\n")
+    text = (ROOT / "config/examples/one-armed.conf").read_text().replace("0000:3b:00.0", device)
+    (root / "a.conf").write_text(settings + text)
+    flags = ("--config", root / "a.conf", "--root", root, *AS_ITSELF)
+    return {c["check"]: c for c in json.loads(warpseal("doctor", *flags, check=False).stdout)}
+
+
+def test_doctor_knows_what_each_kind_of_nic_needs(tmp_path):
+    nic = "sys/bus/pci/devices/0000:3b:00.0"
+    checks = doctor_on_tree(tmp_path / "mlx", {f"{nic}/vendor": "0x15b3"})
+    assert "unset-override" in checks["binding"]["fix"]
+    assert "iommu" not in checks
+
+    e810 = {f"{nic}/vendor": "0x8086", f"{nic}/device": "0x1592"}
+    package = "lib/firmware/intel/ice/ddp/ice.pkg"
+    assert "firmware-" in doctor_on_tree(tmp_path, e810)["ddp"]["fix"]
+    assert "zstdcat" in doctor_on_tree(tmp_path, {f"{package}.zst": ""})["ddp"]["fix"]
+    assert doctor_on_tree(tmp_path, {package: ""})["ddp"]["verdict"] == "ok"
+    assert "ddp" not in doctor_on_tree(tmp_path, {f"{nic}/device": "0x1889"})
+
+    uuid = "000d3a4e-1b2c-000d-3a4e-1b2c000d3a4e"
+    checks = doctor_on_tree(tmp_path, {f"sys/bus/vmbus/devices/{uuid}/id": 1}, uuid)
+    assert checks["binding"]["fix"] == f"driverctl -b vmbus set-override {uuid} uio_hv_generic"
+
+
+def test_doctor_recognises_a_virtual_machine_without_an_iommu(tmp_path):
+    def fix(files):
+        return doctor_on_tree(tmp_path, files)["iommu"]["fix"]
+
+    unsafe = "sys/module/vfio/parameters/enable_unsafe_noiommu_mode"
+    assert "intel_iommu=on" in fix({"sys/class/dmi/id/sys_vendor": "Dell Inc."})
+    assert "noiommu_mode=1" in fix({"sys/class/dmi/id/sys_vendor": "Amazon EC2"})
+    assert "linux-image-amd64" in fix({"sys/module/vfio/refcnt": 1})
+    files = {unsafe: "Y", "sys/kernel/iommu_groups/0/name": "vfio-noiommu"}
+    checks = doctor_on_tree(tmp_path, files | {"usr/lib/systemd/system/warpseal.service": ""})
+    assert checks["iommu"]["verdict"] == "ok"
+    assert "/usr/share/warpseal/systemd/no-iommu.conf" in checks["service"]["fix"]
+
+
+def test_doctor_judges_only_the_gpus_that_are_there_and_chosen(tmp_path):
+    checks = doctor_on_tree(tmp_path, {})
+    assert (checks["gpu"]["verdict"], "driver" in checks) == ("ok", False)
+    assert doctor_on_tree(tmp_path, {}, settings='engine = "gpu";')["gpu"]["verdict"] == "error"
+    files = {}
+    for address, width in (("0000:17:00.0", 4), ("0000:ca:00.0", 16)):
+        known = {
+            "vendor": "0x10de",
+            "class": "0x030200",
+            "max_link_width": 16,
+            "current_link_width": width,
+        }
+        files |= {f"sys/bus/pci/devices/{address}/{name}": text for name, text in known.items()}
+        files[f"proc/driver/nvidia/gpus/{address}/information"] = ""
+    if "no GPU engine" in doctor_on_tree(tmp_path, files)["driver"]["finding"]:
+        pytest.skip("this build has no GPU engine")
+    files = {"sys/module/nvidia/version": "999.1"}
+    assert doctor_on_tree(tmp_path, files)["pcie"]["verdict"] == "warning"
+    checks = doctor_on_tree(tmp_path, {}, settings="gpus = [1, 15];")
+    assert [checks[name]["verdict"] for name in ("driver", "pcie", "kernel")] == [
+        "ok",
+        "ok",
+        "warning",
+    ]
 
 
 def doctor_on_interfaces(*names):

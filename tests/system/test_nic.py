@@ -2,12 +2,10 @@
 vfio-pci, an IOMMU and hugepages."""
 
 import re
-import socket
-from pathlib import Path
 
 import linux_guest
 import pytest
-from testbed import BIN, ENGINE, Gateway, Tunnel, run, wait_for
+from testbed import ENGINE, Gateway, Tunnel, run, wait_for
 
 pytestmark = pytest.mark.skipif(not linux_guest.find_kernel(), reason="no kernel is unpacked")
 
@@ -24,12 +22,10 @@ def check_a_pulled_cable(bed):
     def await_log(text, after):
         wait_for(lambda: text in (bed.folder / "console").read_text()[after:])
 
-    with socket.socket(socket.AF_UNIX) as monitor:
-        monitor.connect(str(bed.folder / "monitor"))
-        for setting, state in (("off", "down"), ("on", "up")):
-            before = len((bed.folder / "console").read_text())
-            monitor.sendall(f"set_link wan2 {setting}\n".encode())
-            await_log(f"cipher port: link {state}", before)
+    for state in ("down", "up"):
+        before = len((bed.folder / "console").read_text())
+        linux_guest.set_link(bed, "wan2", state == "up")
+        await_log(f"cipher port: link {state}", before)
 
 
 def test_tcp_and_long_datagrams_cross(bed):
@@ -39,29 +35,26 @@ def test_tcp_and_long_datagrams_cross(bed):
     guest = Gateway(bed, 1, [tunnel], 'engine = "cpu";', list(NICS.values()), **ports)
     bed.gateways.remove(guest)
     tree = bed.folder / "guest"
-    for program in ("warpseald", "warpseal"):
-        linux_guest.add_with_libraries(tree, BIN / program)
-    driver = next(Path("/usr/lib").glob("*/dpdk/pmds-*/librte_net_e1000.so.*.*"))
-    linux_guest.add_with_libraries(tree, driver, driver.parent)
+    linux_guest.add_warpseal(tree, "e1000")
     (tree / "warpseal.conf").write_text(guest.config.read_text())
 
-    devices = ["-machine", "q35", "-cpu", "max", "-device", "intel-iommu,intremap=on"]
-    devices += ["-monitor", f"unix:{bed.folder}/monitor,server,nowait"]
+    devices = [*linux_guest.WITH_IOMMU]
     for tap, address in NICS.items():
         devices += ["-netdev", linux_guest.tap_for(tap)]
         devices += ["-device", f"e1000e,netdev={tap},addr={address[-4:]},romfile="]
     script = [
-        "mkdir -p /sys /var/run /tmp; mount -t sysfs sys /sys; ip link set lo up",
-        "echo 256 > /proc/sys/vm/nr_hugepages",
+        *linux_guest.PREPARE_DPDK,
         "echo 8086 10d3 > /sys/bus/pci/drivers/vfio-pci/new_id",
         "warpseal doctor --config /warpseal.conf || true",
-        "warpseald --config /warpseal.conf &",
-        "until warpseal status --config /warpseal.conf; do kill -0 $!; sleep 1; done 2>/dev/null",
+        *linux_guest.START_DAEMON,
+        "wget -qO- 127.0.0.1:9731/metrics | grep 'xstats.*rx_missed_errors'",
         "echo all-up",
     ]
-    linux_guest.boot(bed, script, ["vfio-pci", "vfio_iommu_type1"], devices, 1024)
+    linux_guest.boot(bed, script, linux_guest.VFIO, devices, 1024)
     rings = re.findall(r"(\w+) port: .* (\d+) descriptors", (bed.folder / "console").read_text())
     assert rings == [("plain", "2048"), ("cipher", "4096")]
+    counter = f'port_xstats{{port="cipher",device="{NICS["wan2"]}",name="rx_missed_errors"}} 0'
+    assert counter in (bed.folder / "console").read_text()
 
     hosts = [bed.host(1, "lan1"), bed.host(2)]
     bed.bring_up("wan2")

@@ -152,6 +152,20 @@ class Gateway:
         own = self.preamble[: self.preamble.index("ports = ")]
         self.config.write_text(own + text.replace("an0", f"an{self.site}"))
 
+    def adopt_example(self, name, devices):
+        """Takes an example file, with other devices. Returns its tunnels, as site 1 has them."""
+        text = (ROOT / "config/examples" / name).read_text()
+        for theirs, ours in devices.items():
+            assert theirs in text
+            text = text.replace(theirs, ours)
+        self.adopt(text)
+        sas = re.findall(r'spi = "(\w+)";\s*key = "0x(\w+)"', text)
+        tunnels = [Tunnel(number) for number in range(len(sas) // 2)]
+        for place, (spi, key) in enumerate(sas):
+            tunnels[place // 2].spi_from[1 + place % 2] = int(spi, 16)
+            tunnels[place // 2].key_from[1 + place % 2] = bytes.fromhex(key)
+        return tunnels
+
     def reload(self, **options):
         return run(BIN / "warpseal", "reload", "--config", self.config, **options)
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 BIN = Path(os.environ.get("WARPSEAL_BIN", Path(__file__).resolve().parents[2] / "build/bin"))
@@ -17,10 +17,10 @@ def static_sa(spi: int) -> str:
 
 
 @contextlib.contextmanager
-def running_daemon(config: Path) -> Iterator[int]:
+def running_daemon(config: Path, prefix: Sequence[str] = ()) -> Iterator[int]:
     """Gives its process ID once it is ready."""
     log = config.with_suffix(".log")
-    command = [str(BIN / "warpseald"), "--config", str(config)]
+    command = [*prefix, str(BIN / "warpseald"), "--config", str(config)]
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as daemon:
         try:
             while "ready:" not in log.read_text():

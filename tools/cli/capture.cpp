@@ -25,9 +25,11 @@ bool capture(const CaptureOptions& options) {
   Json request = options.watch.request_for("capture");
   if (options.snap_length != 0) request["snap_length"] = options.snap_length;
   control::Client client(options.watch.daemon.socket_path());
-  client.demand(request);
+  // The first release does not name its ports.
+  const auto ports =
+      client.demand(request).value("ports", std::vector<std::string>{"plain", "cipher"});
   // Only now, so that a refusal costs no earlier capture.
-  PcapngWriter writer(options.output, {"plain", "cipher"});
+  PcapngWriter writer(options.output, ports);
   fmt::print(stderr, "capturing\n");
 
   size_t written = 0;
@@ -36,7 +38,8 @@ bool capture(const CaptureOptions& options) {
     missed = answer["missed"];
     for (const Json& frame : answer["frames"]) {
       if (written == options.count) break;
-      writer.write({frame["port"] == "plain" ? 0U : 1U, frame["sent"], frame["nanoseconds"],
+      const auto port = std::ranges::find(ports, frame.value("port", "")) - ports.begin();
+      writer.write({static_cast<uint32_t>(port), frame["sent"], frame["nanoseconds"],
                     frame["bytes"], from_hex(frame.value("data", "")).value()});
       ++written;
     }

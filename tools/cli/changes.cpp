@@ -132,7 +132,7 @@ void add_changes(CLI::App& app, Task& task) {
   const ChangeCommand reload(app, task, "reload", "Reload the daemon's configuration file",
                              "reload");
 
-  constexpr const char* kPort = "plain or cipher";
+  constexpr const char* kPort = "Its name, such as plain or cipher";
   CLI::App& address = *app.add_subcommand("address", "Change a port's addresses until a restart");
   CLI::App& route = *app.add_subcommand("route", "Show the routes, or change them until a restart");
   add_route_reports(route, task);

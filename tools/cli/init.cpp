@@ -9,6 +9,7 @@
 #include "pipeline/ipsec/random.h"
 #include "tools/cli/cloud.h"
 #include "tools/cli/command.h"
+#include "tools/cli/device_choice.h"
 
 namespace warpseal::cli {
 namespace {
@@ -97,8 +98,9 @@ ports = {{
 }};
 
 )",
-                     kInstalledConfig, place, as_string_setting(options.plain_device), own.plain,
-                     as_string_setting(options.cipher_device), own.cipher,
+                     kInstalledConfig, place,
+                     as_string_setting(device_for(options.plain_device, 0)), own.plain,
+                     as_string_setting(device_for(options.cipher_device, 1)), own.cipher,
                      options.is_static ? "" : " host_interface = \"ws-cipher\";");
 }
 
@@ -277,8 +279,9 @@ void add_init(CLI::App& app, Task& task) {
     command.add_option(names("-router"), site.router,
                        "The next hop to the peer, if the peer is on another subnet");
   }
-  command.add_option("--plain-device", options.plain_device,
-                     "The plain port at both sites: a PCI address or a DPDK device");
+  command.add_option(
+      "--plain-device", options.plain_device,
+      "The plain port at both sites: a Linux interface, a PCI address or a DPDK device");
   command.add_option("--cipher-device", options.cipher_device, "The cipher port at both sites");
   command.add_flag("--json", options.json, "Print JSON");
   options.cloud.add_to(command);

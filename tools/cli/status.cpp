@@ -243,9 +243,16 @@ std::string port_loss_rows(const Json& ports) {
 std::string port_line(const Json& ports) {
   std::string line;
   for (const Json& port : ports) {
-    line += fmt::format("{}{} link {} (MTU {})", line.empty() ? "\nports: " : ", ",
+    std::string members;
+    for (const Json& member : port.value("members", Json::array())) {
+      members += fmt::format("; {} {}", printable(member.value("device", "")),
+                             member["active"]    ? "active"
+                             : member["link_up"] ? "standby"
+                                                 : "DOWN");
+    }
+    line += fmt::format("{}{} link {} (MTU {}{})", line.empty() ? "\nports: " : ", ",
                         printable(port.value("name", "")), port["link_up"] ? "up" : "DOWN",
-                        port["mtu"].dump());
+                        port["mtu"].dump(), members);
   }
   return line;
 }

@@ -32,8 +32,7 @@ control::Json compile_filter(const std::string& expression) {
 
 void TraceFlags::add_to(CLI::App& command) {
   daemon.add_to(command);
-  command.add_option("-p,--port", port, "Only this port")
-      ->check(CLI::IsMember({"plain", "cipher"}));
+  command.add_option("-p,--port", port, "Only the port of this name, such as plain or cipher");
   command.add_option("--seconds", seconds, "Stop after this long")->check(CLI::Range(0.001, 1e8));
   command.add_option("FILTER", filter, "As for tcpdump: host 10.1.0.2 and icmp");
 }

@@ -176,9 +176,8 @@ void show_esp(ConstBytes ip) {
 void run(std::span<char*> sockets, const char* sent, const char* received, std::string_view mode) {
   EalSettings settings;
   for (size_t port = 0; port < kPorts; ++port) {
-    settings.virtual_devices.push_back(
-        fmt::format("{},role=client,id={},socket-abstract=no,socket={}", device(port), port % 2,
-                    sockets[port / 2]));
+    settings.devices.push_back(fmt::format("{},role=client,id={},socket-abstract=no,socket={}",
+                                           device(port), port % 2, sockets[port / 2]));
   }
   const Eal eal(settings);
   Network network(mode == "ip" ? kGatewayOfA : kHostB);

@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 build_packages=(
   g++ cmake ninja-build pkg-config libdpdk-dev libconfig++-dev libspdlog-dev prometheus-cpp-dev
   libipsec-mb-dev libssl-dev zlib1g-dev libcli11-dev nlohmann-json3-dev libgtest-dev libgmock-dev
-  libcrypto++-dev libpcap-dev libmnl-dev libcivetweb-dev libmicrohttpd-dev libsystemd-dev
+  libcrypto++-dev libpcap-dev libmnl-dev libcivetweb-dev libmicrohttpd-dev libsystemd-dev libxdp-dev
 )
 # shellcheck disable=SC2034  # for the scripts that source this
 demo_packages=(iproute2 ethtool iputils-ping iperf3 tcpdump netcat-openbsd curl openssl)

@@ -99,6 +99,87 @@ TEST_P(Routing, EspLeavesByTheCipherPortThatReachesItsPeer) {
   EXPECT_EQ(tunnel_report(1).path_mtu, 1400);
 }
 
+TEST_P(Routing, ATunnelLeavesByTheUplinkThatHasItsAddress) {
+  const PortId third = add_port(Role::kCipher, "198.51.100.7/24", "198.51.100.1");
+  add_default_route(kCipherPort, "192.0.2.2");
+  add_default_route(third, "198.51.100.1");
+  config.ports[kCipherPort].routes.push_back(
+      {*parse_prefix("203.0.113.0/24"), parse_address("192.0.2.2")});
+  add_tunnel("10.3.0.0/24").local = *parse_address("198.51.100.7");
+  for (TunnelConfig& tunnel : config.tunnels) tunnel.remote = parse_address("203.0.113.5");
+  config.tunnels[1].encapsulation.in_udp = true;
+  start(2);
+  for (const size_t size : {100, 1500}) {  // whole, and in fragments
+    const Data packet = Ip{"10.1.0.2", "10.3.0.2"}.sized(size);
+    offer(kPlainPort, packet);
+    EXPECT_EQ(opened_by_peer(joined(packets_from(third)), 0, 1), forwarded(packet));
+    EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+    EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(size))),
+              forwarded(outward.sized(size)));
+    EXPECT_THAT(packets_from(third), IsEmpty());
+  }
+  pass(config.tunnels[1].encapsulation.keepalive + std::chrono::seconds(2));
+  EXPECT_THAT(packets_from(third), ElementsAre(testing::SizeIs(29)));
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+}
+
+TEST_P(Routing, BetweenAPortsVlansTheLongestPrefixWinsAndThenTheTunnelsAddress) {
+  PortConfig& port = config.ports[kCipherPort];
+  port.links.push_back({.vlan = {0, 20}, .addresses = {}});
+  add_link(kCipherPort, "198.51.100.7/24", "198.51.100.1", 1);
+  add_default_route(kCipherPort, "192.0.2.2");
+  port.routes.push_back({kAllIpv4, parse_address("198.51.100.1"), 1});
+  add_tunnel("10.3.0.0/24").remote = parse_address("203.0.113.5");
+  for (TunnelConfig& tunnel : config.tunnels) tunnel.local = *parse_address("198.51.100.7");
+  start();
+  offer(kPlainPort, Ip{"10.1.0.2", "10.3.0.2"}.sized(100));
+  EXPECT_EQ(part(frames_from(kCipherPort).at(0), 12, 4), hex("81000014"));
+  EXPECT_EQ(opened_by_peer(through(kPlainPort, outward.sized(100))), forwarded(outward.sized(100)));
+}
+
+// Both SAs get more than their lanes take in a step, so that the others help.
+TEST_P(Routing, OnePortCarriesBothDirectionsInOrderOnSeveralLanes) {
+  config.ports.pop_back();
+  config.ports[0].role = Role::kCipher;
+  config.ports[0].links[0].role = Role::kPlain;
+  config.ports[0].links[0].vlan = {0, 10};
+  config.ports[0].links.push_back({.vlan = {0, 20}, .addresses = {}});
+  add_link(0, "192.0.2.1/24", "192.0.2.2", 1);
+  config.scheduler.batch_packets = 64;
+  start(3);
+  pass(std::chrono::milliseconds(10));
+  const auto offer_on = [&](const char* tag, const Data& packet, size_t queue) {
+    offer_frame(0, frame(gateway->port(0).mac(), kHostMac, 0x8100, hex(tag) + packet), queue);
+  };
+  constexpr uint64_t kCount = 1200;
+  for (uint64_t i = 1; i <= kCount; ++i) {
+    offer_on("000a0800", outward.sized(100 + i % 3, i), i % 3);
+    offer_on("00140800", from_peer(inward.sized(100, i), i), 1);
+  }
+  offer_on("00140800", outward.sized(100), 1);
+  offer_on("00148100000a0800", outward.sized(100), 1);
+  offer_on("001e0800", outward.sized(100), 1);
+
+  uint64_t decrypted = 0;
+  uint64_t encrypted = 0;
+  std::array<uint64_t, 3> next_of_flow{3, 1, 2};
+  for (const Data& sent : frames_from(0)) {
+    const Data packet = part(sent, 18);
+    if (sent.at(15) == 10) {
+      ASSERT_EQ(packet, forwarded(inward.sized(100, ++decrypted)));
+      continue;
+    }
+    ASSERT_EQ(sequence_of(packet), ++encrypted);
+    const Data inner = opened_by_peer(packet);
+    uint64_t& next = next_of_flow.at(inner.size() - 100);
+    ASSERT_EQ(inner, forwarded(outward.sized(inner.size(), next)));
+    next += 3;
+  }
+  EXPECT_EQ(decrypted, kCount);
+  EXPECT_EQ(encrypted, kCount);
+  EXPECT_EQ(drops(), (Drops{{"no_tunnel", 1}, {"unknown_vlan", 2}}));
+}
+
 TEST_P(Routing, OnOnePortAFramesTagDecidesWhetherItIsTrusted) {
   config.ports.pop_back();
   config.ports[0].links.push_back({.vlan = {0, 20}, .addresses = {}, .role = Role::kCipher});

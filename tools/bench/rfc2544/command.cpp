@@ -5,10 +5,10 @@
 #include <sstream>
 #include <thread>
 
+#include "common/device_arguments.h"
 #include "common/file.h"
 #include "common/text.h"
 #include "config/load.h"
-#include "pipeline/io/device_arguments.h"
 #include "tools/bench/progress.h"
 #include "tools/bench/rfc2544/gateway_count.h"
 #include "tools/bench/rfc2544/procedure.h"

@@ -22,12 +22,8 @@ constexpr size_t kPlainHeaderBytes =
     ethernet::kHeaderBytes + Ipv4Header::kBytes + udp::kHeaderBytes;
 
 EalSettings eal_settings_of(const Wiring& wiring) {
-  EalSettings settings{{}, {}, {}, false, 64};
-  for (const std::string& device : {wiring.send_device, wiring.receive_device}) {
-    (device.starts_with("net_") ? settings.virtual_devices : settings.pci_devices)
-        .push_back(device);
-  }
-  settings.hugepages = !settings.pci_devices.empty();
+  EalSettings settings{{wiring.send_device, wiring.receive_device}, {}, false, 64};
+  settings.hugepages = std::ranges::any_of(settings.devices, is_nic);
   return settings;
 }
 

@@ -20,8 +20,7 @@ std::string option(uint16_t code, std::string_view value) {
 
 }  // namespace
 
-PcapngWriter::PcapngWriter(const std::string& path,
-                           std::initializer_list<std::string_view> interfaces)
+PcapngWriter::PcapngWriter(const std::string& path, const std::vector<std::string>& interfaces)
     : file_(path) {
   constexpr uint16_t kEthernet = 1;
   constexpr uint32_t kLongestFrame = 262144;

@@ -20,7 +20,7 @@ class PcapngWriter {
     std::vector<uint8_t> kept;
   };
 
-  PcapngWriter(const std::string& path, std::initializer_list<std::string_view> interfaces);
+  PcapngWriter(const std::string& path, const std::vector<std::string>& interfaces);
 
   void write(const Frame& frame);
   void flush();

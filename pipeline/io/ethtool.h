@@ -11,18 +11,21 @@
 
 #include "common/file.h"
 
-namespace warpseal::cli {
+namespace warpseal {
 
-// What `ethtool -i` and `ethtool -k` show of an interface. What Linux does not tell is empty or
+// What `ethtool -i`, `-l` and `-k` show of an interface. What Linux does not tell is empty or
 // off.
 class Ethtool {
  public:
   explicit Ethtool(std::string interface) : interface_(std::move(interface)) {}
 
-  std::string driver() const {
-    ethtool_drvinfo info{};
-    info.cmd = ETHTOOL_GDRVINFO;
-    return ask(&info) ? info.driver : "";
+  std::string driver() const { return driver_info().driver; }
+  std::string bus_address() const { return driver_info().bus_info; }
+
+  unsigned combined_queues() const {
+    ethtool_channels channels{};
+    channels.cmd = ETHTOOL_GCHANNELS;
+    return ask(&channels) ? channels.combined_count : 0;
   }
 
   // Features have Linux's names, such as "rx-gro".
@@ -52,6 +55,12 @@ class Ethtool {
   }
 
  private:
+  ethtool_drvinfo driver_info() const {
+    ethtool_drvinfo info{};
+    info.cmd = ETHTOOL_GDRVINFO;
+    return ask(&info) ? info : ethtool_drvinfo{};
+  }
+
   bool ask(void* command) const {
     ifreq request{};
     interface_.copy(request.ifr_name, IFNAMSIZ - 1);
@@ -63,4 +72,4 @@ class Ethtool {
   FileDescriptor control_{socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"};
 };
 
-}  // namespace warpseal::cli
+}  // namespace warpseal

@@ -2,11 +2,39 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace warpseal {
+
+// Without its arguments.
+inline std::string name_of_device(std::string_view device) {
+  return std::string(device.substr(0, device.find(',')));
+}
+
+// A virtual device's name begins with its driver's, a VMBus device's is a UUID.
+enum class Bus : uint8_t { kVirtual, kPci, kVmbus };
+inline Bus bus_of(std::string_view device) {
+  const std::string name = name_of_device(device);
+  if (name.empty() || name.find('_') != std::string::npos) return Bus::kVirtual;
+  return name.find(':') != std::string::npos ? Bus::kPci : Bus::kVmbus;
+}
+inline bool is_nic(std::string_view device) {
+  return bus_of(device) != Bus::kVirtual;
+}
+inline bool is_af_packet(std::string_view device) {
+  return device.starts_with("net_af_packet");
+}
+inline bool is_af_xdp(std::string_view device) {
+  return device.starts_with("net_af_xdp");
+}
+
+enum class BondMode : uint8_t { kLacp, kActiveBackup };
+inline constexpr std::array<std::string_view, 2> kBondModeNames{"lacp", "active-backup"};
 
 struct DeviceArgument {
   std::string key;
@@ -72,6 +100,13 @@ inline std::vector<InterfaceUse> linux_interfaces_of(std::string_view device) {
     if (use == uses.end()) use = uses.insert(use, InterfaceUse{argument.value});
     use->receives |= receives;
     use->transmits |= transmits;
+  }
+  return uses;
+}
+inline std::vector<InterfaceUse> linux_interfaces_of(std::span<const std::string> devices) {
+  std::vector<InterfaceUse> uses;
+  for (const std::string& device : devices) {
+    std::ranges::move(linux_interfaces_of(device), std::back_inserter(uses));
   }
   return uses;
 }

@@ -1,0 +1,110 @@
+// Memory, cores and the service.
+#include <fmt/format.h>
+
+#include "daemon/gateway/packet_memory.h"
+#include "tools/cli/doctor/checks.h"
+
+namespace warpseal::cli {
+namespace {
+
+// Only an open port tells its speed and its limit, so this is the most that the default can be.
+size_t descriptors_of(const Machine& machine, const PortConfig& port) {
+  constexpr size_t kMaxOfIntel = 4096;
+  if (port.descriptors || !port.has(is_nic)) return port.descriptors.value_or(limits::kDescriptors);
+  const auto folder = Machine::pci_folder(name_of_device(port.devices().front()));
+  return machine.line_in(folder / "vendor") == "0x8086" ? kMaxOfIntel : limits::kMaxDescriptors;
+}
+
+// None on a machine with one node.
+std::optional<uint64_t> node_of(const Machine& machine, const std::string& address) {
+  if (!machine.has("sys/devices/system/node/node1")) return std::nullopt;
+  return machine.number_in(Machine::pci_folder(address) / "numa_node");
+}
+
+void check_transparent_pages(const Examination& of) {
+  const std::string path = "sys/kernel/mm/transparent_hugepage/enabled";
+  const std::string modes = of.machine.line_in(path);
+  const bool is_on = !modes.empty() && modes.find("[never]") == std::string::npos;
+  of.report.expect(
+      "hugepages", is_on, Severity::kWarning,
+      is_on ? "transparent huge pages are on" : "transparent huge pages are off; the GPU is slower",
+      "echo madvise >/" + path);
+}
+
+}  // namespace
+
+// Linux spreads a plain reservation over all nodes, and the packets lie on one.
+void check_hugepages(const Examination& of) {
+  if (!of.config.dpdk.hugepages.value_or(of.config.has(is_nic))) return check_transparent_pages(of);
+  const size_t bytes = hugepage_bytes_for(
+      of.config, [&](const PortConfig& port) { return descriptors_of(of.machine, port); });
+  const uint64_t wanted_mib = std::max<uint64_t>(1024, round_up(bytes, size_t{64} << 20) >> 20);
+  const PortConfig* home = home_port_of(of.config);
+  const auto node =
+      home != nullptr ? node_of(of.machine, name_of_device(home->devices().front())) : std::nullopt;
+  const std::string folder = node ? fmt::format("sys/devices/system/node/node{}/hugepages", *node)
+                                  : "sys/kernel/mm/hugepages";
+  const auto reserved = [&](const char* size) {
+    return of.machine.number_in(fmt::format("{}/hugepages-{}/nr_hugepages", folder, size))
+        .value_or(0);
+  };
+  const uint64_t mib = 2 * reserved("2048kB") + 1024 * reserved("1048576kB");
+  of.report.expect(
+      "hugepages", mib >= wanted_mib, mib == 0 ? Severity::kError : Severity::kWarning,
+      fmt::format("{} MiB reserved{}; this configuration needs up to {} MiB", mib,
+                  node ? fmt::format(" on node {}, which has the {} port", *node, home->name) : "",
+                  wanted_mib),
+      fmt::format("echo 'w /{}/hugepages-2048kB/nr_hugepages - - - - {}' "
+                  ">/etc/tmpfiles.d/warpseal.conf && systemd-tmpfiles --create warpseal.conf",
+                  folder, std::max<uint64_t>(1024, wanted_mib / 2)));
+}
+
+void check_cores(const Examination& of) {
+  for (const unsigned core : of.config.dpdk.cores) {
+    if (of.machine.has(fmt::format("sys/devices/system/cpu/cpu{}", core))) continue;
+    of.report.expect(
+        "cores", false, Severity::kError, fmt::format("there is no core {}", core),
+        "set dpdk.cores to some of " + of.machine.line_in("sys/devices/system/cpu/online"));
+  }
+}
+
+void check_placement(const Examination& of, const std::string& address) {
+  const Machine& machine = of.machine;
+  const auto width = machine.number_in(Machine::pci_folder(address) / "current_link_width");
+  const auto most = machine.number_in(Machine::pci_folder(address) / "max_link_width");
+  if (width && most && *width != 0) {  // a virtual function has no link of its own
+    of.report.expect("pcie", *width >= *most, Severity::kWarning,
+                     fmt::format("{} runs at x{} of x{}", address, *width, *most),
+                     "lspci -vvs " + address + "  # and move it to a wider slot");
+  }
+  const auto node = node_of(machine, address);
+  if (!node) return;
+  const auto is_near = [&](unsigned core) {
+    return machine.has(fmt::format("sys/devices/system/cpu/cpu{}/node{}", core, *node));
+  };
+  const std::vector<unsigned>& cores = of.config.dpdk.cores;
+  const auto near = std::ranges::count_if(cores, is_near);
+  of.report.expect(
+      "numa", !cores.empty() && near == std::ssize(cores), Severity::kWarning,
+      fmt::format("{} is on node {}, with {} of {} lanes", address, *node, near, of.config.lanes()),
+      "set dpdk.cores to some of " +
+          machine.line_in(fmt::format("sys/devices/system/node/node{}/cpulist", *node)));
+}
+
+void check_drop_in(const Examination& of, const std::string& name, const std::string& reason) {
+  for (const std::string prefix : {"usr", "usr/local"}) {
+    if (!of.machine.has(prefix + "/lib/systemd/system/warpseal.service")) continue;
+    const std::string folder = "etc/systemd/system/warpseal.service.d";
+    const bool has_it = of.machine.has(Machine::Path(folder) / name);
+    of.report.expect(
+        "service", has_it, Severity::kError,
+        fmt::format("the service {} the drop-in {}, which it needs {}", has_it ? "has" : "lacks",
+                    name, reason),
+        fmt::format(
+            "install -D -m 644 -t /{} /{}/share/warpseal/systemd/{} && systemctl daemon-reload",
+            folder, prefix, name));
+    return;
+  }
+}
+
+}  // namespace warpseal::cli
