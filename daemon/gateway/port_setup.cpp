@@ -31,16 +31,21 @@ PortSettings settings_of(const PortConfig& port) {
                         .mtu = port.mtu,
                         .queues = port.queues,
                         .descriptors = port.descriptors,
-                        .tags = port.links.empty() ? 2U : 0U,  // layer 2 carries any tags
                         .bond = port.bond,
                         .members = port.members};
   for (const Link& link : port.links) {
-    if (link.vlan.is_tagged()) settings.tags = std::max(settings.tags, 1U);
+    if (!link.vlan.is_tagged()) continue;
+    settings.vlans.push_back(link.vlan.outer != 0 ? link.vlan.outer : link.vlan.inner);
+    settings.tags = std::max(settings.tags, 1U);
     if (link.vlan.outer == 0) continue;
     settings.tags = 2;
     // Linux allows one 802.1Q tag beyond the MTU, if that tag comes first.
     const size_t counted = link.outer_tag_type == ethernet::kTypeVlan ? 1 : 2;
     settings.tag_bytes = std::max<uint16_t>(settings.tag_bytes, counted * ethernet::kTagBytes);
+  }
+  if (port.links.empty()) {  // layer 2 carries any tags
+    settings.tags = 2;
+    for (uint16_t id = 1; id < Vlan::kIdMask; ++id) settings.vlans.push_back(id);
   }
   return settings;
 }

@@ -25,6 +25,20 @@ bool borrows_its_link(std::string_view driver) {
   return driver == "net_af_xdp";
 }
 
+// These get no tagged frames but those of the VLANs that they have asked for.
+bool always_filters_vlans(const Device& device) {
+  return (device.driver() == "net_virtio" || device.driver() == "net_ixgbe_vf") &&
+         (device.info().rx_offload_capa & RTE_ETH_RX_OFFLOAD_VLAN_FILTER) != 0;
+}
+
+// How many buffers a queue holds for each of its descriptors.
+size_t receive_rings_of(std::string_view driver) {
+  return driver == "net_vmxnet3" ? 2 : 1;
+}
+size_t transmit_rings_of(std::string_view driver) {
+  return driver == "net_af_xdp" ? 2 : 1;
+}
+
 std::unique_ptr<Bond> bond_for(const PortSettings& settings) {
   if (!settings.bond) return nullptr;
   return std::make_unique<Bond>(*settings.bond, settings.members, settings.tag_bytes);
@@ -62,6 +76,7 @@ Port::Port(const PortSettings& settings, size_t lanes)
     device_.check(-ENOTSUP, "it must both receive and transmit");
   }
   if (transmit_queues_ < lanes) turns_ = std::vector<Turn>(transmit_queues_);
+  if (always_filters_vlans(first)) filtered_vlans_ = settings.vlans;
 
   uint16_t with_tags = 0;
   for (const Device* device : devices_) {
@@ -86,6 +101,7 @@ int Port::configure(uint16_t device_mtu) {
   const std::string_view driver = devices_.front()->driver();
   rte_eth_conf conf{};
   conf.rxmode.mtu = has_no_mtu(driver) ? RTE_ETHER_MTU : device_mtu;
+  conf.rxmode.offloads = filtered_vlans_.empty() ? 0 : RTE_ETH_RX_OFFLOAD_VLAN_FILTER;
   conf.intr_conf.rmv = (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0 ? 1 : 0;
   conf.txmode.offloads = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
   const uint64_t hashed = info.flow_type_rss_offloads &
@@ -178,6 +194,11 @@ void Port::start(const PacketPool& pool, RxMode mode) {
   }
   device_.check(status, "cannot start");
   for (Device* device : devices_) device->finish_start(pool, receive_queues_);
+  for (const uint16_t vlan : filtered_vlans_) {
+    if (rte_eth_dev_vlan_filter(id_, vlan, 1) == 0) continue;
+    spdlog::warn("port {} may not receive VLAN {}; allow it on the host", printable(name()), vlan);
+    if (mode == RxMode::kPromiscuous) break;  // of thousands
+  }
   // With LACP, the driver drops even broadcasts unless the members have taken a wider mode.
   if (has_lacp_) mode = std::max(mode, is_nic() ? RxMode::kMulticast : RxMode::kPromiscuous);
   widen_rx_mode(mode);
@@ -251,11 +272,12 @@ void Port::join_groups(const std::vector<Mac>& groups) {
 }
 
 size_t Port::buffers_needed() const {
-  // net_af_xdp also leaves sent buffers in a ring of completions.
-  const size_t sending =
-      device_.driver() == "net_af_xdp" ? 2 * transmit_descriptors_ : transmit_descriptors_;
-  return devices_.size() *
-         (size_t{receive_queues_} * receive_descriptors_ + transmit_queues_ * sending);
+  size_t sum = 0;
+  for (const Device* device : devices_) {
+    sum += receive_rings_of(device->driver()) * receive_queues_ * receive_descriptors_ +
+           transmit_rings_of(device->driver()) * transmit_queues_ * transmit_descriptors_;
+  }
+  return sum;
 }
 
 std::string Port::description() const {

@@ -14,6 +14,7 @@ struct PortSettings {
   uint16_t tag_bytes = 0;  // how much of a Linux interface's MTU the port's VLAN tags take
   std::optional<uint16_t> descriptors = {};  // of each receive queue; none: by the link's speed
   unsigned tags = 0;                         // the most that a frame of the MTU has
+  std::vector<uint16_t> vlans = {};          // the IDs in the first tags of its frames
   std::optional<BondMode> bond = {};         // then it has members, and no device
   std::vector<std::string> members = {};
 };
@@ -166,6 +167,7 @@ class Port {
   bool has_default_rings_ = false;
   rte_mempool* fast_free_pool_ = nullptr;  // where the driver puts every buffer that it has sent
   std::vector<Turn> turns_;
+  std::vector<uint16_t> filtered_vlans_;  // that the device has to be told
   std::atomic<uint32_t> link_changes_{0};
 };
 

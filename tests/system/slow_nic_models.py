@@ -10,10 +10,11 @@ from testbed import Gateway, Tunnel, wait_for
 
 pytestmark = pytest.mark.skipif(not linux_guest.find_kernel(), reason="no kernel is unpacked")
 
+VIRTIO = "virtio-net-pci,disable-legacy=on,iommu_platform=on"
 MODELS = {  # with DPDK's driver
     "e1000": "e1000",
     "e1000e": "e1000",
-    "virtio-net-pci,disable-legacy=on,iommu_platform=on": "virtio",
+    VIRTIO: "virtio",
     "vmxnet3": "vmxnet3",
 }
 
@@ -55,7 +56,7 @@ def test_doctors_loopback(bed, model):
     print(*(f"{c['verdict']} {c['check']} {c['finding']}" for c in checks), sep="\n")
     assert [c for c in checks if c["verdict"] == "error"] == [], console
     passed = [c["check"] for c in checks if c["verdict"] == "ok"]
-    assert [passed.count(name) for name in ("sizes", "multicast", "rate")] == [2, 4, 4]
+    assert [passed.count(name) for name in ("sizes", "tags", "multicast", "rate")] == [2, 4, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -66,19 +67,25 @@ def test_a_bond_of_nics_against_linuxs(bed, ours, theirs):
     gateway = Gateway(bed, 1, [tunnel], 'engine = "cpu";', ["0000:00:07.0", "BOND"])
     members = f'members = ["0000:00:05.0", "0000:00:06.0"]; bond = "{ours}";'
     gateway.config.write_text(gateway.config.read_text().replace('device = "BOND";', members))
-    move_into_guest(bed, gateway, "e1000")
+    move_into_guest(bed, gateway, "virtio")
     devices = [
         *linux_guest.WITH_IOMMU,
         "-netdev",
         linux_guest.tap_for("lan1"),
-        *nic("e1000e", "lan1", 7),
+        *nic(VIRTIO, "lan1", 7),
     ]
+    # A bond relies on link interrupts, which QEMU's Intel NICs do not get through to DPDK.
     for n in (0, 1):
-        devices += [*hub_port(f"ours{n}", n), *nic("e1000e", f"ours{n}", 5 + n)]
+        devices += [
+            *hub_port(f"ours{n}", n),
+            *nic(f"{VIRTIO},speed=1000,duplex=full", f"ours{n}", 5 + n),
+        ]
         devices += [*hub_port(f"theirs{n}", n), *virtio_nic(f"theirs{n}")]
     script = [
         *linux_guest.PREPARE_DPDK,
+        "for slot in 5 6 7; do echo 0000:00:0$slot.0 >/sys/bus/pci/drivers/virtio-pci/unbind; done",
         *bind(5, 6, 7),
+        "n=0; for old in $(ls /sys/class/net | grep eth); do /bin/ip link set $old name eth$n; n=$((n+1)); done",
         *linux_bond(theirs),
         *as_the_peer(tunnel, "bond"),
         *linux_guest.START_DAEMON,
@@ -93,7 +100,7 @@ def test_a_bond_of_nics_against_linuxs(bed, ours, theirs):
             lines = (bed.folder / "console").read_text().split(f"member 0000:00:0{5 + n}.0 is ")
             return lines[-1].startswith(states)
 
-        wait_for(last_state)
+        wait_for(last_state, 30)
 
     for n in (0, 1, 0):
         await_state(1 - n, *["active", "on standby"][: 1 if ours == "lacp" else 2])

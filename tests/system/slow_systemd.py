@@ -34,6 +34,21 @@ def build_first_release(folder):
     return folder / "build"
 
 
+def add_vfio_without_iommu(root):
+    """Debian's kernels leave that mode out. It lies in one module, which builds alone."""
+    work = root.with_name("work")
+    run("cp", "-a", root, work, timeout=600)
+    script = """apt-get install -y --no-install-recommends linux-headers-amd64 linux-source make xz-utils
+        cd /usr/src; tar -xf linux-source-*.tar.xz --wildcards --strip-components=2 '*/drivers/vfio'
+        make -C /lib/modules/*/build M=$PWD/vfio KCFLAGS=-DCONFIG_VFIO_NOIOMMU=1 vfio.ko"""
+    run(*within(work, "/dev", "/proc"), "sh", "-ec", script, timeout=HALF_AN_HOUR)
+    (packaged,) = root.glob("usr/lib/modules/*/kernel/drivers/vfio/vfio.ko*")
+    packaged.unlink()
+    shutil.copy(work / "usr/src/vfio/vfio.ko", packaged.parent)
+    run("chroot", root, "depmod", packaged.parents[3].name)
+    shutil.rmtree(work)
+
+
 # Before the test bed, which has no way out.
 @pytest.fixture(scope="module")
 def disk(tmp_path_factory):
@@ -71,6 +86,7 @@ def disk(tmp_path_factory):
         "--no-install-recommends",
     )
     run(*within(root, "/dev", "/proc"), *install, *needs, timeout=HALF_AN_HOUR)
+    add_vfio_without_iommu(root)
     run("chroot", root, "sh", "-c", "apt-get clean; rm -r /var/lib/apt/lists/*")
     (root / "etc/systemd/system/shell.service").write_text(SHELL_UNIT)
     run("chroot", root, "systemctl", "enable", "shell.service")

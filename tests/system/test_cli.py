@@ -263,7 +263,7 @@ def test_doctor_recognises_a_virtual_machine_without_an_iommu(tmp_path):
     unsafe = "sys/module/vfio/parameters/enable_unsafe_noiommu_mode"
     assert "intel_iommu=on" in fix({"sys/class/dmi/id/sys_vendor": "Dell Inc."})
     assert "noiommu_mode=1" in fix({"sys/class/dmi/id/sys_vendor": "Amazon EC2"})
-    assert "linux-image-amd64" in fix({"sys/module/vfio/refcnt": 1})
+    assert "CONFIG_VFIO_NOIOMMU" in fix({"sys/module/vfio/refcnt": 1})
     files = {unsafe: "Y", "sys/kernel/iommu_groups/0/name": "vfio-noiommu"}
     checks = doctor_on_tree(tmp_path, files | {"usr/lib/systemd/system/warpseal.service": ""})
     assert checks["iommu"]["verdict"] == "ok"

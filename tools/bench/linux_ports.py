@@ -87,7 +87,7 @@ def measure(driver: str, seconds: int, cores: list[str]) -> tuple[float, int]:
             start_gateways(driver, cores, running)
         command = [*inside("host2"), "iperf3", "--server", "--one-off"]
         server = running.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL))
-        running.callback(server.terminate)
+        running.callback(server.kill)
         while not run("host2", "ss -Hltn"):
             time.sleep(0.01)
         client = f"ping -c 1 -w 10 10.2.0.2 >/dev/null; iperf3 --json -c 10.2.0.2 -O 1 -t {seconds}"

@@ -228,6 +228,7 @@ void open_and_try(const Config& config, const Machine& machine, Report& report) 
   for (const PortConfig& port : config.ports) {
     PortSettings settings = settings_of(port);
     tags = std::max(tags, std::exchange(settings.tags, 2));
+    settings.vlans = {Probe::kVlan};
     buffers += ports.emplace_back(settings, std::max<size_t>(config.lanes(), 2)).buffers_needed();
   }
   pool.emplace(buffers, frame_room_for(config), ports.front().socket());

@@ -40,7 +40,7 @@ void check_iommu(const Examination& of) {
   } else if (machine.has("sys/module/vfio") && !machine.has(parameter)) {
     of.report.expect("iommu", false, Severity::kError,
                      "this virtual machine has no IOMMU, and its kernel's vfio needs one",
-                     "apt install linux-image-amd64  # and boot it, or use net_af_xdp instead");
+                     "# use net_af_xdp, or a kernel with CONFIG_VFIO_NOIOMMU, which Debian's lack");
   } else {
     of.report.expect(
         "iommu", is_unsafe, Severity::kError,

@@ -26,7 +26,7 @@ std::vector<uint8_t> ProbeLink::frame_for(const Probe& probe, uint32_t number) c
   uint8_t* type = &frame[2 * sizeof(Mac)];
   for (unsigned left = probe.tags; left != 0; --left, type += ethernet::kTagBytes) {
     store_be16(type, left == 2 ? ethernet::kTypeQinq : ethernet::kTypeVlan);
-    store_be16(type + 2, 100 + left);
+    store_be16(type + 2, Probe::kVlan);
   }
   store_be16(type, ethernet::kTypeIpv4);
 

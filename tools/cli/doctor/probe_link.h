@@ -7,6 +7,8 @@ namespace warpseal::cli {
 
 // A test frame. Its addresses are from the benchmarking range.
 struct Probe {
+  static constexpr uint16_t kVlan = 100;  // in each of its tags
+
   size_t ip_bytes = 46;
   unsigned tags = 0;
   std::optional<Mac> to = {};  // none: the receiving port
