@@ -49,31 +49,33 @@ void check_devices(std::span<const Setting> settings, const Config& config) {
   }
 }
 
-// A stranger can put a tag of their own inside the one that the switch adds.
+void check_xdp(const Setting& setting, const PortConfig& port) {
+  const auto differs = [&](const Link& link) {
+    return port.vrf_of(link) != port.vrf_of(port.links[0]);
+  };
+  if (!port.has(is_af_xdp) || std::ranges::none_of(port.links, differs)) return;
+  throw setting.finding(
+      "net_af_xdp misses a VLAN tag that an offload has removed, so it cannot keep sides or VRFs "
+      "apart",
+      "use net_af_packet, or a port for each");
+}
+
+// Only the outer tag is the switch's. A stranger can add, change or omit an inner one.
 void check_both_roles(const Setting& setting, const PortConfig& port) {
   if (!port.serves(Role::kPlain) || !port.serves(Role::kCipher)) return;
-  if (port.has(is_af_xdp)) {
-    throw setting.finding(
-        "net_af_xdp misses a VLAN tag that an offload has removed, so it cannot keep the sides "
-        "apart",
-        "use net_af_packet, or a port for each side");
-  }
-  for (const Link& cipher : port.links) {
-    if (port.role_of(cipher) != Role::kCipher || cipher.vlan.outer != 0) continue;
-    if (!cipher.vlan.is_tagged()) {
-      setting.findings().warn(setting.finding(
-          "the cipher side is untagged, so a stranger's tag can lead to the plain side",
-          "give the cipher side a VLAN that is not the trunk's native one"));
-      continue;
-    }
-    for (const Link& plain : port.links) {
-      if (port.role_of(plain) != Role::kPlain || plain.vlan.outer != cipher.vlan.inner) continue;
+  std::map<uint16_t, Role> roles;
+  for (const Link& link : port.links) {
+    const Role role = port.role_of(link);
+    if (roles.emplace(link.vlan.first_id(), role).first->second != role) {
       throw setting.finding(
-          fmt::format("the plain VLAN [{0}, {1}] is inside the cipher VLAN {0}, where a stranger "
-                      "can add the inner tag",
-                      plain.vlan.outer, plain.vlan.inner),
+          fmt::format("both sides are inside VLAN {}, where a stranger can choose the inner tag",
+                      link.vlan.first_id()),
           "give the sides different outer tags");
     }
+    if (role == Role::kPlain || link.vlan.is_tagged()) continue;
+    setting.findings().warn(setting.finding(
+        "the cipher side is untagged, so a stranger's tag can lead to the plain side",
+        "give the cipher side a VLAN that is not the trunk's native one"));
   }
 }
 
@@ -122,7 +124,10 @@ void check_layer2(const Setting& setting, const PortConfig& port, bool is_first)
 void check_ports(std::span<const Setting> settings, const Config& config) {
   check_devices(settings, config);
   check_addresses(settings, config);
-  for (size_t id = 0; id < settings.size(); ++id) check_both_roles(settings[id], config.ports[id]);
+  for (size_t id = 0; id < settings.size(); ++id) {
+    check_xdp(settings[id], config.ports[id]);
+    check_both_roles(settings[id], config.ports[id]);
+  }
 }
 
 void check_plain_side(std::span<const Setting> settings, const Config& config) {

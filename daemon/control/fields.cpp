@@ -1,6 +1,7 @@
 #include "daemon/control/fields.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/hex.h"
 #include "config/findings.h"

@@ -56,7 +56,10 @@ std::function<bool(ConstBytes frame)> read_frame_filter(const Field& program) {
   }
   return [code = std::move(code)](ConstBytes frame) {
     const auto length = static_cast<unsigned>(frame.size());
-    return bpf_filter(code.data(), frame.data(), length, length) != 0;
+    const bpf_program compiled{static_cast<unsigned>(code.size()),
+                               const_cast<bpf_insn*>(code.data())};
+    const pcap_pkthdr header{{}, length, length};
+    return pcap_offline_filter(&compiled, &header, frame.data()) != 0;
   };
 }
 

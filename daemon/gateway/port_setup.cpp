@@ -35,7 +35,7 @@ PortSettings settings_of(const PortConfig& port) {
                         .members = port.members};
   for (const Link& link : port.links) {
     if (!link.vlan.is_tagged()) continue;
-    settings.vlans.push_back(link.vlan.outer != 0 ? link.vlan.outer : link.vlan.inner);
+    settings.vlans.push_back(link.vlan.first_id());
     settings.tags = std::max(settings.tags, 1U);
     if (link.vlan.outer == 0) continue;
     settings.tags = 2;

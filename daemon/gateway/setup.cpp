@@ -11,6 +11,7 @@
 #include "pipeline/engine/auto_engine.h"
 #include "pipeline/engine/cpu_engine.h"
 #include "pipeline/engine/self_test.h"
+#include "pipeline/io/ethtool.h"
 #include "pipeline/io/linux_interface.h"
 
 namespace warpseal {
@@ -67,6 +68,14 @@ void warn_of_unusable_interfaces(const Config& config) {
       } else if (LinuxInterface(use.name).read().status == LinkState::kDisabled) {
         spdlog::warn("{0} port: {1} is down, and DPDK may fail to open it; run: ip link set {1} up",
                      port.name, printable(use.name));
+      }
+      const Ethtool interface(use.name);
+      if (port.has(is_af_xdp) && interface.driver() != "veth" &&
+          interface.has_any({"rx-vlan-hw-parse"})) {
+        spdlog::warn(
+            "{0} port: {1} removes VLAN tags, so every VLAN looks untagged; run: ethtool -K {1} "
+            "rxvlan off",
+            port.name, printable(use.name));
       }
     }
   }

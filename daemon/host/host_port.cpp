@@ -19,6 +19,17 @@ uint32_t table_for(const std::string& name) {
   return 1'000'000 + hash % 1'000'000;
 }
 
+// Of a port that serves both sides, where an address from Linux belongs on the cipher side.
+std::optional<Vlan> vlan_for(const Address& address, const Topology::PortInfo& port) {
+  if (!port.has_both_roles) return std::nullopt;
+  return std::ranges::max_element(port.interfaces, {},
+                                  [&](const Interface& interface) {
+                                    return std::pair(port.shares_with_host(interface),
+                                                     interface.link.reaches(address));
+                                  })
+      ->link.vlan;
+}
+
 }  // namespace
 
 HostPort::HostPort(Gateway& gateway, PortId port)
@@ -61,9 +72,10 @@ void HostPort::tick() {
 std::set<Prefix> HostPort::own_addresses() const {
   std::set<Prefix> all;
   const auto topology = gateway_.snapshot()->topology;
-  for (const Interface& interface : topology->ports()[port_].interfaces) {
+  const Topology::PortInfo& port = topology->ports()[port_];
+  for (const Interface& interface : port.interfaces) {
     for (const Prefix& own : interface.link.addresses) {
-      if (!own.address.is_link_local() && !is_tenant(interface.vrf)) all.insert(own);
+      if (!own.address.is_link_local() && port.shares_with_host(interface)) all.insert(own);
     }
   }
   return all;
@@ -114,8 +126,9 @@ void HostPort::follow_linux(const std::set<Prefix>& in_linux) {
   const std::set<Prefix> own = own_addresses();
   for (const Prefix& address : in_linux) {
     if (own.contains(address) || refused_.contains(address)) continue;
-    const bool taken = attempt(
-        address, "added", [&](Network& network) { network.add_address(address, std::nullopt); });
+    const auto vlan = vlan_for(address.address, gateway_.snapshot()->topology->ports()[port_]);
+    const bool taken =
+        attempt(address, "added", [&](Network& network) { network.add_address(address, vlan); });
     (taken ? from_linux_ : refused_).insert(address);
   }
 }

@@ -49,9 +49,10 @@ LinuxTarget LinuxPaths::expand(uint32_t id) const {
 std::optional<Neighbour> LinuxPaths::router_for(const LinuxHop& hop, VrfId vrf) const {
   const auto port = interfaces_.ports.find(hop.interface);
   if (port == interfaces_.ports.end() || !hop.gateway || is_tenant(vrf)) return std::nullopt;
-  for (const Interface& interface : topology_->ports()[port->second].interfaces) {
-    if (interface.vrf == vrf && interface.link.reaches(*hop.gateway) &&
-        !interface.link.owns(*hop.gateway)) {
+  const Topology::PortInfo& info = topology_->ports()[port->second];
+  for (const Interface& interface : info.interfaces) {
+    if (interface.vrf == vrf && info.shares_with_host(interface) &&
+        interface.link.reaches(*hop.gateway) && !interface.link.owns(*hop.gateway)) {
       return Neighbour{*hop.gateway, interface.id};
     }
   }

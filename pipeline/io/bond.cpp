@@ -23,10 +23,12 @@ constexpr auto kRemoveMember = rte_eth_bond_slave_remove;
 constexpr auto kListMembersWithLink = rte_eth_bond_active_slaves_get;
 #endif
 
-uint16_t create_bond(const std::string& name, BondMode mode) {
+uint16_t create_bond(const std::string& name, BondMode mode, const Device& first) {
+  // Other nodes may have no hugepages.
+  const int node = rte_eth_dev_socket_id(first.id());
   const int id = rte_eth_bond_create(
       name.c_str(), mode == BondMode::kLacp ? BONDING_MODE_8023AD : BONDING_MODE_ACTIVE_BACKUP,
-      rte_socket_id());
+      node >= 0 ? node : rte_socket_id());
   check_dpdk(id, "cannot create a bond");
   // Not by ports, which fragments lack. So a flow, and an SA, stay in order on one member.
   check_dpdk(rte_eth_bond_xmit_policy_set(id, BALANCE_XMIT_POLICY_LAYER23), "cannot set up a bond");
@@ -35,12 +37,14 @@ uint16_t create_bond(const std::string& name, BondMode mode) {
 
 }  // namespace
 
-Bond::Bond(BondMode mode, std::span<const std::string> members, uint16_t tag_bytes)
-    : mode_(mode), name_(unique_dpdk_name("net_bonding")), id_(create_bond(name_, mode)) {
+Bond::Bond(BondMode mode, std::span<const std::string> members, uint16_t tag_bytes,
+           std::mutex& mutex)
+    : mode_(mode), name_(unique_dpdk_name("net_bonding")) {
   for (const std::string& device : members)
-    members_.emplace_back(name_of_device(device), tag_bytes);
-  // Otherwise the address would follow the members that come and go.
+    members_.emplace_back(name_of_device(device), tag_bytes, mutex);
   const Device& first = members_.front().device;
+  id_ = create_bond(name_, mode, first);
+  // Otherwise the address would follow the members that come and go.
   rte_ether_addr address{};
   first.check(rte_eth_macaddr_get(first.id(), &address), "cannot read its MAC address");
   first.check(rte_eth_bond_mac_address_set(id_, &address), "cannot give its MAC address to a bond");
@@ -57,16 +61,24 @@ void Bond::attach(Member& member) {
 
 // net_af_packet tells the driver that its link is always up, so a member without one has to leave.
 // The last stays, since the lanes would go on polling it while it restarts.
-void Bond::follow_linux() {
-  for (Member& member : members_) {
-    const auto held = member.device.lock();
-    if (member.is_up && !member.is_attached) attach(member);
+void Bond::follow_linux(std::span<const bool> are_up) {
+  if (std::ranges::count(are_up, true) == 0) return;
+  const auto held = members_.front().device.lock();
+  for (size_t i = 0; i < members_.size(); ++i) {
+    if (are_up[i] && !members_[i].is_attached) attach(members_[i]);
   }
-  if (std::ranges::none_of(members_, &Member::is_up)) return;
-  for (Member& member : members_) {
-    if (member.is_up || !member.is_attached) continue;
-    const auto held = member.device.lock();
-    member.is_attached = kRemoveMember(id_, member.device.id()) != 0;
+  for (size_t i = 0; i < members_.size(); ++i) {
+    if (are_up[i] || !members_[i].is_attached) continue;
+    members_[i].is_attached = kRemoveMember(id_, members_[i].device.id()) != 0;
+  }
+}
+
+void Bond::discard_on_standby(uint16_t queue, Burst room) const {
+  const int primary = rte_eth_bond_primary_get(id_);
+  for (const Member& member : members_) {
+    if (member.device.id() == primary || !member.is_up.load(std::memory_order_acquire)) continue;
+    rte_pktmbuf_free_bulk(room.data(),
+                          rte_eth_rx_burst(member.device.id(), queue, room.data(), room.size()));
   }
 }
 
@@ -82,17 +94,20 @@ bool Bond::is_in_use(const Member& member) const {
 
 LinkState Bond::read_link() {
   LinkState bond{LinkState::kNoCarrier};
-  for (Member& member : members_) {
-    LinkState link = member.device.read_link();
+  std::array<bool, limits::kBondMembers> are_up{};
+  for (size_t i = 0; i < members_.size(); ++i) {
+    LinkState link = members_[i].device.read_link();
     if (link.status == LinkState::kRemoved) return link;
-    member.is_up = link.status == LinkState::kUp;
+    are_up[i] = link.status == LinkState::kUp;
     if (link.mtu >= bond.mtu) continue;
     bond.mtu = link.mtu;
     bond.mtu_cause = link.mtu_cause;
   }
-  if (members_.front().device.linux_link() != nullptr) follow_linux();
-  for (Member& member : members_) {
-    member.is_active = member.is_up && is_in_use(member);
+  if (members_.front().device.linux_link() != nullptr) follow_linux(are_up);
+  for (size_t i = 0; i < members_.size(); ++i) {
+    Member& member = members_[i];
+    member.is_up = are_up[i];  // only now, for the lanes then poll it
+    member.is_active = are_up[i] && is_in_use(member);
     if (!member.is_active) continue;
     bond.status = LinkState::kUp;
     if (mode_ != BondMode::kActiveBackup) continue;

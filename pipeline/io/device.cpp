@@ -57,8 +57,8 @@ constexpr std::array kFatalEvents{RTE_ETH_EVENT_INTR_RESET, RTE_ETH_EVENT_INTR_R
 
 }  // namespace
 
-Device::Device(std::string name, uint16_t tag_bytes)
-    : name_(std::move(name)), id_(find_port(name_)) {
+Device::Device(std::string name, uint16_t tag_bytes, std::mutex& mutex)
+    : name_(std::move(name)), id_(find_port(name_)), mutex_(mutex) {
   check(rte_eth_dev_info_get(id_, &info_), "cannot read its properties");
   const bool is_af_packet = driver() == "net_af_packet";
   if (is_af_packet && linux_reassembles_fragments()) {
@@ -142,7 +142,14 @@ void Device::join_groups(const std::vector<Mac>& groups) {
   for (size_t i = 0; i < list.size(); ++i) std::ranges::copy(groups[i], list[i].addr_bytes);
   const auto held = lock();
   const int status = rte_eth_dev_set_mc_addr_list(id_, list.data(), list.size());
-  if (status == 0 || status == -ENOTSUP) return;
+  if (status == -ENOTSUP) return;
+  // bnxt has left that mode now.
+  if (rte_eth_allmulticast_get(id_) == 1 && rte_eth_allmulticast_disable(id_) == 0 &&
+      rte_eth_allmulticast_enable(id_) != 0) {
+    spdlog::warn("port {} now receives only the multicast groups that it has listed",
+                 printable(name_));
+  }
+  if (status == 0) return;
   spdlog::warn(
       "port {} refuses a list of {} multicast groups ({}). On a virtual function, IPv6 and VRRP "
       "then need \"ip link set PF vf N trust on\" on the host",
@@ -171,7 +178,12 @@ void Device::discard_stalled_frames(bool is_link_up) {
 
 Device::Losses Device::losses() const {
   const auto held = lock();
-  rte_eth_stats stats{};
+  // Before DPDK 25.11, net_af_xdp writes the counters of any number of queues into room for 16.
+  struct {
+    rte_eth_stats stats;
+    std::array<uint64_t, RTE_MAX_QUEUES_PER_PORT> overflow;
+  } answer{};
+  rte_eth_stats& stats = answer.stats;
   // Software drivers also count as errors the frames that they refuse, or send later.
   if (rte_eth_stats_get(id_, &stats) == 0) {
     losses_ = {stats.imissed, stats.ierrors, is_nic() ? stats.oerrors : 0};

@@ -26,8 +26,9 @@ class Device {
     uint64_t value;
   };
 
-  // `tag_bytes` is how much of a Linux interface's MTU the port's VLAN tags take.
-  Device(std::string name, uint16_t tag_bytes);
+  // `tag_bytes` is how much of a Linux interface's MTU the port's VLAN tags take. A bond and its
+  // members share a mutex.
+  Device(std::string name, uint16_t tag_bytes, std::mutex& mutex);
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -75,7 +76,7 @@ class Device {
   std::optional<int> tap_;  // net_tap's descriptor
   std::vector<Mac> groups_;
   std::atomic<bool> is_lost_{false};
-  mutable std::mutex mutex_;
+  std::mutex& mutex_;
   mutable Losses losses_;
 };
 

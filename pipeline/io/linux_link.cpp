@@ -60,16 +60,17 @@ void LinuxLink::finish_offloads(Burst frames) {
 }
 
 // Without a protocol, the socket itself receives nothing.
-void LinuxLink::receive_all_multicasts() {
+void LinuxLink::widen_filter(bool is_promiscuous) {
   if (!receives_) return;
+  const uint16_t mode = is_promiscuous ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI;
   memberships_.emplace(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0),
                        "cannot make a packet socket");
   for (const LinuxInterface& interface : interfaces_) {
-    const packet_mreq request{static_cast<int>(interface.index()), PACKET_MR_ALLMULTI, 0, {}};
+    const packet_mreq request{static_cast<int>(interface.index()), mode, 0, {}};
     if (setsockopt(memberships_->get(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request,
                    sizeof request) != 0) {
       throw std::system_error(errno, std::generic_category(),
-                              "cannot receive multicasts on " + printable(interface.name()));
+                              "cannot widen the filter of " + printable(interface.name()));
     }
   }
 }

@@ -24,8 +24,9 @@ class LinuxLink {
   uint64_t oversized_frames() const { return oversized_.load(std::memory_order_relaxed); }
 
   // One thread at a time for these.
-  // The drivers cannot ask for that. It lasts as long as this object.
-  void receive_all_multicasts();
+  // To all multicasts, which the drivers cannot ask for, or to all frames. It lasts as long as this
+  // object.
+  void widen_filter(bool is_promiscuous);
   void discard_stalled_frames(bool is_link_up);
   uint64_t missed();
   uint64_t unsent() const { return unsent_; }

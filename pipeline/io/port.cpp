@@ -39,20 +39,21 @@ size_t transmit_rings_of(std::string_view driver) {
   return driver == "net_af_xdp" ? 2 : 1;
 }
 
-std::unique_ptr<Bond> bond_for(const PortSettings& settings) {
+std::unique_ptr<Bond> bond_for(const PortSettings& settings, std::mutex& mutex) {
   if (!settings.bond) return nullptr;
-  return std::make_unique<Bond>(*settings.bond, settings.members, settings.tag_bytes);
+  return std::make_unique<Bond>(*settings.bond, settings.members, settings.tag_bytes, mutex);
 }
 
 }  // namespace
 
 Port::Port(const PortSettings& settings, size_t lanes)
-    : bond_(bond_for(settings)),
-      device_(bond_ ? bond_->name() : name_of_device(settings.device), settings.tag_bytes),
+    : bond_(bond_for(settings, mutex_)),
+      device_(bond_ ? bond_->name() : name_of_device(settings.device), settings.tag_bytes, mutex_),
       id_(device_.id()),
       configured_mtu_(settings.mtu),
       mtu_(settings.mtu),
-      has_lacp_(settings.bond == BondMode::kLacp) {
+      has_lacp_(settings.bond == BondMode::kLacp),
+      has_standby_(settings.bond == BondMode::kActiveBackup) {
   if (bond_) {
     for (Bond::Member& member : bond_->members()) devices_.push_back(&member.device);
   } else {
@@ -252,9 +253,10 @@ void Port::discard_stalled_frames() {
 void Port::widen_rx_mode(RxMode mode) {
   if (mode <= rx_mode_) return;
   const bool takes_all = mode == RxMode::kPromiscuous;
-  if (linux_ != nullptr && !takes_all) {
-    for (const Device* device : devices_) device->linux_link()->receive_all_multicasts();
-  } else {
+  if (linux_ != nullptr) {
+    for (const Device* device : devices_) device->linux_link()->widen_filter(takes_all);
+  }
+  if (linux_ == nullptr || has_lacp_) {
     const auto held = device_.lock();
     const int status =
         takes_all ? rte_eth_promiscuous_enable(id_) : rte_eth_allmulticast_enable(id_);
@@ -267,7 +269,9 @@ void Port::widen_rx_mode(RxMode mode) {
   rx_mode_ = mode;
 }
 
-void Port::join_groups(const std::vector<Mac>& groups) {
+void Port::join_groups(std::vector<Mac> groups) {
+  constexpr Mac kSlowProtocols{1, 0x80, 0xc2, 0, 0, 2};
+  if (has_lacp_) groups.push_back(kSlowProtocols);
   for (Device* device : devices_) device->join_groups(groups);
 }
 

@@ -35,7 +35,7 @@ class Port {
   // Only ever more.
   void widen_rx_mode(RxMode mode);
   // Those that it needs in RxMode::kMulticast, for a NIC that takes no others.
-  void join_groups(const std::vector<Mac>& groups);
+  void join_groups(std::vector<Mac> groups);
 
   struct RuleRemover {
     void operator()(rte_flow* flow) const;
@@ -102,6 +102,7 @@ class Port {
   // One thread for each queue, with room for kReceiveStep or more.
   Burst receive(uint16_t queue, Burst room) const {
     if (is_memif_) return receive_from_memif(queue, room);
+    if (has_standby_) bond_->discard_on_standby(queue, room.first(kReceiveStep));
     const auto receive_into = [&](Burst part) {
       return rte_eth_rx_burst(id_, queue, part.data(), part.size());
     };
@@ -147,6 +148,7 @@ class Port {
   void size_rings(std::optional<uint16_t> descriptors);
   Burst fit_for_fast_free(Burst packets) const;
 
+  std::mutex mutex_;  // the devices'
   std::unique_ptr<Bond> bond_;
   Device device_;  // that the lanes poll
   std::vector<Device*> devices_;
@@ -157,6 +159,7 @@ class Port {
   bool is_memif_ = false;
   bool is_zero_copy_ = false;
   bool has_lacp_ = false;
+  bool has_standby_ = false;
   LinuxLink* linux_ = nullptr;
   RxMode rx_mode_ = RxMode::kOwn;
   Mac mac_{};

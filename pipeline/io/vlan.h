@@ -16,9 +16,7 @@ inline Vlan vlan_of(const rte_mbuf* packet) {
 
 // Whether or not the driver has taken the tag off; 0 without one.
 inline uint16_t first_vlan_id_of(const rte_mbuf* packet) {
-  if (const Vlan vlan = vlan_of(packet); vlan.is_tagged()) {
-    return vlan.outer != 0 ? vlan.outer : vlan.inner;
-  }
+  if (const Vlan vlan = vlan_of(packet); vlan.is_tagged()) return vlan.first_id();
   const Bytes frame = frame_of(packet);
   if (!ethernet::begins_with_tag(frame)) return 0;
   return load_be16(&frame[ethernet::kHeaderBytes]) & Vlan::kIdMask;

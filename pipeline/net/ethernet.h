@@ -14,6 +14,7 @@ struct Vlan {
   uint16_t inner = 0;
 
   bool is_tagged() const { return inner != 0; }
+  uint16_t first_id() const { return outer != 0 ? outer : inner; }
   auto operator<=>(const Vlan&) const = default;
 };
 

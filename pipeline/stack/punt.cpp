@@ -45,8 +45,8 @@ bool Punt::punt(rte_mbuf* packet, Arrival arrival, Instant now) {
   const Interface* owner = topology.vrf(arrival.vrf).owner_of(ip.destination());
   const Interface& interface = owner != nullptr ? *owner : ingress;
   const Topology::PortInfo& port = topology.ports()[interface.port];
-  // A host port is one link to Linux, on which tenants' addresses would meet.
-  if (port.host == nullptr || interface.vrf != arrival.vrf || is_tenant(arrival.vrf)) return false;
+  if (port.host == nullptr || interface.vrf != arrival.vrf || !port.shares_with_host(interface))
+    return false;
   const auto kind = traffic_to_host(ip, is_nat_port(ip, arrival.role, 2));
   if (!kind || (kind == HostTraffic::kOspf && !port.carries_ospf)) return false;
   ethernet::write_header(frame_of(packet), group_mac_of(ip.destination()).value_or(interface.mac),
@@ -124,7 +124,7 @@ Verdict Punt::inject(rte_mbuf* packet, PortId port, Instant now) {
   const Topology::PortInfo& info = output_.topology().ports()[port];
   const auto interfaces = info.interfaces;
   const auto from = std::ranges::find_if(interfaces, [&](const Interface& candidate) {
-    return !is_tenant(candidate.vrf) && candidate.link.owns(ip->source());
+    return info.shares_with_host(candidate) && candidate.link.owns(ip->source());
   });
   if (from == interfaces.end()) return Drop::kHostRefused;
   const auto kind = traffic_from_host(*ip, is_nat_port(*ip, from->role, 0));

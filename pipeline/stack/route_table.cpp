@@ -58,17 +58,28 @@ void RouteTable::free_below(const Node& node) {
   }
 }
 
-std::optional<RouteTable::Match> RouteTable::match(const Address& destination) const {
+template <class IsUsable>
+std::optional<RouteTable::Match> RouteTable::match_if(const Address& destination,
+                                                      const IsUsable& is_usable) const {
   std::optional<Match> found;
   for (const Node* node = &root_for(destination);
        node != nullptr && node->prefix.contains(destination);
        node =
            node->children[branch_of(destination, node->prefix)].load(std::memory_order_acquire)) {
     const Entry* entry = node->entries.load(std::memory_order_acquire);
-    while (entry != nullptr && entry->paths->get().is_void()) entry = entry->backup();
+    while (entry != nullptr && !is_usable(entry->paths->get())) entry = entry->backup();
     if (entry != nullptr) found = {node->prefix, entry};
   }
   return found;
+}
+
+std::optional<RouteTable::Match> RouteTable::match(const Address& destination) const {
+  return match_if(destination, [](const Paths& paths) { return !paths.is_void(); });
+}
+
+std::optional<RouteTable::Match> RouteTable::match(
+    const Address& destination, const std::function<bool(const Paths&)>& is_usable) const {
+  return match_if(destination, is_usable);
 }
 
 const RouteTable::Entry* RouteTable::find(const Prefix& to, Rank rank) const {

@@ -87,6 +87,9 @@ class RouteTable {
 
   // The longest prefix with a route that is not void.
   std::optional<Match> match(const Address& destination) const;
+  // The same among the routes whose paths are usable.
+  std::optional<Match> match(const Address& destination,
+                             const std::function<bool(const Paths&)>& is_usable) const;
   size_t size() const { return size_.load(std::memory_order_relaxed); }
 
   // The rest is for the writer. A prefix has no host bits.
@@ -102,6 +105,9 @@ class RouteTable {
   std::shared_ptr<const void> take_garbage();
 
  private:
+  template <class IsUsable>
+  std::optional<Match> match_if(const Address& destination, const IsUsable& is_usable) const;
+
   struct Node {
     Prefix prefix;
     std::array<std::atomic<Node*>, 2> children{};

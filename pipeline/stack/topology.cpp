@@ -128,7 +128,7 @@ std::optional<NextHop> Topology::route(VrfId id, const Address& destination) con
   const auto found = match(id, destination);
   if (!found || !found->leads_to_a_link()) return std::nullopt;
   if (found->on_link != nullptr) return next_hop_by(*found->on_link, destination);
-  return next_hop_by(*found->paths, destination, std::nullopt);
+  return next_hop_by(*found->paths, destination, nullptr);
 }
 
 std::optional<NextHop> Topology::route(VrfId id, const Address& source,
@@ -145,9 +145,11 @@ std::optional<NextHop> Topology::route_from(const Interface& owner,
   if (!destination.is_unicast()) return std::nullopt;
   const auto fib = uplinks_.find(owner.port);
   const Route* route = fib != uplinks_.end() ? fib->second.find(destination) : nullptr;
-  const auto learnt = vrf(VrfId::kCipher).table.match(destination);
+  const auto learnt = vrf(VrfId::kCipher).table.match(destination, [&](const Paths& paths) {
+    return next_hop_by(paths, destination, &owner).has_value();
+  });
   if (learnt && (route == nullptr || learnt->to.length > route->to.length)) {
-    if (auto next = next_hop_by(learnt->best->paths->get(), destination, owner.port)) return next;
+    if (auto next = next_hop_by(learnt->best->paths->get(), destination, &owner)) return next;
   }
   if (route == nullptr) return std::nullopt;
   const auto own = uplink_routes_.find({owner.id, route->to});
@@ -159,13 +161,16 @@ NextHop Topology::next_hop_by(const Route& route, const Address& destination) co
 }
 
 std::optional<NextHop> Topology::next_hop_by(const Paths& paths, const Address& destination,
-                                             std::optional<PortId> port) const {
+                                             const Interface* owner) const {
   if (!paths.leads_to_routers()) return std::nullopt;
   const Path* best = nullptr;
-  const uint64_t hash = destination.hash();
+  const auto rank_of = [&](const Path& path) {
+    return std::pair(owner != nullptr && path.router.link == owner->id,
+                     score_of(path, destination.hash()));
+  };
   for (const Path& path : paths.list) {
-    if (port && interfaces_[path.router.link].port != port) continue;
-    if (best == nullptr || score_of(path, hash) > score_of(*best, hash)) best = &path;
+    if (owner != nullptr && interfaces_[path.router.link].port != owner->port) continue;
+    if (best == nullptr || rank_of(path) > rank_of(*best)) best = &path;
   }
   if (best == nullptr) return std::nullopt;
   return NextHop{&interfaces_[best->router.link], best->router.address};

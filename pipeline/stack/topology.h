@@ -115,6 +115,10 @@ class Topology {
  public:
   struct PortInfo {
     const Interface* find(Vlan vlan) const;
+    // A host port is one link to Linux, on which tenants, or the two sides, would meet.
+    bool shares_with_host(const Interface& interface) const {
+      return !is_tenant(interface.vrf) && interface.role == role;
+    }
 
     Port& device;
     const HostQueues* host;
@@ -155,7 +159,7 @@ class Topology {
   std::optional<NextHop> route_from(const Interface& owner, const Address& destination) const;
   NextHop next_hop_by(const Route& route, const Address& destination) const;
   std::optional<NextHop> next_hop_by(const Paths& paths, const Address& destination,
-                                     std::optional<PortId> port) const;
+                                     const Interface* owner) const;
 
   std::vector<PortInfo> ports_;
   std::vector<Interface> interfaces_;

@@ -70,6 +70,7 @@ TEST(RouteSettings, EachMistakeIsNamed) {
       {R"("ws-b")", R"("ws-cipher")", "host_interface has this name"},
       {R"("ws-b")", R"("ws b")", "not a name for a Linux interface"},
       {"169.254.1.2/30", "169.254.1.0/30", "not a host's address"},
+      {"net_null0", "net_af_xdp0,iface=eth0", "cannot keep sides or VRFs apart"},
       {"169.254.1.2/30", "10.1.0.1/32", "the plain port has 10.1.0.1"},
       {R"(fragment = "after")", "if_id = 7", "this if_id is already used"},
       {R"(interface = { name = "ws-b"; };)",

@@ -199,6 +199,8 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
     assert "/node1/hugepages/" in fixes["hugepages"]
     build(True)
     assert faults() == (0, {})
+    put("sys/bus/pci/devices/0000:3b:00.0/numa_node", 1)  # of the plain port
+    assert "/node1/hugepages/hugepages-2048kB/nr_hugepages - - - - 64'" in faults()[1]["hugepages"]
 
 
 def test_doctor_asks_for_the_hugepages_that_the_rings_take(tmp_path):

@@ -2,7 +2,9 @@
 
 import json
 import os
+import socket
 import subprocess
+import time
 
 import linux_guest
 import pytest
@@ -207,6 +209,12 @@ def test_a_backup_that_takes_over_announces_the_addresses(bed):
     gateway.await_log("member net_af_packet0 is active")
     (own,) = json.loads(run("ip", "-j", "link", "show", "one").stdout)
     wait_for(lambda: gateway.metric("port_sent") == 6)  # three times for each address
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as switch:  # more than a ring holds
+        for _ in range(40):
+            for _ in range(25):
+                switch.sendto(b"\xff" * 6 + bytes(54), ("to-two", 0))
+            time.sleep(0.005)
+    assert gateway.metric("port_missed") == 0
     listener = bed.spawn(
         "tcpdump",
         "-enlc",
@@ -225,3 +233,4 @@ def test_a_backup_that_takes_over_announces_the_addresses(bed):
     assert heard.count(own["address"]) == 2
     assert "tell 10.1.0.1" in heard
     assert "tell 192.0.2.1" in heard
+    assert gateway.metric("port_received") == 0

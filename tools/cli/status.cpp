@@ -1,5 +1,6 @@
 // The commands that show a running daemon: status and top.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/ioctl.h>
 
 #include <thread>

@@ -123,6 +123,61 @@ TEST_P(Routing, ATunnelLeavesByTheUplinkThatHasItsAddress) {
   EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
 }
 
+TEST_P(Routing, AnUplinksLearntRouteBeatsBetterOnesOfAnotherUplink) {
+  const PortId third = add_port(Role::kCipher, "198.51.100.7/24", "198.51.100.1");
+  config.tunnels[0].local = *parse_address("198.51.100.7");
+  config.tunnels[0].remote = parse_address("203.0.113.5");
+  start();
+  const auto learn = [&](const char* to, uint32_t metric, const char* via, InterfaceId link) {
+    const Paths paths{.list = {{.router = {*parse_address(via), link}}}};
+    gateway->rib()
+        .table(VrfId::kCipher)
+        .put(*parse_prefix(to), {metric, RouteSource::kLinux}, std::make_shared<PathList>(paths));
+    gateway->tick(now);
+    offer(kPlainPort, outward.sized(100));
+  };
+  learn("0.0.0.0/0", 100, "192.0.2.2", kCipherPort);
+  EXPECT_THAT(packets_from(kCipherPort), testing::SizeIs(1));
+  learn("0.0.0.0/0", 200, "198.51.100.1", third);
+  learn("203.0.113.0/24", 100, "192.0.2.2", kCipherPort);
+  EXPECT_THAT(packets_from(third), testing::SizeIs(2));
+  EXPECT_THAT(packets_from(kCipherPort), IsEmpty());
+}
+
+TEST_P(Routing, TheHostPortOfOnePortServesOnlyItsCipherSide) {
+  config.ports.pop_back();
+  config.ports[0].role = Role::kCipher;
+  config.ports[0].host_interface = "ws-trunk";
+  config.ports[0].links[0].role = Role::kPlain;
+  config.ports[0].links.push_back({.vlan = {0, 20}, .addresses = {}});
+  add_link(0, "192.0.2.1/24", "192.0.2.2", 1);
+  start();
+  const HostQueues& host = *gateway->host_queues(0);
+  const auto vrrp = [](const char* from) {
+    return Ip{from, "224.0.0.18", 112, 255}.around(Data(26));
+  };
+  constexpr Mac kGroup{1, 0, 0x5e, 0, 0, 18};
+  offer_frame(0, frame(kGroup, kHostMac, 0x0800, vrrp("10.1.0.2")));
+  offer_frame(0, frame(kGroup, kPeerMac, 0x8100, hex("00140800") + vrrp("192.0.2.2")));
+  settle();
+  rte_mbuf* heard = host.to_host.take();
+  ASSERT_NE(heard, nullptr);
+  EXPECT_EQ(part(frame_of(heard), kEthernetBytes), vrrp("192.0.2.2"));
+  rte_pktmbuf_free(heard);
+  EXPECT_EQ(host.to_host.take(), nullptr);
+
+  for (const char* from : {"10.1.0.1", "192.0.2.1"}) {
+    const Data bytes = frame(kGroup, kHostMac, 0x0800, vrrp(from));
+    rte_mbuf* packet = gateway->pool().allocate(bytes.size());
+    std::ranges::copy(bytes, frame_of(packet).begin());
+    ASSERT_TRUE(host.from_host.put(packet));
+  }
+  pass(std::chrono::milliseconds(20));
+  EXPECT_THAT(frames_from(0), ElementsAre(frame(kGroup, gateway->port(0).mac(), 0x8100,
+                                                hex("00140800") + vrrp("192.0.2.1"))));
+  EXPECT_EQ(drops().size(), 2U);
+}
+
 TEST_P(Routing, BetweenAPortsVlansTheLongestPrefixWinsAndThenTheTunnelsAddress) {
   PortConfig& port = config.ports[kCipherPort];
   port.links.push_back({.vlan = {0, 20}, .addresses = {}});

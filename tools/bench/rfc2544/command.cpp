@@ -1,6 +1,7 @@
 #include "tools/bench/rfc2544/command.h"
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <sstream>
 #include <thread>

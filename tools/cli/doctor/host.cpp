@@ -1,6 +1,8 @@
 // Memory, cores and the service.
 #include <fmt/format.h>
 
+#include <set>
+
 #include "daemon/gateway/packet_memory.h"
 #include "tools/cli/doctor/checks.h"
 
@@ -31,17 +33,9 @@ void check_transparent_pages(const Examination& of) {
       "echo madvise >/" + path);
 }
 
-}  // namespace
-
-// Linux spreads a plain reservation over all nodes, and the packets lie on one.
-void check_hugepages(const Examination& of) {
-  if (!of.config.dpdk.hugepages.value_or(of.config.has(is_nic))) return check_transparent_pages(of);
-  const size_t bytes = hugepage_bytes_for(
-      of.config, [&](const PortConfig& port) { return descriptors_of(of.machine, port); });
-  const uint64_t wanted_mib = std::max<uint64_t>(1024, round_up(bytes, size_t{64} << 20) >> 20);
-  const PortConfig* home = home_port_of(of.config);
-  const auto node =
-      home != nullptr ? node_of(of.machine, name_of_device(home->devices().front())) : std::nullopt;
+// No node means the whole machine.
+void check_reserved(const Examination& of, std::optional<uint64_t> node, uint64_t wanted_mib,
+                    uint64_t advised_mib) {
   const std::string folder = node ? fmt::format("sys/devices/system/node/node{}/hugepages", *node)
                                   : "sys/kernel/mm/hugepages";
   const auto reserved = [&](const char* size) {
@@ -49,14 +43,35 @@ void check_hugepages(const Examination& of) {
         .value_or(0);
   };
   const uint64_t mib = 2 * reserved("2048kB") + 1024 * reserved("1048576kB");
-  of.report.expect(
-      "hugepages", mib >= wanted_mib, mib == 0 ? Severity::kError : Severity::kWarning,
-      fmt::format("{} MiB reserved{}; this configuration needs up to {} MiB", mib,
-                  node ? fmt::format(" on node {}, which has the {} port", *node, home->name) : "",
-                  wanted_mib),
-      fmt::format("echo 'w /{}/hugepages-2048kB/nr_hugepages - - - - {}' "
-                  ">/etc/tmpfiles.d/warpseal.conf && systemd-tmpfiles --create warpseal.conf",
-                  folder, std::max<uint64_t>(1024, wanted_mib / 2)));
+  const std::string file = node ? fmt::format("warpseal-node{}.conf", *node) : "warpseal.conf";
+  of.report.expect("hugepages", mib >= wanted_mib, mib == 0 ? Severity::kError : Severity::kWarning,
+                   fmt::format("{} MiB reserved{}; this configuration needs up to {} MiB", mib,
+                               node ? fmt::format(" on node {}", *node) : "", wanted_mib),
+                   fmt::format("echo 'w /{0}/hugepages-2048kB/nr_hugepages - - - - {1}' "
+                               ">/etc/tmpfiles.d/{2} && systemd-tmpfiles --create {2}",
+                               folder, std::max(wanted_mib, advised_mib) / 2, file));
+}
+
+}  // namespace
+
+// The packets lie on one node, and each NIC's rings on its own.
+void check_hugepages(const Examination& of) {
+  constexpr uint64_t kRingsMib = 128;
+  if (!of.config.dpdk.hugepages.value_or(of.config.has(is_nic))) return check_transparent_pages(of);
+  const size_t bytes = hugepage_bytes_for(
+      of.config, [&](const PortConfig& port) { return descriptors_of(of.machine, port); });
+  const PortConfig* home = home_port_of(of.config);
+  const auto home_node =
+      home != nullptr ? node_of(of.machine, name_of_device(home->devices().front())) : std::nullopt;
+  check_reserved(of, home_node, std::max<uint64_t>(1024, round_up(bytes, size_t{64} << 20) >> 20),
+                 2048);
+  std::set seen{home_node};
+  for (const PortConfig& port : of.config.ports) {
+    for (const std::string& device : port.devices()) {
+      const auto node = node_of(of.machine, name_of_device(device));
+      if (node && seen.insert(node).second) check_reserved(of, node, kRingsMib, kRingsMib);
+    }
+  }
 }
 
 void check_cores(const Examination& of) {

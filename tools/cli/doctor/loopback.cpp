@@ -40,8 +40,9 @@ std::vector<PortConfig> choose_ports(const Config& config, const std::vector<std
 void describe_devices(const Port& port, const Machine& machine, Report& report) {
   for (const Device* device : port.devices()) {
     if (!device->is_nic()) continue;
-    std::array<char, 128> firmware{"unknown"};
-    rte_eth_dev_fw_version_get(device->id(), firmware.data(), firmware.size() - 1);
+    std::array<char, 128> firmware{};
+    if (rte_eth_dev_fw_version_get(device->id(), firmware.data(), firmware.size()) != 0)
+      firmware = {"unknown"};
     const auto folder = Machine::pci_folder(device->name());
     report.note("device", fmt::format("{}: vendor {}, device {}, firmware {}", device->name(),
                                       machine.line_in(folder / "vendor"),
