@@ -10,7 +10,7 @@
 namespace warpseal::host {
 namespace {
 
-constexpr int kPollMilliseconds = 1;  // a lane cannot afford to wake the thread
+constexpr int kTunPollMilliseconds = 1;  // a lane cannot afford to wake the thread
 constexpr size_t kPacketsPerTurn = 16;
 
 }  // namespace
@@ -71,9 +71,9 @@ void TunRelay::run(const std::stop_token& stop) {
   std::array<epoll_event, limits::kHostQueuePackets / kPacketsPerTurn> events{};
   while (!stop.stop_requested()) {
     const auto turns = static_cast<int>(queues_.from_host.room() / kPacketsPerTurn);
-    if (turns == 0) std::this_thread::sleep_for(std::chrono::milliseconds(kPollMilliseconds));
+    if (turns == 0) std::this_thread::sleep_for(std::chrono::milliseconds(kTunPollMilliseconds));
     const int ready =
-        turns == 0 ? 0 : epoll_wait(readable_.get(), events.data(), turns, kPollMilliseconds);
+        turns == 0 ? 0 : epoll_wait(readable_.get(), events.data(), turns, kTunPollMilliseconds);
     for (const epoll_event& event : std::span(events).first(std::max(ready, 0))) {
       const auto device = device_of(event.data.u64);
       if (device == nullptr) continue;
@@ -100,7 +100,7 @@ void TunRelay::read_packets(uint64_t tunnel, const Tun& device) const {
   for (size_t i = 0; i < kPacketsPerTurn; ++i) {
     rte_mbuf* packet = pool_.allocate_ip(max_packet_bytes_);
     if (packet == nullptr)
-      return std::this_thread::sleep_for(std::chrono::milliseconds(kPollMilliseconds));
+      return std::this_thread::sleep_for(std::chrono::milliseconds(kTunPollMilliseconds));
     const Bytes room = ip_of(packet).bytes();
     const ssize_t size = read(device.descriptor(), room.data(), room.size());
     if (size > 0) set_ip(packet, room.first(std::min<size_t>(size, room.size())));

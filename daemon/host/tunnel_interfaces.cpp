@@ -12,9 +12,9 @@
 namespace warpseal::host {
 namespace {
 
-constexpr std::chrono::milliseconds kCheckInterval{100};
-constexpr std::chrono::milliseconds kWorkTime{20};
-constexpr std::chrono::milliseconds kWorkTimeAtReload{500};
+constexpr std::chrono::milliseconds kInterfaceCheckInterval{100};
+constexpr std::chrono::milliseconds kTimeForInterfaces{20};
+constexpr std::chrono::milliseconds kTimeForInterfacesAtReload{500};
 constexpr std::chrono::seconds kRetryInterval{1};
 
 void raise_file_limit() {
@@ -228,7 +228,7 @@ bool TunnelInterfaces::tick(Instant now) {
   follow_linux();
   // After a reload that adds many, a tick makes only some.
   const auto tunnels = tunnels_->route_based();
-  for (const Instant end = Clock::now() + (is_reloaded ? kWorkTimeAtReload : kWorkTime);
+  for (const Instant end = Clock::now() + (is_reloaded ? kTimeForInterfacesAtReload : kWorkTime);
        next_ < tunnels.size() && Clock::now() < end; ++next_) {
     const Tunnel& tunnel = *tunnels[next_];
     Device& device = devices_.at(tunnel.identity);
@@ -243,7 +243,7 @@ bool TunnelInterfaces::tick(Instant now) {
     }
   }
   if (next_ >= tunnels.size()) next_ = 0;
-  next_check_ = next_ == 0 ? now + kCheckInterval : now;
+  next_check_ = next_ == 0 ? now + kInterfaceCheckInterval : now;
   return std::exchange(has_changed_, false);
 }
 

@@ -14,7 +14,7 @@ FuzzTarget* chosen = nullptr;
 FuzzTarget make_target(std::string_view name) {
   if (name == "config") return make_config_target();
   if (name == "state") return make_state_target();
-  [[maybe_unused]] static const Eal* const kDpdk = new Eal({{}, {}, {}, false, 1024});
+  [[maybe_unused]] static const Eal* const kDpdk = new Eal({{}, {}, false, 1024});
   return name == "control" ? make_control_target() : make_packet_target(name);
 }
 

@@ -38,7 +38,8 @@ def add_vfio_without_iommu(root):
     """Debian's kernels leave that mode out. It lies in one module, which builds alone."""
     work = root.with_name("work")
     run("cp", "-a", root, work, timeout=600)
-    script = """apt-get install -y --no-install-recommends linux-headers-amd64 linux-source make xz-utils
+    script = """
+        apt-get install -y --no-install-recommends linux-headers-amd64 linux-source make xz-utils
         cd /usr/src; tar -xf linux-source-*.tar.xz --wildcards --strip-components=2 '*/drivers/vfio'
         make -C /lib/modules/*/build M=$PWD/vfio KCFLAGS=-DCONFIG_VFIO_NOIOMMU=1 vfio.ko"""
     run(*within(work, "/dev", "/proc"), "sh", "-ec", script, timeout=HALF_AN_HOUR)

@@ -88,6 +88,6 @@ def test_every_panel_has_data_and_the_gbps_are_the_generators(bed, monkeypatch):
     gbps = sent * size * 8e-9 / (end - start)
     assert sorted(panels["overview", "Throughput"][0]) == [0, pytest.approx(gbps, rel=0.05)]
 
-    known = ask("label/__name__/values")
+    known = [*ask("label/__name__/values"), "warpseal_bond_member_link_up"]  # only a bond has it
     for word in set(re.findall(r"warpseal_\w+", (bed.folder / "alerts.yml").read_text())):
         assert word in known

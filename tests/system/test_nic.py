@@ -68,4 +68,4 @@ def test_tcp_and_long_datagrams_cross(bed):
         run(*host, "ip", "link", "set", link, "mtu", MTU - 100)
     for sender, address in zip(hosts, ("10.2.0.2", "10.1.0.2"), strict=True):
         run(*sender, "ping", "-c", 1, "-w", 20, "-s", 5000, address)
-    assert not re.search("DMAR|error", (bed.folder / "console").read_text())
+    assert not re.search(r"DMAR|\berror", (bed.folder / "console").read_text())

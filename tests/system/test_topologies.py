@@ -199,11 +199,10 @@ def test_a_backup_that_takes_over_announces_the_addresses(bed):
     for link in ("one", "two"):
         bed.cable(link, f"to-{link}")
     gateway = Gateway(bed, 1, [], ENGINE)
+    members = json.dumps(["net_af_packet0,iface=one", "net_af_packet1,iface=two"])
     gateway.adopt_example(
         "one-armed.conf",
-        {
-            'device = "0000:3b:00.0";': 'bond = "active-backup"; members = ["net_af_packet0,iface=one", "net_af_packet1,iface=two"];'
-        },
+        {'device = "0000:3b:00.0";': f'bond = "active-backup"; members = {members};'},
     )
     gateway.start()
     gateway.await_log("member net_af_packet0 is active")

@@ -54,6 +54,7 @@ def test_trace_says_what_became_of_each_packet_and_shows_no_key(bed, scene):
         "packet 2",
         "  received cipher  ESP 192.0.2.2 > 192.0.2.1 SPI 0xc0002000 number 2, 154 bytes",
         "  tunnel   tunnel-0",
+        "  route    10.1.0.0/16",
         "  sent     plain   ICMP 10.2.0.2 > 10.1.0.2 type 0, 98 bytes",
         "packet 3",
         "  received plain   ICMP 10.1.0.2 > 10.9.0.1 type 8, 98 bytes",

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""One TCP flow through two gateways on veths, with each driver, beside plain Linux forwarding on the
-same veths. It needs root, for network namespaces."""
+"""One TCP flow through two gateways on veths, with each driver, beside plain Linux forwarding on
+the same veths. It needs root, for network namespaces."""
 
 import argparse
 import contextlib

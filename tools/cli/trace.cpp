@@ -69,7 +69,9 @@ void print_story(const Json& packet) {
              fmt::localtime(std::chrono::floor<std::chrono::seconds>(time).count()),
              time.count() / 1000 % 1'000'000, 1e6 * packet.value("seconds_inside", 0.0),
              describe_frame(packet["received"]));
-  for (const char* name : {"policy", "route", "tunnel"}) {
+  // In the order in which they were found.
+  const bool is_esp = packet["received"].contains("spi");
+  for (const char* name : {"policy", is_esp ? "tunnel" : "route", is_esp ? "route" : "tunnel"}) {
     if (packet.contains(name)) fmt::print("  {:<8} {}\n", name, printable(packet.value(name, "")));
   }
   if (packet.contains("inner")) fmt::print("  inner    {}\n", describe_headers(packet["inner"]));
