@@ -120,7 +120,8 @@ find_program(SYSTEM_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH)
 # Each test has its own network namespace and folder, so they run side by side, except these.
 set(tests_that_run_alone
     # They spin or compile on every core, or hold the GPU.
-    system.bench system.bench_gpu system.two_gateways_gpu slow.clone slow.planted_bugs
+    system.bench system.bench_gpu system.two_gateways_gpu slow.clone slow.debian
+    slow.planted_bugs
     # Its search needs trials of 0.2 s in which nothing is lost.
     system.line_rate)
 set(tests_that_compute
@@ -153,6 +154,7 @@ foreach(file ${system_tests})
 endforeach()
 # These run cpack, which writes into the build folder.
 set_tests_properties(system.service slow.install slow.systemd PROPERTIES RESOURCE_LOCK cpack)
+set_tests_properties(slow.debian PROPERTIES TIMEOUT 7200)
 # The longest start first, so that the others run beside them.
 set_tests_properties(slow.soak slow.crashes PROPERTIES COST 1000)
 set_tests_properties(system.ike system.ike_rekeying system.start system.two_gateways

@@ -228,7 +228,8 @@ bool TunnelInterfaces::tick(Instant now) {
   follow_linux();
   // After a reload that adds many, a tick makes only some.
   const auto tunnels = tunnels_->route_based();
-  for (const Instant end = Clock::now() + (is_reloaded ? kTimeForInterfacesAtReload : kWorkTime);
+  for (const Instant end =
+           Clock::now() + (is_reloaded ? kTimeForInterfacesAtReload : kTimeForInterfaces);
        next_ < tunnels.size() && Clock::now() < end; ++next_) {
     const Tunnel& tunnel = *tunnels[next_];
     Device& device = devices_.at(tunnel.identity);

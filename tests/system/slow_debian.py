@@ -1,0 +1,46 @@
+"""What is committed, on clean roots of later Debian releases. It downloads."""
+
+import os
+import shutil
+
+import pytest
+from slow_install import HALF_AN_HOUR, within
+from testbed import ROOT, run
+
+pytestmark = pytest.mark.skipif(
+    os.getuid() != 0 or not shutil.which("debootstrap"), reason="it takes root and debootstrap"
+)
+
+
+@pytest.fixture
+def run_on(tmp_path):
+    """Runs a script in a copy of the source, in a new root of that release."""
+    root = tmp_path / "root"
+
+    def run_script(release, script):
+        # debootstrap may be older than the release; the script for sid fits them all.
+        mirror = "http://deb.debian.org/debian"
+        run("debootstrap", "--variant=minbase", release, root, mirror, "sid", timeout=HALF_AN_HOUR)
+        run("sh", "-ec", 'git -C "$0" archive --prefix=src/ HEAD | tar -xC "$1"', ROOT, root)
+        clean = ("env", "-u", "WARPSEAL_BIN", "-u", "CUDA_HOME", "-C", "/src")
+        command = (*within(root, "/dev", "/proc", "/sys"), *clean, "bash", "-ec", script)
+        return run(*command, timeout=2 * HALF_AN_HOUR).stdout
+
+    yield run_script
+    shutil.rmtree(root, ignore_errors=True)
+
+
+def test_the_demo_the_package_and_the_tests_on_debian_13(run_on):
+    script = """tools/demo.sh
+        tools/package.sh
+        DEBIAN_FRONTEND=noninteractive apt-get install -y ./build/warpseal_*.deb
+        warpseald --check --config config/examples/bonded.conf
+        tools/test.sh"""
+    assert "100% tests passed" in run_on("trixie", script)
+
+
+def test_it_compiles_against_dpdk_25_11_or_later(run_on):
+    script = """source tools/lib/setup.sh
+        build warpseald warpseal warpseal-bench
+        pkg-config --atleast-version=25.11 libdpdk"""
+    run_on("forky", script)
