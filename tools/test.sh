@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib/setup.sh"
 install_packages "${build_packages[@]}" "${demo_packages[@]}" python3-pytest python3-scapy \
   python3-cryptography python3-matplotlib qemu-system-x86 busybox-static cpio kmod xz-utils zstd \
   libcharon-extra-plugins nftables keepalived bird2 frr prometheus systemd dpkg-dev file debootstrap \
-  gettext-base clang-16 libclang-rt-16-dev
+  gettext-base "clang-$clang_version" "libclang-rt-$clang_version-dev"
 install_python_packages "$root/.deps/grafana" -r "$root/deploy/grafana/requirements.txt"
 "$root/deploy/strongswan/build.sh"
 "$root/tests/system/unpack-kernel.sh" "$root/.deps/guest-kernel"

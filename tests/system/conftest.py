@@ -51,5 +51,5 @@ def pytest_runtest_makereport(item):
 def pytest_sessionfinish(session, exitstatus):
     """ctest sees one result for a file, and must not show a skip as a pass."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if exitstatus == 0 and reporter.stats.get("skipped"):
+    if exitstatus == 0 and {"skipped", "xfailed"} & reporter.stats.keys():
         session.exitstatus = SKIPPED_FOR_CTEST

@@ -25,7 +25,8 @@ def pass_traffic(bed, installed):
 
 def within(root, *shared):
     """A prefix for commands. Its mounts end with each."""
-    binds = [f'mkdir -p "$0"{path}; mount --rbind {path} "$0"{path}' for path in shared]
+    binds = ['mount --bind "$0" "$0"']  # a root that is no mount cannot unshare its mounts
+    binds += [f'mkdir -p "$0"{path}; mount --rbind {path} "$0"{path}' for path in shared]
     return ("unshare", "--mount", "sh", "-ec", "; ".join([*binds, 'exec chroot "$0" "$@"']), root)
 
 

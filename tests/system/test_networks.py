@@ -51,8 +51,8 @@ def test_the_path_mtu_is_learned_from_a_router(bed, outer6, udp, inner_mtu):
     assert ping(hosts[0], "10.2.0.2", 1390, "-Mdo").returncode == 1
     wait_for(lambda: gateways[0].metric("tunnel_path_mtu_bytes") == 1380, 5)
     assert gateways[0].metric("tunnel_inner_mtu_bytes") == inner_mtu
-    told = ping(hosts[0], "10.2.0.2", 1390, "-Mdo")
-    assert f"mtu={inner_mtu}" in (told.stdout + told.stderr).replace(" ", "")
+    assert ping(hosts[0], "10.2.0.2", 1390, "-Mdo").returncode != 0
+    assert f"mtu {inner_mtu}" in run(*hosts[0], "ip", "route", "get", "10.2.0.2").stdout
     bed.copy_over_tcp(hosts[1], hosts[0], "10.1.0.2", size=1 << 20)
     for address in ("10.2.0.2", "2001:db8:2::2"):
         wait_for(lambda to=address: ping(hosts[0], to, 3000).returncode == 0, 20)

@@ -16,6 +16,11 @@ strongswan_packages=(
   charon-systemd strongswan-swanctl strongswan-pki libstrongswan-standard-plugins
 )
 
+# For the sanitizers and the fuzzer. Debian 13 has no clang 16.
+clang_version=16
+# shellcheck disable=SC2034
+[[ $(cat /etc/debian_version 2>/dev/null) != 13* ]] || clang_version=19
+
 fail() {
   echo "error: $*" >&2
   exit 1
