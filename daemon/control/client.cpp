@@ -21,10 +21,14 @@ Client::Client(const std::filesystem::path& path)
   }
   if (SocketAddress(path).connect(socket_.get())) return;
   const std::error_code error(errno, std::generic_category());
-  throw std::runtime_error("cannot reach warpseald at " + printable(path.string()) + ": " +
-                           error.message() +
-                           (error.value() == EACCES ? "; run this as root or as the daemon's user"
-                                                    : "; start it, or give --config or --socket"));
+  const std::string message =
+      "cannot reach warpseald at " + printable(path.string()) + ": " + error.message();
+  if (error.value() == ENOENT || error.value() == ECONNREFUSED) {
+    throw NoDaemon(message + "; start it, or give --config or --socket");
+  }
+  throw std::runtime_error(message + (error.value() == EACCES
+                                          ? "; run this as root or as the daemon's user"
+                                          : "; check --config or --socket"));
 }
 
 void Client::send(std::string_view lines) {

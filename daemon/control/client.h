@@ -8,6 +8,11 @@ namespace warpseal::control {
 // A connection to a daemon. Each method waits, and throws if the connection fails.
 class Client {
  public:
+  // Nothing listens at the socket, as opposed to a daemon that this user cannot reach.
+  struct NoDaemon : std::runtime_error {
+    using std::runtime_error::runtime_error;
+  };
+
   explicit Client(const std::filesystem::path& path);
 
   Json call(const Json& request) {

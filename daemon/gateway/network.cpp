@@ -12,13 +12,18 @@ bool any_owns(std::span<const Link> links, const Address& address) {
       links, [&](const Link& link) { return !is_tenant(link.vrf) && link.owns(address); });
 }
 
+// Nothing if both sides of the port reach the address.
 std::optional<LinkIndex> link_to(std::span<const Link> links, const Address& address,
                                  std::optional<Vlan> vlan) {
-  const auto link = std::ranges::find_if(links, [&](const Link& candidate) {
+  const auto reaches = [&](const Link& candidate) {
     return !is_tenant(candidate.vrf) && candidate.reaches(address) &&
            candidate.vlan == vlan.value_or(candidate.vlan);
-  });
-  if (link == links.end()) return std::nullopt;
+  };
+  const auto link = std::ranges::find_if(links, reaches);
+  const auto is_on_other_side = [&](const Link& other) {
+    return reaches(other) && other.role != link->role;
+  };
+  if (link == links.end() || std::ranges::any_of(links, is_on_other_side)) return std::nullopt;
   return static_cast<LinkIndex>(link - links.begin());
 }
 
@@ -35,6 +40,15 @@ std::optional<LinkIndex> link_to_router(std::span<const Link> links, const Addre
   };
   if (std::ranges::count_if(links, is_possible) != 1) return std::nullopt;
   return static_cast<LinkIndex>(std::ranges::find_if(links, is_possible) - links.begin());
+}
+
+Refusal on_either_side(const Address& address) {
+  return {Refusal::kInvalid,
+          to_string(address) + " could be on either side of that port; give its VLAN"};
+}
+
+bool has_both_roles(std::span<const Link> links) {
+  return std::ranges::any_of(links, [](const Link& one) { return one.role.has_value(); });
 }
 
 Refusal not_added(const std::string& what) {
@@ -71,11 +85,8 @@ void Network::add_address(const Prefix& address, std::optional<Vlan> vlan) {
     throw Refusal(Refusal::kLimit, fmt::format("the port has {} addresses already", count));
   }
   const size_t first_main = std::ranges::find(all, VrfId::kMain, &Link::vrf) - all.begin();
-  const bool has_both_roles =
-      std::ranges::any_of(all, [](const Link& one) { return one.role.has_value(); });
-  if (has_both_roles && !vlan && !link_to(all, address.address, std::nullopt)) {
-    throw Refusal(Refusal::kInvalid,
-                  shown + " could be on either side of that port; give its VLAN");
+  if (has_both_roles(all) && !vlan && !link_to(all, address.address, std::nullopt)) {
+    throw on_either_side(address.address);
   }
   const size_t link = vlan ? std::ranges::find(all, *vlan, &Link::vlan) - all.begin()
                            : link_to(all, address.address, std::nullopt).value_or(first_main);
@@ -95,6 +106,7 @@ void Network::remove_address(const Address& address) {
 void Network::add_route(const Prefix& to, const Address& via, std::optional<Vlan> vlan) {
   const std::vector<Link> all = links();
   const auto link = link_to_router(all, via, vlan);
+  if (!link && !vlan && has_both_roles(all)) throw on_either_side(via);
   if (!via.is_unicast() || any_owns(all, via) || !link) {
     throw Refusal(Refusal::kInvalid, to_string(via) + " is not a neighbour on that port");
   }

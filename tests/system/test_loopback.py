@@ -73,7 +73,10 @@ def test_ports_that_are_not_cabled_together_get_only_a_few_frames(bed):
     doctor = (BIN / "warpseal", "doctor", "--config", gateway.config, "--loopback")
     assert "there is no port wan" in run(*doctor, "wan", check=False).stderr
     gateway.start()
-    assert "warpseald has the ports" in run(*doctor, check=False).stderr
+    assert "warpseald is running" in run(*doctor, check=False).stderr
+    gateway.socket.chmod(0)
+    without_rights = ("setpriv", "--bounding-set", "-dac_override")
+    assert "warpseald may be running" in run(*without_rights, *doctor, check=False).stderr
 
 
 def test_one_looped_port(bed):

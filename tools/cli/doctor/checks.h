@@ -7,23 +7,23 @@
 namespace warpseal::cli {
 
 // What one run of `warpseal doctor` looks at, and has found. None of these opens a port.
-struct Examination {
+struct Subject {
   const Config& config;
   const Machine& machine;
   Report& report;
-  bool is_daemon_running;
+  std::optional<std::string> daemon;  // in words, if one may be running
 };
 
-void check_hugepages(const Examination& of);
-void check_cores(const Examination& of);
+void check_hugepages(const Subject& of);
+void check_cores(const Subject& of);
 // A PCI device's link, and its NUMA node.
-void check_placement(const Examination& of, const std::string& address);
+void check_placement(const Subject& of, const std::string& address);
 
-void check_nics(const Examination& of);
-void check_interfaces(const Examination& of);
-void check_gpus(const Examination& of);
+void check_nics(const Subject& of);
+void check_interfaces(const Subject& of);
+void check_gpus(const Subject& of);
 
 // Whether a drop-in that the package ships for its service is in place.
-void check_drop_in(const Examination& of, const std::string& name, const std::string& reason);
+void check_drop_in(const Subject& of, const std::string& name, const std::string& reason);
 
 }  // namespace warpseal::cli

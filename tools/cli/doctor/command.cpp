@@ -25,21 +25,24 @@ struct DoctorOptions {
 
 constexpr std::array kSeverityNames{"ok", "warning", "error"};
 
-bool is_running(const Config& config) {
+// Why the GPU and the ports have to be left alone, if a daemon may have them.
+std::optional<std::string> find_daemon(const Config& config) {
   try {
     const control::Client client(config.control_socket);
-    return true;
-  } catch (const std::runtime_error&) {
-    return false;
+    return "warpseald is running";
+  } catch (const control::Client::NoDaemon&) {
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    return fmt::format("warpseald may be running ({})", error.what());
   }
 }
 
 std::vector<Check> examine(const Config& config, const DoctorOptions& options) {
   const Machine machine(options.root);
   Report report;
-  const Examination all{config, machine, report, is_running(config)};
-  if (options.loopback && all.is_daemon_running) {
-    throw std::runtime_error("warpseald has the ports; stop it for the loopback test");
+  const Subject all{config, machine, report, find_daemon(config)};
+  if (options.loopback && all.daemon) {
+    throw std::runtime_error(*all.daemon + "; stop it for the loopback test");
   }
   check_hugepages(all);
   check_cores(all);

@@ -16,10 +16,10 @@ bool has_nvidia_gpu(const Machine& machine) {
 }
 
 // A driver of the right version may still refuse the machine code, or lack its device nodes.
-void check_kernel(const Examination& of, Severity lack) {
-  if (of.is_daemon_running) {
+void check_kernel(const Subject& of, Severity lack) {
+  if (of.daemon) {
     // A second program on the GPU would stall the daemon's kernel.
-    return of.report.note("kernel", "not loaded beside the running daemon; see warpseal status");
+    return of.report.note("kernel", "not loaded, since " + *of.daemon);
   }
   try {
     const auto engine = make_gpu_engine(1, of.config.gpus);
@@ -35,7 +35,7 @@ void check_kernel(const Examination& of, Severity lack) {
 
 }  // namespace
 
-void check_gpus(const Examination& of) {
+void check_gpus(const Subject& of) {
   if (of.config.engine == EngineChoice::kCpu) return;
   const bool is_needed = of.config.engine == EngineChoice::kGpu;
   const Severity lack = is_needed ? Severity::kError : Severity::kWarning;

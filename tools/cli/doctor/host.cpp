@@ -23,7 +23,7 @@ std::optional<uint64_t> node_of(const Machine& machine, const std::string& addre
   return machine.number_in(Machine::pci_folder(address) / "numa_node");
 }
 
-void check_transparent_pages(const Examination& of) {
+void check_transparent_pages(const Subject& of) {
   const std::string path = "sys/kernel/mm/transparent_hugepage/enabled";
   const std::string modes = of.machine.line_in(path);
   const bool is_on = !modes.empty() && modes.find("[never]") == std::string::npos;
@@ -34,7 +34,7 @@ void check_transparent_pages(const Examination& of) {
 }
 
 // No node means the whole machine.
-void check_reserved(const Examination& of, std::optional<uint64_t> node, uint64_t wanted_mib,
+void check_reserved(const Subject& of, std::optional<uint64_t> node, uint64_t wanted_mib,
                     uint64_t advised_mib) {
   const std::string folder = node ? fmt::format("sys/devices/system/node/node{}/hugepages", *node)
                                   : "sys/kernel/mm/hugepages";
@@ -55,7 +55,7 @@ void check_reserved(const Examination& of, std::optional<uint64_t> node, uint64_
 }  // namespace
 
 // The packets lie on one node, and each NIC's rings on its own.
-void check_hugepages(const Examination& of) {
+void check_hugepages(const Subject& of) {
   constexpr uint64_t kRingsMib = 128;
   if (!of.config.dpdk.hugepages.value_or(of.config.has(is_nic))) return check_transparent_pages(of);
   const size_t bytes = hugepage_bytes_for(
@@ -74,7 +74,7 @@ void check_hugepages(const Examination& of) {
   }
 }
 
-void check_cores(const Examination& of) {
+void check_cores(const Subject& of) {
   for (const unsigned core : of.config.dpdk.cores) {
     if (of.machine.has(fmt::format("sys/devices/system/cpu/cpu{}", core))) continue;
     of.report.expect(
@@ -83,7 +83,7 @@ void check_cores(const Examination& of) {
   }
 }
 
-void check_placement(const Examination& of, const std::string& address) {
+void check_placement(const Subject& of, const std::string& address) {
   const Machine& machine = of.machine;
   const auto width = machine.number_in(Machine::pci_folder(address) / "current_link_width");
   const auto most = machine.number_in(Machine::pci_folder(address) / "max_link_width");
@@ -106,7 +106,7 @@ void check_placement(const Examination& of, const std::string& address) {
           machine.line_in(fmt::format("sys/devices/system/node/node{}/cpulist", *node)));
 }
 
-void check_drop_in(const Examination& of, const std::string& name, const std::string& reason) {
+void check_drop_in(const Subject& of, const std::string& name, const std::string& reason) {
   for (const std::string prefix : {"usr", "usr/local"}) {
     if (!of.machine.has(prefix + "/lib/systemd/system/warpseal.service")) continue;
     const std::string folder = "etc/systemd/system/warpseal.service.d";

@@ -13,7 +13,7 @@ Machine::Path interface_folder(const std::string& name) {
 }
 
 // If it is in this network namespace.
-std::optional<std::string> veth_peer_of(const Examination& of, const std::string& name) {
+std::optional<std::string> veth_peer_of(const Subject& of, const std::string& name) {
   const auto points_to = [&](const std::string& from, const std::string& to) {
     return of.machine.line_in(interface_folder(from) / "iflink") ==
            of.machine.line_in(interface_folder(to) / "ifindex");
@@ -24,7 +24,7 @@ std::optional<std::string> veth_peer_of(const Examination& of, const std::string
   return std::nullopt;
 }
 
-void check_far_end(const Examination& of, const std::string& name, const std::string& driver) {
+void check_far_end(const Subject& of, const std::string& name, const std::string& driver) {
   const auto peer = driver == "veth" ? veth_peer_of(of, name) : std::nullopt;
   if (!peer) {
     of.report.expect(
@@ -43,7 +43,7 @@ void check_far_end(const Examination& of, const std::string& name, const std::st
                    "ethtool -K " + for_shell(*peer) + " tx off");
 }
 
-void check_offloads(const Examination& of, const std::string& name) {
+void check_offloads(const Subject& of, const std::string& name) {
   const Ethtool interface(name);
   const bool merges = interface.has_any({"rx-gro", "rx-lro"});
   const bool nic_merges = interface.has_any({"rx-gro-hw"});
@@ -62,7 +62,7 @@ void check_offloads(const Examination& of, const std::string& name) {
   if (is_virtual) check_far_end(of, name, driver);
 }
 
-void check_mtu(const Examination& of, const PortConfig& port, const std::string& name) {
+void check_mtu(const Subject& of, const PortConfig& port, const std::string& name) {
   const auto mtu = of.machine.number_in(interface_folder(name) / "mtu");
   if (!mtu) return;
   const uint64_t needed = port.mtu + settings_of(port).tag_bytes;
@@ -73,7 +73,7 @@ void check_mtu(const Examination& of, const PortConfig& port, const std::string&
 }
 
 // XDP comes before GRO, and Linux itself stops a veth's far end from segmenting.
-void check_xdp_offloads(const Examination& of, const PortConfig& port, const std::string& name) {
+void check_xdp_offloads(const Subject& of, const PortConfig& port, const std::string& name) {
   const Ethtool interface(name);
   if (interface.driver() == "veth") {
     if (settings_of(port).tags == 0) return;
@@ -94,7 +94,7 @@ void check_xdp_offloads(const Examination& of, const PortConfig& port, const std
                    "ethtool -K " + for_shell(name) + " rxvlan off");
 }
 
-void check_interface(const Examination& of, const PortConfig& port, const InterfaceUse& use) {
+void check_interface(const Subject& of, const PortConfig& port, const InterfaceUse& use) {
   const std::string& name = use.name;
   const std::string flags = of.machine.line_in(interface_folder(name) / "flags");
   if (flags.size() <= 2) {
@@ -119,7 +119,7 @@ void check_interface(const Examination& of, const PortConfig& port, const Interf
 
 }  // namespace
 
-void check_interfaces(const Examination& of) {
+void check_interfaces(const Subject& of) {
   for (const PortConfig& port : of.config.ports) {
     for (const InterfaceUse& use : linux_interfaces_of(port.devices()))
       check_interface(of, port, use);

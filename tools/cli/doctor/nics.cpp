@@ -22,7 +22,7 @@ bool is_guest_without_iommu(const Machine& machine) {
          !machine.has("sys/firmware/acpi/tables/IVRS");
 }
 
-void check_iommu(const Examination& of) {
+void check_iommu(const Subject& of) {
   const Machine& machine = of.machine;
   const std::string groups = "sys/kernel/iommu_groups/";
   // vfio makes a group of its own for each device that it has without an IOMMU.
@@ -53,7 +53,7 @@ void check_iommu(const Examination& of) {
   }
 }
 
-void check_vfio(const Examination& of) {
+void check_vfio(const Subject& of) {
   check_iommu(of);
   const bool is_loaded = of.machine.has("sys/bus/pci/drivers/vfio-pci");
   of.report.expect("vfio", is_loaded, Severity::kError,
@@ -87,7 +87,7 @@ bool needs_ddp(const Machine& machine, const Machine::Path& folder) {
 }
 
 // Without it, the driver refuses the NIC. Debian's DPDK cannot read a compressed file.
-void check_ddp(const Examination& of, const std::string& address) {
+void check_ddp(const Subject& of, const std::string& address) {
   std::string fix = "apt install firmware-misc-nonfree  # from Debian 13 on, firmware-intel-misc";
   for (const std::string folder :
        {"lib/firmware/updates/intel/ice/ddp/", "lib/firmware/intel/ice/ddp/"}) {
@@ -109,7 +109,7 @@ bool is_nvidias(const Machine& machine, const std::string& address) {
          machine.line_in(folder / "vendor") == "0x15b3";
 }
 
-void check_pci_device(const Examination& of, const std::string& address) {
+void check_pci_device(const Subject& of, const std::string& address) {
   const Machine::Path folder = Machine::pci_folder(address);
   if (!of.machine.has(folder)) {
     of.report.expect("binding", false, Severity::kError, "there is no PCI device " + address,
@@ -127,7 +127,7 @@ void check_pci_device(const Examination& of, const std::string& address) {
   check_placement(of, address);
 }
 
-void check_vmbus_device(const Examination& of, const std::string& uuid) {
+void check_vmbus_device(const Subject& of, const std::string& uuid) {
   const Machine::Path folder = "sys/bus/vmbus/devices/" + uuid;
   if (!of.machine.has(folder)) {
     of.report.expect("binding", false, Severity::kError, "there is no VMBus device " + uuid,
@@ -143,7 +143,7 @@ void check_vmbus_device(const Examination& of, const std::string& uuid) {
 
 }  // namespace
 
-void check_nics(const Examination& of) {
+void check_nics(const Subject& of) {
   std::map<Bus, std::vector<std::string>> names;
   for (const PortConfig& port : of.config.ports) {
     for (const std::string& device : port.devices()) {
