@@ -15,7 +15,8 @@ add_executable(warpseal-bench
   bench/peer.cpp bench/report.cpp bench/rig.cpp
   bench/sink.cpp bench/source.cpp bench/workload.cpp
   bench/rfc2544/command.cpp bench/rfc2544/gateway_count.cpp bench/rfc2544/html.cpp
-  bench/rfc2544/results.cpp bench/rfc2544/tester.cpp)
+  bench/rfc2544/memif_port.cpp bench/rfc2544/memif_server.cpp bench/rfc2544/results.cpp
+  bench/rfc2544/tester.cpp)
 target_link_libraries(warpseal-bench PRIVATE warpseal_testbed warpseal_daemon_control warpseal_rfc2544
                       CLI11::CLI11 ${CIVETWEB_LIBRARY})
 if(WARPSEAL_HAVE_CUDA)

@@ -109,6 +109,24 @@ def test_it_sends_esp_past_the_replay_window_of_earlier_tests(gateway):
     assert gateway.metric('tunnel_packets_total{tunnel="line-rate",direction="encrypt"}') == 0
 
 
+def test_as_a_memif_server_it_names_what_does_not_fit(bed):
+    gateway = shipped(bed, "memif-zero-copy.conf", "")
+    text = gateway.config.read_text().replace("zero-copy=yes,", "")
+
+    def complaint(old, new, *flags):
+        gateway.config.write_text(text.replace(old, new))
+        tester, log = start_as_server(bed, gateway, "--sizes", 1518, *flags)
+        daemon = bed.spawn(BIN / "warpseald", "--config", gateway.config)
+        assert tester.wait(timeout=60) == 1
+        daemon.terminate()
+        daemon.wait(timeout=20)
+        return log.read_text()
+
+    assert "give --queues 1" in complaint("", "", "--queues", 2)
+    assert "has id=7" in complaint("id=1", "id=7")
+    assert "bsize" in complaint("rsize=14", "rsize=10,bsize=1024")
+
+
 @pytest.mark.skipif("," not in CORES, reason="two lanes need two cores")
 def test_both_directions_cross_zero_copy_ports_with_two_queues(bed):
     gateway = shipped(bed, "memif-zero-copy.conf", f'dpdk = {{ cores = "{CORES}"; }};')

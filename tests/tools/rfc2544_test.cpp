@@ -5,6 +5,7 @@
 
 #include "tools/bench/rfc2544/duties.h"
 #include "tools/bench/rfc2544/esp_sealer.h"
+#include "tools/bench/rfc2544/memif_ring.h"
 #include "tools/bench/rfc2544/procedure.h"
 #include "tools/bench/rfc2544/stopwatch.h"
 #include "tools/bench/rfc2544/time_left.h"
@@ -99,6 +100,40 @@ TEST(Rfc2544, EachQueueHasOneThreadAndTheEspSenderItsOwn) {
     EXPECT_EQ(seen.size(), 13U);
   }
   EXPECT_EQ(deal_duties({1, 0}, 1, 8).size(), 2U);  // no core just for ARP
+}
+
+TEST(Rfc2544, ThreadsThatShareQueuesGiveEachQueueAnEqualRate) {
+  for (const size_t threads : {1, 3, 4, 11}) {
+    ByDirection<std::array<double, 4>> sent{};
+    for (const std::vector<Duty>& own : share_duties({4, 1}, 4, threads)) {
+      EXPECT_EQ(std::ranges::count(own, false, &Duty::sends), 8);
+      for (const Duty& duty : own) sent[duty.direction][duty.queue] += duty.sends ? duty.share : 0;
+    }
+    EXPECT_THAT(sent.outbound, testing::Each(testing::DoubleEq(0.25)));
+    EXPECT_THAT(sent.inbound, testing::ElementsAre(testing::DoubleNear(1, 1e-9), 0, 0, 0));
+  }
+}
+
+TEST(Rfc2544, AMemifRingReturnsSlotsInOrderWhicheverThreadFinishesFirst) {
+  struct {
+    MemifRing::Header header{};
+    std::array<MemifRing::Slot, 8> slots{};
+  } shared;
+  MemifRing ring(shared.header, shared.slots.size());
+  const auto claim = [&](size_t most) { return ring.claim(most, [](size_t /*count*/) {}); };
+  for (size_t lap = 0; lap < 10'000; ++lap) {  // the 16-bit places wrap
+    const uint16_t tail = shared.header.tail;
+    ASSERT_EQ(claim(1).count, 0);
+    shared.header.head += 7;
+    const MemifRing::Claim first = claim(4);
+    const MemifRing::Claim second = claim(4);
+    ASSERT_EQ(second.count, 3);
+    ASSERT_EQ(&ring[second.first], &shared.slots[(tail + 4) % 8]);
+    ring.finish(second);
+    ASSERT_EQ(shared.header.tail, tail);
+    ring.finish(first);
+    ASSERT_EQ(shared.header.tail, shared.header.head);
+  }
 }
 
 TEST(Rfc2544, TheStopwatchPairsFramesAcrossBursts) {

@@ -19,6 +19,7 @@ local IMIX = { 64, 594, 64, 594, 64, 1518, 64, 594, 64, 594, 64, 64 }
 local PREAMBLE_AND_GAP = 20
 local BURST = 32
 local MIN_PERCENT = 0.01
+local LINK_PATIENCE = 60 -- seconds
 
 local function seconds_now()
   local file = assert(io.open("/proc/uptime"))
@@ -45,9 +46,17 @@ local function counts()
   return ports[SEND].opackets, ports[RECEIVE].ipackets, encrypted_by_gateway()
 end
 
+-- A memif client cannot start before its server, so the daemon may come second. Pktgen looks at a
+-- link again only when it draws its screen.
 local function line_bits_per_second()
-  local megabits = pktgen.linkState(tostring(SEND))[SEND]:match("UP%-(%d+)")
-  return 1e6 * (megabits or error("port 0 has no link, so nothing can be sent", 0))
+  for _ = 1, LINK_PATIENCE do
+    local megabits = pktgen.linkState(tostring(SEND))[SEND]:match("UP%-(%d+)")
+    if megabits then return 1e6 * megabits end
+    pktgen.screen("on")
+    pktgen.delay(1000)
+    pktgen.screen("off")
+  end
+  error("port 0 has no link, so nothing can be sent", 0)
 end
 
 -- Returns the mean length on the wire.
@@ -120,11 +129,12 @@ end
 
 local function measure(report)
   report:write("frame,mpps,gbps,percent_of_line\n")
-  pktgen.delay(4000) -- for the links, and the gateway's ARP announcements
+  local line_bits = line_bits_per_second()
+  pktgen.delay(4000) -- for the other link, and the gateway's ARP announcements
   for name in setting("SIZES", "64,128,256,512,1024,1280,1518,imix"):gmatch("[^, ]+") do
     print("frames of " .. name)
     local bits = 8 * choose_frames(name)
-    local line = line_bits_per_second() / bits
+    local line = line_bits / bits
     local rate = search(line) or error("frames of " .. name .. " were lost at every rate", 0)
     local row = string.format("%s,%.4f,%.3f,%.2f", name, rate / 1e6, rate * bits / 1e9,
       100 * rate / line)

@@ -78,10 +78,9 @@ TunnelConfig tunnel_between(const std::string& file, Ipv4 local, Ipv4 remote) {
   throw std::runtime_error(printable(file) + " has no tunnel between --source and --destination");
 }
 
-// A memif client cannot start before its server, so there the daemon comes second.
+// A memif client cannot start before its server, so there the daemon is still starting.
 GatewayCounts await_gateway(const std::string& metrics) {
   constexpr std::chrono::seconds kPatience{60};
-  show_progress(fmt::format("waiting up to {} s for the daemon", kPatience.count()));
   for (const Instant deadline = Clock::now() + kPatience;;) {
     try {
       return read_gateway_counts(metrics);

@@ -42,4 +42,26 @@ inline std::vector<std::vector<Duty>> deal_duties(ByDirection<uint16_t> senders,
   return dealt;
 }
 
+// For ports on which threads can share a queue. One tunnel's frames all leave the gateway by one
+// queue, so every thread receives on every queue, and sends an equal part in each direction.
+inline std::vector<std::vector<Duty>> share_duties(ByDirection<uint16_t> senders, uint16_t queues,
+                                                   size_t threads) {
+  std::vector<std::vector<Duty>> dealt(threads);
+  for (const Direction direction : kDirections) {
+    const size_t used = senders[direction];
+    const size_t parts = used == 0 ? 0 : std::max(threads, used);
+    for (size_t part = 0; part < parts; ++part) {
+      const auto queue = static_cast<uint16_t>(part % used);
+      const size_t of_queue = (parts - queue + used - 1) / used;
+      dealt[part % threads].push_back(
+          {direction, true, queue, 1.0 / static_cast<double>(used * of_queue)});
+    }
+    for (size_t i = 0; i < threads * queues; ++i) {
+      dealt[i / queues].push_back({direction, false, static_cast<uint16_t>(i % queues),
+                                   used != 0 ? 1.0 / static_cast<double>(threads * queues) : 0});
+    }
+  }
+  return dealt;
+}
+
 }  // namespace warpseal::bench::rfc2544

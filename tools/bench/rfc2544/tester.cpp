@@ -5,8 +5,11 @@
 #include <thread>
 
 #include "common/cores.h"
+#include "common/device_arguments.h"
 #include "pipeline/ipsec/encapsulation.h"
 #include "pipeline/net/udp.h"
+#include "tools/bench/progress.h"
+#include "tools/bench/rfc2544/memif_server.h"
 
 namespace warpseal::bench::rfc2544 {
 namespace {
@@ -17,12 +20,16 @@ constexpr uint16_t kFromPort = 49184;  // RFC 2544 appendix C.2.6.4
 constexpr uint16_t kToPort = 7;
 constexpr size_t kFcsBytes = 4;
 constexpr uint16_t kTesterMtu = 1800;  // for ESP around 1,500 bytes
-constexpr size_t kFramesAtOnce = 32;
+constexpr size_t kFramesAtOnce = TesterPort::kMaxBurst;
+// Threads would only fight over a queue if each sent the frames of less time.
+constexpr double kMinBurstSeconds = 10e-6;
+constexpr std::chrono::seconds kClientPatience{60};
 constexpr size_t kPlainHeaderBytes =
     ethernet::kHeaderBytes + Ipv4Header::kBytes + udp::kHeaderBytes;
 
 EalSettings eal_settings_of(const Wiring& wiring) {
   EalSettings settings{{wiring.send_device, wiring.receive_device}, {}, false, 64};
+  std::erase_if(settings.devices, is_memif_server);
   settings.hugepages = std::ranges::any_of(settings.devices, is_nic);
   return settings;
 }
@@ -40,10 +47,6 @@ bool is_test_frame(Bytes frame) {
   return to == kToPort || (to == Encapsulation::kNatPort && has_spi);
 }
 
-Port open_port(const std::string& device, uint16_t mtu, uint16_t queues) {
-  return {{.device = device, .mtu = mtu, .queues = queues}, queues};
-}
-
 Trial::Latency percentiles_of(std::vector<Duration>& times) {
   std::ranges::sort(times);
   const auto at = [&](size_t percent) {
@@ -57,11 +60,11 @@ Trial::Latency percentiles_of(std::vector<Duration>& times) {
 Tester::Tester(Wiring wiring)
     : wiring_(std::move(wiring)),
       eal_(eal_settings_of(wiring_)),
-      sides_{{open_port(wiring_.send_device, RTE_ETHER_MTU, wiring_.queues), wiring_.source,
-              wiring_.gateway},
-             {open_port(wiring_.receive_device, kTesterMtu, wiring_.queues), wiring_.destination}},
-      duties_(
-          deal_duties(wiring_.senders, wiring_.queues, std::max<size_t>(wiring_.cores.size(), 1))) {
+      sides_{{nullptr, wiring_.source, wiring_.gateway}, {nullptr, wiring_.destination}} {
+  const bool shares_queues =
+      is_memif_server(wiring_.send_device) && is_memif_server(wiring_.receive_device);
+  duties_ = (shares_queues ? share_duties : deal_duties)(wiring_.senders, wiring_.queues,
+                                                         std::max<size_t>(wiring_.cores.size(), 1));
   if (wiring_.tunnel) {
     sides_.inbound.own = wiring_.tunnel->remote.value().ipv4();
     sides_.inbound.gateway = wiring_.tunnel->local.ipv4();
@@ -70,33 +73,55 @@ Tester::Tester(Wiring wiring)
   const std::vector<unsigned> allowed = allowed_cores();
   for (const unsigned& core : wiring_.cores) run_on_cores({&core, 1});
   run_on_cores(allowed);
+  open_ports();
+}
 
+void Tester::open_ports() {
+  const ByDirection<std::string> devices{wiring_.send_device, wiring_.receive_device};
+  MemifServer server(std::array{devices.outbound, devices.inbound});
+  std::vector<DpdkPort*> driven;
   for (const Direction direction : kDirections) {
-    const Port& port = sides_[direction].port;
-    if (port.receive_queues() != wiring_.queues || port.transmit_queues() != wiring_.queues) {
-      throw std::runtime_error(
-          fmt::format("--queues is {}, but the port is {}", wiring_.queues, port.description()));
-    }
+    if (is_memif_server(devices[direction])) continue;
+    const uint16_t mtu = direction == Direction::kOutbound ? RTE_ETHER_MTU : kTesterMtu;
+    auto port = std::make_unique<DpdkPort>(devices[direction], mtu, wiring_.queues);
+    driven.push_back(port.get());
+    sides_[direction].port = std::move(port);
   }
-  make_pool();
-  sides_.outbound.port.start(*pool_);
-  sides_.inbound.port.start(*pool_, Port::RxMode::kPromiscuous);
+  if (!driven.empty()) make_pool(driven);
+  for (DpdkPort* port : driven) {
+    const bool faces_plain_port = port == sides_.outbound.port.get();
+    port->start(*pool_, faces_plain_port ? Port::RxMode::kOwn : Port::RxMode::kPromiscuous);
+  }
+  if (driven.size() == kDirections.size()) return;
+
+  show_progress(fmt::format("waiting up to {} s for the daemon", kClientPatience.count()));
+  const Instant deadline = Clock::now() + kClientPatience;
+  for (const Direction direction : kDirections) {
+    if (sides_[direction].port) continue;
+    auto port = server.await_client(devices[direction], deadline);
+    if (!port->has_queues(wiring_.queues)) {
+      throw std::runtime_error(fmt::format(
+          "both ends of a memif need the same number of queues; give --queues {}", port->queues()));
+    }
+    sides_[direction].port = std::move(port);
+  }
 }
 
 // A fast NIC's rings are large, and shrink if there are not enough hugepages.
-void Tester::make_pool() {
+void Tester::make_pool(std::span<DpdkPort* const> ports) {
   constexpr size_t kForDrivers = size_t{64} << 20;
-  const std::array ports{&sides_.outbound.port, &sides_.inbound.port};
-  const int socket = ports[0]->socket();
+  const int socket = ports.front()->port().socket();
   const auto buffers = [&] {
-    return ports[0]->buffers_needed() + ports[1]->buffers_needed() + 1024 * (threads() + 1);
+    size_t sum = 1024 * (threads() + 1);
+    for (DpdkPort* one : ports) sum += one->port().buffers_needed();
+    return sum;
   };
   // The first receives nothing but ARP, unless the tester sends ESP.
-  for (Port* port : ports) {
-    while (port->can_halve_rings() &&
+  for (DpdkPort* one : ports) {
+    while (one->port().can_halve_rings() &&
            !DmaMemory::has_room(PacketPool::bytes_for(buffers(), kTesterMtu, 0) + kForDrivers,
                                 socket)) {
-      port->halve_rings();
+      one->port().halve_rings();
     }
   }
   pool_.emplace(buffers(), kTesterMtu, socket);
@@ -117,7 +142,7 @@ void Tester::find_mac(Side& side, std::string_view flags) {
       throw std::runtime_error(fmt::format("{} does not answer ARP; start the daemon, and check {}",
                                            to_string(Address(gateway)), flags));
     }
-    send_arp(side, {Arp::kRequest, side.port.mac(), side.own, {}, gateway}, kEveryone);
+    send_arp(side, {Arp::kRequest, side.port->mac(), side.own, {}, gateway}, kEveryone);
     receive_for(side, 100ms);
   }
 }
@@ -149,7 +174,7 @@ Tester::Sender Tester::make_sender(const Duty& duty, const FrameSizes& sizes,
                                  : IpHeader{wiring_.source, wiring_.destination, protocol::kUdp};
   for (const uint16_t bytes : sizes.bytes) {
     const Bytes frame = sender.plain_frames.emplace_back(bytes - kFcsBytes);
-    ethernet::write_header(frame, side.gateway_mac.value(), side.port.mac(), ethernet::kTypeIpv4);
+    ethernet::write_header(frame, side.gateway_mac.value(), side.port->mac(), ethernet::kTypeIpv4);
     const IpPacket ip = header.write(frame.subspan(ethernet::kHeaderBytes));
     // A flow for each queue, so that the RSS of the gateway's NIC can spread them too.
     udp::write_header(ip.next_layer().bytes, kFromPort + duty.queue, kToPort);
@@ -211,6 +236,7 @@ Trial Tester::run(const FrameSizes& sizes, double per_second, Duration time) {
   }
   workers.clear();
   trial.received = received();
+  for (const Direction direction : kDirections) sides_[direction].port->check();
 
   if (wiring_.tunnel && !wiring_.tunnel->esn && last_sequence_ > UINT32_MAX) {
     throw std::runtime_error("the tunnel's sequence numbers are used up; set esn = true");
@@ -227,58 +253,52 @@ void Tester::send_due(Sender& sender, Duration since_last, Instant now, Stopwatc
   sender.owed =
       std::min(sender.owed + sender.per_second * in_seconds(since_last), 4.0 * kFramesAtOnce);
   const size_t count = std::min(static_cast<size_t>(sender.owed), kFramesAtOnce);
-  if (count == 0) return;
+  const auto min_count = static_cast<size_t>(sender.per_second * kMinBurstSeconds);
+  if (count < std::clamp<size_t>(min_count, 1, kFramesAtOnce / 2)) return;
   const size_t sent = offer(sender, count);
   sender.owed -= static_cast<double>(sent);
   stopwatch.note_sent(sent, now);
 }
 
 size_t Tester::offer(Sender& sender, size_t count, uint64_t sequence_step) {
-  std::array<rte_mbuf*, kFramesAtOnce> frames;
-  if (rte_pktmbuf_alloc_bulk(pool_->get(), frames.data(), count) != 0) return 0;
+  TesterPort& port = *sides_[sender.duty.direction].port;
   const bool is_esp = !sender.sealers.empty();
-  uint64_t sequence = is_esp ? last_sequence_.fetch_add(count * sequence_step) : 0;
   const size_t sizes = sender.plain_frames.size();
+  std::array<uint8_t, kFramesAtOnce> turns;
+  std::array<uint16_t, kFramesAtOnce> lengths;
   for (size_t i = 0, turn = sender.turn; i < count; ++i, turn = turn + 1 < sizes ? turn + 1 : 0) {
-    uint8_t* frame = frame_of(frames[i]).data();
-    const std::vector<uint8_t>& plain = sender.plain_frames[turn];
-    std::memcpy(frame, plain.data(), kPlainHeaderBytes);
-    if (is_esp)
-      sender.sealers[turn].write(frame + ethernet::kHeaderBytes, sequence += sequence_step);
-    set_frame(frames[i], {frame, is_esp ? ethernet::kHeaderBytes + sender.sealers[turn].size()
-                                        : plain.size()});
+    turns[i] = turn;
+    lengths[i] = is_esp ? ethernet::kHeaderBytes + sender.sealers[turn].size()
+                        : sender.plain_frames[turn].size();
   }
-  Side& side = sides_[sender.duty.direction];
-  const size_t taken = transmit(side, sender.duty.queue, Burst(frames).first(count));
-  // A NIC refuses what its own link has no time for. memif's ring is the gateway's, so what finds
-  // it full is lost, as on a wire.
-  const size_t sent = side.port.name().starts_with("net_memif") ? count : taken;
+  uint64_t sequence = 0;
+  const auto begin = [&](size_t frames) {
+    if (is_esp) sequence = last_sequence_.fetch_add(frames * sequence_step);
+  };
+  const bool writes_payload = !is_esp && port.has_gateways_buffers();
+  const auto write = [&](size_t i, Bytes frame) {
+    std::memcpy(frame.data(), sender.plain_frames[turns[i]].data(),
+                writes_payload ? frame.size() : kPlainHeaderBytes);
+    if (!is_esp) return;
+    sender.sealers[turns[i]].write(&frame[ethernet::kHeaderBytes], sequence += sequence_step);
+  };
+  const size_t sent = port.send(
+      sender.duty.queue, {std::span(lengths).first(count), std::cref(begin), std::cref(write)});
   sender.turn = (sender.turn + sent) % sizes;
   return sent;
 }
 
-size_t Tester::transmit(Side& side, uint16_t queue, Burst frames) {
-  std::unique_lock lock(side.first_queue, std::defer_lock);
-  if (queue == 0) lock.lock();
-  const size_t taken = side.port.transmit(queue, frames);
-  rte_pktmbuf_free_bulk(frames.data() + taken, frames.size() - taken);
-  return taken;
-}
-
 size_t Tester::receive(Side& side, uint16_t queue) {
-  std::array<rte_mbuf*, 2 * kFramesAtOnce> room;
-  const Burst frames = side.port.receive(queue, room);
   size_t count = 0;
-  for (const rte_mbuf* packet : frames) {
-    const Bytes frame = frame_of(packet);
-    if (frame.size() < ethernet::kHeaderBytes) continue;
+  const auto read = [&](Bytes frame) {
+    if (frame.size() < ethernet::kHeaderBytes) return;
     if (is_test_frame(frame)) {
       ++count;
     } else if (ethernet::type(frame) == ethernet::kTypeArp) {
       if (const auto arp = Arp::parse(frame)) answer(side, *arp);
     }
-  }
-  rte_pktmbuf_free_bulk(frames.data(), frames.size());
+  };
+  side.port->receive(queue, std::cref(read));
   return count;
 }
 
@@ -294,16 +314,15 @@ size_t Tester::receive_for(Side& side, Duration time) {
 void Tester::answer(Side& side, const Arp& arp) {
   if (!has_found_gateway_ && arp.sender == side.gateway) side.gateway_mac = arp.sender_mac;
   if (arp.operation == Arp::kRequest && arp.target == side.own) {
-    send_arp(side, {Arp::kReply, side.port.mac(), arp.target, arp.sender_mac, arp.sender},
+    send_arp(side, {Arp::kReply, side.port->mac(), arp.target, arp.sender_mac, arp.sender},
              arp.sender_mac);
   }
 }
 
 void Tester::send_arp(Side& side, const Arp& arp, const Mac& to) {
-  rte_mbuf* packet = pool_->allocate(Arp::kFrameBytes);
-  if (packet == nullptr) return;
-  arp.write(frame_of(packet), to);
-  transmit(side, 0, {&packet, 1});
+  constexpr std::array<uint16_t, 1> kLength{Arp::kFrameBytes};
+  side.port->send(0, {kLength, [](size_t /*count*/) {},
+                      [&](size_t /*index*/, Bytes frame) { arp.write(frame, to); }});
 }
 
 }  // namespace warpseal::bench::rfc2544

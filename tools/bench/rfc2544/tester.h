@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "pipeline/io/eal.h"
-#include "pipeline/io/port.h"
 #include "pipeline/net/arp.h"
+#include "tools/bench/rfc2544/dpdk_port.h"
 #include "tools/bench/rfc2544/duties.h"
 #include "tools/bench/rfc2544/esp_sealer.h"
 #include "tools/bench/rfc2544/stopwatch.h"
@@ -29,12 +29,12 @@ struct Wiring {
 // A process has one.
 class Tester {
  public:
-  // Opens the ports, and uses no queue yet.
+  // Opens the ports, and uses no queue yet. A memif server waits for its client.
   explicit Tester(Wiring wiring);
 
   // Before any trial. Throws if the gateway does not answer.
   void find_gateway();
-  std::optional<double> link_gbps() const { return sides_.outbound.port.link_gbps(); }
+  std::optional<double> link_gbps() const { return sides_.outbound.port->link_gbps(); }
   size_t threads() const { return duties_.size(); }
   // Each direction that is tested gets an equal part of the rate.
   Trial run(const FrameSizes& sizes, double per_second, Duration time);
@@ -42,11 +42,10 @@ class Tester {
  private:
   // A port, from which the frames of one direction leave.
   struct Side {
-    Port port;
+    std::unique_ptr<TesterPort> port;
     Ipv4 own = {};
     std::optional<Ipv4> gateway = {};  // none: its MAC address is not needed
     std::optional<Mac> gateway_mac = {};
-    std::mutex first_queue = {};  // on which any thread may answer ARP
   };
   // One queue's frames during a trial. They take the sizes in turn.
   struct Sender {
@@ -58,19 +57,19 @@ class Tester {
     double owed = 1;
   };
 
-  void make_pool();
+  void open_ports();
+  void make_pool(std::span<DpdkPort* const> ports);
   Sender make_sender(const Duty& duty, const FrameSizes& sizes, double per_second) const;
   void find_mac(Side& side, std::string_view flags);
   void find_sequence_number();
   void send_due(Sender& sender, Duration since_last, Instant now, Stopwatch& stopwatch);
   // Returns how many now count as sent.
   size_t offer(Sender& sender, size_t count, uint64_t sequence_step = 1);
-  size_t transmit(Side& side, uint16_t queue, Burst frames);
   // Returns how many test frames there were.
   size_t receive(Side& side, uint16_t queue);
   size_t receive_for(Side& side, Duration time);
   void answer(Side& side, const Arp& arp);
-  void send_arp(Side& side, const Arp& arp, const Mac& to);
+  static void send_arp(Side& side, const Arp& arp, const Mac& to);
 
   Wiring wiring_;
   Eal eal_;
