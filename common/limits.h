@@ -61,6 +61,14 @@ inline constexpr std::chrono::seconds kSaEventInterval{1};  // for one pair of h
 inline constexpr std::chrono::milliseconds kAcquireInterval{100};  // for one tunnel
 inline constexpr std::chrono::seconds kMaxAcquireDelay{10};  // because of other tunnels' acquires
 
+// IKE, for each tunnel.
+inline constexpr size_t kCertificateFileBytes = 65536;
+inline constexpr size_t kIkeTextBytes = 1024;  // an identity, a proposal, or a failure's detail
+inline constexpr size_t kIkeProposals = 32;
+inline constexpr size_t kIkeSelectors = 254;  // a payload counts to 255, and one may be a packet's
+inline constexpr size_t kPerCpuSas = 256;
+inline constexpr size_t kVirtualAddresses = 16;  // of one client
+
 // The search for a peer's ESN, for each lane. The reach is in high halves.
 inline constexpr size_t kEsnProbesAtOnce = 16;  // each millisecond
 inline constexpr uint32_t kEsnReach = 1 << 20;

@@ -26,6 +26,27 @@ struct SaConfig {
   SecretBytes auth_key;
 };
 
+using Certificate = std::vector<uint8_t>;  // in DER
+
+// What strongSwan is to negotiate for a tunnel. Empty lists of proposals mean the plugin's own.
+struct IkeConfig {
+  std::string remote_name;    // to resolve; the tunnel then has no remote address
+  std::string local_id = {};  // empty: the certificate's subject
+  std::string remote_id = {};
+  SecretBytes psk = {};                        // or else the next three
+  std::vector<Certificate> certificates = {};  // its own, and then any intermediate ones
+  SecretBytes private_key = {};
+  std::vector<Certificate> authorities = {};
+  std::vector<std::string> proposals = {};
+  std::vector<std::string> esp_proposals = {};
+  uint64_t rekey_seconds = 3600;
+  uint64_t rekey_bytes = 0;  // none
+  uint64_t ike_rekey_seconds = uint64_t{4} * 3600;
+  uint64_t dpd_seconds = 3;
+  uint64_t per_cpu_sas = 0;  // that this end asks for
+  bool initiates = true;
+};
+
 struct TunnelConfig {
   std::string name;
   bool is_negotiated = false;  // then it has no SAs here, and need not have a suite
@@ -43,6 +64,7 @@ struct TunnelConfig {
   VrfId vrf = VrfId::kMain;
   std::optional<TunnelInterface> interface;
   uint32_t if_id = 0;
+  std::optional<IkeConfig> ike;  // else a negotiated tunnel is in the key manager's own files
 };
 
 struct VrfConfig {

@@ -227,8 +227,8 @@ std::string read_text(const std::filesystem::path& file) {
 }  // namespace
 }  // namespace config
 
-LoadedConfig load_config(const std::filesystem::path& file,
-                         const std::optional<std::string>& text) {
+LoadedConfig load_config(const std::filesystem::path& file, const std::optional<std::string>& text,
+                         const std::map<std::filesystem::path, std::string>& unwritten) {
   config::Findings findings(file.string());
   Config config;
   try {
@@ -236,7 +236,7 @@ LoadedConfig load_config(const std::filesystem::path& file,
       libconfig::Config tree;
       config::parse_syntax(text ? *text : config::read_text(file), tree);
       const config::Source source{file.parent_path(), findings,
-                                  !text && config::is_world_readable(file)};
+                                  !text && config::is_world_readable(file), &unwritten};
       config::read_root({tree.getRoot(), "", source}, config);
     });
   } catch (const config::Findings::TooMany&) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "config/config.h"
 
 namespace warpseal {
@@ -12,9 +14,10 @@ struct LoadedConfig {
 };
 
 // Relative paths in the file start from its folder.
-// With `text`, as if the file held that.
+// With `text`, as if the file held that, and as if the `unwritten` files were beside it.
 LoadedConfig load_config(const std::filesystem::path& file,
-                         const std::optional<std::string>& text = std::nullopt);
+                         const std::optional<std::string>& text = std::nullopt,
+                         const std::map<std::filesystem::path, std::string>& unwritten = {});
 // Whatever else is wrong with the file. Throws if it cannot be read.
 std::filesystem::path control_socket_in(const std::filesystem::path& file);
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/file.h"
+
 namespace warpseal::config {
 namespace {
 
@@ -108,6 +110,13 @@ size_t Setting::choice(std::span<const std::string_view> choices) const {
 std::filesystem::path Setting::file_path() const {
   if (text().empty()) throw finding("it is empty", "give a path");
   return source_->folder / text();
+}
+
+std::string Setting::file_contents(size_t max_bytes) const {
+  const std::filesystem::path path = file_path();
+  const UnwrittenFiles* unwritten = source_->unwritten;
+  return unwritten != nullptr && unwritten->contains(path) ? unwritten->at(path)
+                                                           : read_file(path, max_bytes);
 }
 
 std::filesystem::path Setting::logged_path() const {

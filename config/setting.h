@@ -13,10 +13,13 @@
 
 namespace warpseal::config {
 
+using UnwrittenFiles = std::map<std::filesystem::path, std::string>;
+
 struct Source {
   std::filesystem::path folder;
   Findings& findings;
   bool is_world_readable = false;
+  const UnwrittenFiles* unwritten = nullptr;
 };
 
 bool is_world_readable(const std::filesystem::path& file);
@@ -47,6 +50,8 @@ class Setting {
   std::filesystem::path file_path() const;
   // The same for a path that logs will show.
   std::filesystem::path logged_path() const;
+  // That file's contents. Throws std::system_error, as read_file() does.
+  std::string file_contents(size_t max_bytes) const;
   // One number, or text such as `example`: numbers and ranges between commas.
   std::vector<std::pair<uint64_t, uint64_t>> ranges(uint64_t most, std::string_view of_what,
                                                     std::string_view example) const;

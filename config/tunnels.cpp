@@ -1,11 +1,12 @@
 #include "config/tunnels.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "common/limits.h"
 #include "config/encapsulation.h"
 #include "config/first_uses.h"
+#include "config/ike.h"
 #include "config/sa.h"
 #include "config/tunnel_interfaces.h"
 #include "config/vrfs.h"
@@ -31,6 +32,14 @@ uint32_t read_replay_window(const Setting& setting) {
 
 bool is_any(const Setting& remote) {
   return remote.is_text() && lower_case(trimmed(remote.text())) == "any";
+}
+
+// Empty unless `remote` is a host name.
+std::string read_remote_name(const Group& group) {
+  const auto remote = group.find("remote");
+  if (!remote || !remote->is_text() || is_any(*remote)) return "";
+  const std::string name(trimmed(remote->text()));
+  return group.find("ike") && is_host_name(name) ? name : "";
 }
 
 struct CipherLink {
@@ -88,7 +97,11 @@ void check_remote(const Setting& remote, const PortConfig& port, std::span<const
 bool read_is_negotiated(const Group& group) {
   constexpr std::array<std::string_view, 2> kKeyings{"static", "ike"};
   const auto keying = group.find("keying");
-  if (!keying || keying->choice(kKeyings) == 0) return false;
+  const auto ike = group.find("ike");
+  if (keying ? keying->choice(kKeyings) == 0 : !ike) {
+    if (ike) throw ike->finding("the tunnel has static keys", "remove it, or set keying = \"ike\"");
+    return false;
+  }
   for (const char* name : {"outbound", "inbound"}) {
     if (const auto sa = group.find(name)) {
       throw sa->finding("IKE negotiates this tunnel's keys",
@@ -96,10 +109,10 @@ bool read_is_negotiated(const Group& group) {
     }
   }
   for (const char* name : {"esn", "udp_encap", "remote_port", "keepalive_seconds"}) {
-    if (const auto unused = group.find(name)) {
-      unused->findings().warn(
-          unused->finding("IKE decides this", "remove it, and set it in strongSwan"));
-    }
+    const auto unused = group.find(name);
+    if (!unused || (ike && name == std::string_view("udp_encap"))) continue;
+    unused->findings().warn(unused->finding(
+        "IKE decides this", ike ? "remove it" : "remove it, and set it in strongSwan"));
   }
   return true;
 }
@@ -110,12 +123,13 @@ class TunnelReader {
       : config_(config),
         cipher_links_(checks_network ? cipher_links_of(config) : std::vector<CipherLink>()) {}
 
-  // Those that an IKE tunnel has left by so far.
-  const std::set<const PortConfig*>& ports_with_ike() const { return ports_with_ike_; }
+  // Those that an IKE tunnel has left by so far, and whether one of those has an `ike` group.
+  const std::map<const PortConfig*, bool>& ports_with_ike() const { return ports_with_ike_; }
 
   TunnelConfig read(const Setting& setting) {
     const Group group(setting, {"name",
                                 "keying",
+                                "ike",
                                 "local",
                                 "remote",
                                 "local_subnets",
@@ -143,8 +157,10 @@ class TunnelReader {
     TunnelConfig tunnel;
     tunnel.name = read_name(group.require("name", "\"site-b\""), "tunnel", names_);
     tunnel.is_negotiated = read_is_negotiated(group);
-    const PortConfig* port = read_ends(group, tunnel);
-    if (port != nullptr && tunnel.is_negotiated) ports_with_ike_.insert(port);
+    const auto ike = group.find("ike");
+    const std::string remote_name = read_remote_name(group);
+    const PortConfig* port = read_ends(group, !remote_name.empty(), tunnel);
+    if (port != nullptr && tunnel.is_negotiated) ports_with_ike_[port] |= ike.has_value();
     tunnel.encapsulation = read_encapsulation(group, tunnel.local.is_ipv6, tunnel.is_negotiated);
     if (const auto mtu = group.find("path_mtu");
         mtu && port != nullptr && tunnel.encapsulation.path_mtu > port->mtu) {
@@ -159,16 +175,22 @@ class TunnelReader {
     if (const auto size = group.find("replay_window"))
       tunnel.replay_window = read_replay_window(*size);
     if (!tunnel.is_negotiated) read_sas(group, tunnel);
+    if (!ike) return tunnel;
+    const IkeConfig& own = tunnel.ike.emplace(read_ike(*ike, tunnel, remote_name));
+    // A responder could not tell the two apart.
+    ike_peers_.claim({tunnel.local, tunnel.remote, own.local_id, own.remote_id}, *ike,
+                     "this pair of addresses and identities",
+                     "put the subnets of both into one tunnel, or set local_id and remote_id");
     return tunnel;
   }
 
  private:
   // Returns the tunnel's port, if the network is checked.
-  const PortConfig* read_ends(const Group& group, TunnelConfig& tunnel) const {
+  const PortConfig* read_ends(const Group& group, bool has_host_name, TunnelConfig& tunnel) const {
     const Setting local = group.require("local", "\"192.0.2.1\"");
     const Setting remote = group.require("remote", "\"192.0.2.2\"");
     tunnel.local = local.host_address();
-    if (!is_any(remote)) {
+    if (!is_any(remote) && !has_host_name) {
       tunnel.remote = remote.host_address();
     } else if (!tunnel.is_negotiated) {
       throw remote.finding("only a tunnel with IKE can accept any peer",
@@ -285,7 +307,8 @@ class TunnelReader {
 
   const Config& config_;
   std::vector<CipherLink> cipher_links_;
-  std::set<const PortConfig*> ports_with_ike_;
+  std::map<const PortConfig*, bool> ports_with_ike_;
+  FirstUses<std::tuple<Address, std::optional<Address>, std::string, std::string>> ike_peers_;
   InterfaceReader interfaces_{config_};
   FirstUses<uint32_t> if_ids_;
   size_t selector_pairs_ = 0;
@@ -294,6 +317,20 @@ class TunnelReader {
   FirstUses<uint32_t> inbound_spis_;
   FirstUses<SecretText> keys_;
 };
+
+// The package tells charon to use interfaces of these names.
+std::string free_host_interface(const Config& config) {
+  for (size_t number = 1;; ++number) {
+    std::string name = number == 1 ? "ws-cipher" : fmt::format("ws-cipher{}", number);
+    const auto has_it = [&](const TunnelConfig& one) {
+      return one.interface && one.interface->name == name;
+    };
+    if (std::ranges::count(config.ports, name, &PortConfig::host_interface) == 0 &&
+        std::ranges::none_of(config.tunnels, has_it)) {
+      return name;
+    }
+  }
+}
 
 }  // namespace
 
@@ -321,7 +358,10 @@ bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
         "warpseal keeps IVs from repeating, provided that each outbound key is on one machine only "
         "and state_dir and the clock are never rolled back together"));
   }
-  for (const PortConfig* port : reader.ports_with_ike()) {
+  for (const auto& [port, has_group] : reader.ports_with_ike()) {
+    if (has_group && !port->host_interface) {
+      config.ports[port - config.ports.data()].host_interface = free_host_interface(config);
+    }
     if (port->host_interface) continue;
     setting.findings().warn(
         setting.finding(fmt::format("IKE cannot reach Linux through the {} port", port->name),

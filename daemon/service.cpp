@@ -29,7 +29,10 @@ Service::Service(const std::filesystem::path& file, const Config& config, Gatewa
   const auto wake = [this] { tick_soon(); };
   wakers_.emplace_back(loop_, gateway.supervisor().bell().descriptor(), wake);
   for (const host::HostPort& port : host_ports_) wakers_.emplace_back(loop_, port.changes(), wake);
-  reloader_.on_reload([this] { follow_interfaces(Clock::now()); });
+  reloader_.on_reload([this] {
+    follow_interfaces(Clock::now());
+    if (control_) control_->announce_reload();
+  });
   listen(config);
   if (config.metrics_listen) web_server_.emplace(*config.metrics_listen, metrics_, health_);
 }

@@ -36,9 +36,9 @@ compile_together(warpseal-bench)
 
 add_executable(warpseal
   cli/capture.cpp cli/changes.cpp cli/cloud.cpp cli/device_choice.cpp cli/init.cpp cli/main.cpp
-  cli/routes.cpp cli/status.cpp cli/trace.cpp cli/trace_flags.cpp
-  cli/doctor/command.cpp cli/doctor/gpus.cpp cli/doctor/host.cpp cli/doctor/interfaces.cpp
-  cli/doctor/loopback.cpp cli/doctor/nics.cpp cli/doctor/probe_link.cpp
+  cli/routes.cpp cli/status.cpp cli/status_page.cpp cli/trace.cpp cli/trace_flags.cpp
+  cli/doctor/command.cpp cli/doctor/gpus.cpp cli/doctor/host.cpp cli/doctor/ike.cpp
+  cli/doctor/interfaces.cpp cli/doctor/loopback.cpp cli/doctor/nics.cpp cli/doctor/probe_link.cpp
   cli/pcap/capture_reader.cpp cli/pcap/capture_writer.cpp cli/pcap/command.cpp
   cli/pcap/job_queue.cpp cli/pcap/decryptor.cpp cli/pcap/encryptor.cpp cli/pcap/framing.cpp
   cli/pcap/pcap_source.cpp cli/pcap/pcapng_source.cpp cli/pcap/frame_counts.cpp cli/pcap/tunnels.cpp

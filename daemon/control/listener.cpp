@@ -158,7 +158,10 @@ void Listener::write_to(Connection& connection) {
   if (output.empty() || connection.is_broken) return;
   const ssize_t sent = ::send(connection.socket.get(), output.data(), output.size(), MSG_NOSIGNAL);
   if (sent >= 0) {
-    output.erase(0, sent);
+    // An answer may hold secrets, and a string keeps its room.
+    std::shift_left(output.begin(), output.end(), sent);
+    explicit_bzero(output.data() + output.size() - sent, sent);
+    output.resize(output.size() - sent);
   } else {
     connection.is_broken = errno != EAGAIN && errno != EINTR;
   }

@@ -60,6 +60,24 @@ Selector read_selector(const Field& field) {
   return selector;
 }
 
+// A peer chooses it, so it is cut short rather than refused.
+std::string read_shown_text(const std::optional<Field>& field) {
+  return field ? printable(field->text().substr(0, limits::kIkeTextBytes)) : "";
+}
+
+IkePeer read_peer(const Field& field) {
+  field.allow_only({"id", "key_exchange", "post_quantum", "virtual_addresses"});
+  IkePeer peer{read_shown_text(field.find("id")), read_shown_text(field.find("key_exchange")),
+               field.flag("post_quantum")};
+  if (const auto list = field.find("virtual_addresses")) {
+    for (const Field& one : list->entries()) {
+      if (peer.virtual_addresses.size() == limits::kVirtualAddresses) break;
+      peer.virtual_addresses.push_back(one.address());
+    }
+  }
+  return peer;
+}
+
 Json selector_json(const Selector& selector) {
   return {{"addresses", to_string(selector.first) + "-" + to_string(selector.last)},
           {"protocol", selector.protocol},
@@ -109,7 +127,7 @@ OuterEnds read_ends(const Field& holder) {
     udp->allow_only({"local_port", "remote_port"});
     ends.in_udp = true;
     ends.local_port = (*udp)["local_port"].number(1, UINT16_MAX);
-    ends.remote_port = (*udp)["remote_port"].number(1, UINT16_MAX);
+    ends.remote_port = (*udp)["remote_port"].number(0, UINT16_MAX);
   }
   return ends;
 }
@@ -128,7 +146,23 @@ SaRequest read_sa(const Field& request) {
   sa.is_layer2 = read_is_transport(request);
   if (const auto group = request.find("group")) sa.group = group->number(0, UINT32_MAX);
   sa.lifetime = {read_limit(request.find("soft")), read_limit(request.find("hard"))};
+  if (const auto resource = request.find("resource")) sa.resource = resource->number(0, UINT16_MAX);
+  if (const auto peer = request.find("peer")) sa.peer = read_peer(*peer);
   return sa;
+}
+
+FailureReport read_failure(const Field& request, Instant now) {
+  std::vector<std::string_view> reasons;
+  for (const IkeFailure::Words& words : IkeFailure::kWords) reasons.push_back(words.name);
+  FailureReport report{
+      .failure = {static_cast<IkeFailure::Reason>(request["reason"].choice(reasons)),
+                  read_shown_text(request.find("detail")), now}};
+  if (const auto names = request.find("names")) {
+    for (const Field& name : names->entries()) report.names.push_back(name.text());
+  }
+  if (const auto local = request.find("local")) report.local = local->address();
+  if (const auto remote = request.find("remote")) report.remote = remote->address();
+  return report;
 }
 
 GroupPolicy read_policy(const Field& request) {
@@ -175,6 +209,7 @@ Json as_json(const SaReport& sa) {
       {"suite", sa.spec.suite->name},
       {"esn", sa.spec.esn},
       {"group", sa.spec.group},
+      {"resource", sa.spec.resource ? Json(*sa.spec.resource) : Json()},
       {"bytes", sa.used.bytes},
       {"packets", sa.used.packets},
       {"age_seconds", in_seconds(sa.age)},

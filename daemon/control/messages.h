@@ -9,6 +9,7 @@ namespace warpseal::control {
 SaId read_sa_id(const Field& request);
 OuterEnds read_ends(const Field& holder);
 SaRequest read_sa(const Field& request);
+FailureReport read_failure(const Field& request, Instant now);
 GroupPolicy read_policy(const Field& request);
 TunnelQuery read_tunnel_query(const Field& request);
 Duration read_seconds(const Field& field);

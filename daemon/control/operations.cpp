@@ -26,12 +26,18 @@ const std::map<std::string_view, KeyOperation> kKeyOperations{
      [](NegotiatedSas& sas, const Call& call) {
        call.request.allow_only(
            {"names", "local", "remote", "mode", "local_selectors", "remote_selectors", "if_id"});
-       call.answer["tunnel"] = sas.find_tunnel(read_tunnel_query(call.request));
+       call.answer["tunnel"] = sas.find_tunnel(read_tunnel_query(call.request), call.now);
+     }},
+    {"report_failure",
+     [](NegotiatedSas& sas, const Call& call) {
+       call.request.allow_only({"names", "local", "remote", "reason", "detail"});
+       sas.note_failure(read_failure(call.request, call.now));
      }},
     {"add_sa",
      [](NegotiatedSas& sas, const Call& call) {
        call.request.allow_only({"tunnel", "direction", "spi", "local", "remote", "udp", "mode",
-                                "suite", "key", "auth_key", "esn", "group", "soft", "hard"});
+                                "suite", "key", "auth_key", "esn", "group", "soft", "hard",
+                                "resource", "peer"});
        sas.add(read_sa(call.request), call.owner, call.now);
      }},
     {"update_sa",

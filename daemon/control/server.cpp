@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/control/connections.h"
 #include "daemon/control/messages.h"
 #include "daemon/control/operations.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // Acquires come again, so a client that lags is spared them.
 constexpr size_t kMaxBacklogForAcquire = 64 << 10;
+constexpr std::chrono::seconds kPatienceForKeyManager{10};
 
 Json failure(std::string_view kind, std::string_view why) {
   return {{"ok", false}, {"error", kind}, {"message", why}};
@@ -22,11 +24,21 @@ Server::Server(EventLoop& loop, const std::filesystem::path& path, Gateway& gate
     : gateway_(gateway),
       reloader_(reloader),
       counters_(counters),
+      key_manager_due_(Clock::now() + kPatienceForKeyManager),
       listener_(loop, path,
                 {[this](ClientId client, std::string_view line) { handle_line(client, line); },
                  [this](ClientId client) { forget(client); }}) {}
 
 void Server::announce(std::span<const Event> events) {
+  if (key_manager_due_ && Clock::now() > *key_manager_due_) {
+    key_manager_due_.reset();
+    const bool is_missing = gateway_.ike_tunnels().empty() ? subscribers_.empty() && owners_.empty()
+                                                           : takers_of_connections_.empty();
+    if (is_missing && gateway_.snapshot()->tunnels->has_negotiated()) {
+      const IkeFailure::Words& words = IkeFailure::kWords[IkeFailure::kStrongswanStopped];
+      spdlog::warn("tunnels with IKE are down: {}. {}", words.cause, words.remedy);
+    }
+  }
   if (subscribers_.empty()) return;
   for (const Event& event : events) {
     const std::string line = as_line(as_json(event));
@@ -35,6 +47,13 @@ void Server::announce(std::span<const Event> events) {
       if (!lags || !std::holds_alternative<Acquire>(event)) listener_.send(client, line);
     }
   }
+}
+
+void Server::announce_reload() {
+  key_manager_due_ = Clock::now() + kPatienceForKeyManager;
+  if (gateway_.ike_tunnels().empty() && !has_given_connections_) return;
+  const std::string line = as_line({{"event", "connections"}});
+  for (const ClientId client : subscribers_) listener_.send(client, line);
 }
 
 void Server::handle_line(ClientId client, std::string_view line) {
@@ -73,7 +92,7 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     const bool subscribes = root.flag("subscribe");
     if (root.flag("own")) owners_.insert(client);
     if (subscribes) subscribers_.insert(client);
-    counters_.subscribers.set(subscribers_.size());
+    count_key_managers();
     Json hosts = Json::array();
     for (size_t port = 0; port < gateway_.port_count(); ++port) {
       const HostQueues* host = gateway_.host_queues(port);
@@ -91,6 +110,16 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
     root.allow_only({});
     reload(client, id);
     return std::nullopt;
+  }
+  if (operation == "list_connections") {
+    Json page = list_connections(gateway_, root);
+    has_given_connections_ |= !page["connections"].empty();
+    takers_of_connections_.insert(client);
+    count_key_managers();
+    if (page["next"].is_null()) {
+      gateway_.supervisor().negotiate([](NegotiatedSas& sas) { sas.acquire_kept_up(); });
+    }
+    return page;
   }
   if (auto traced = traces_.operate(client, operation, root)) return traced;
   Json fields =
@@ -123,10 +152,23 @@ void Server::forget(ClientId client) {
   gateway_.supervisor().bell().ring();
   traces_.forget(client);
   subscribers_.erase(client);
+  takers_of_connections_.erase(client);
+  const bool was_owner = owners_.erase(client) != 0;
+  count_key_managers();
+  if (!was_owner) return;
+  const size_t sas = gateway_.supervisor().negotiate(
+      [&](NegotiatedSas& all) { return all.remove_owned(Owner{client}); });
+  spdlog::warn("strongSwan or another key manager disconnected{}",
+               sas == 0 ? "" : fmt::format(", so its {} SAs were deleted", sas));
+  key_manager_due_ = Clock::now() + kPatienceForKeyManager;
+}
+
+void Server::count_key_managers() {
   counters_.subscribers.set(subscribers_.size());
-  if (owners_.erase(client) == 0) return;
-  spdlog::warn("a key manager such as strongSwan disconnected, so its SAs were deleted");
-  gateway_.supervisor().negotiate([&](NegotiatedSas& sas) { sas.remove_owned(Owner{client}); });
+  gateway_.supervisor().negotiate([&](NegotiatedSas& sas) {
+    sas.note_key_managers(
+        {!subscribers_.empty() || !owners_.empty(), !takers_of_connections_.empty()});
+  });
 }
 
 }  // namespace warpseal::control

@@ -15,7 +15,9 @@ class Server {
   Server(EventLoop& loop, const std::filesystem::path& path, Gateway& gateway, Reloader* reloader,
          ControlCounters& counters);
 
+  // With each tick.
   void announce(std::span<const Event> events);
+  void announce_reload();
 
  private:
   void handle_line(ClientId client, std::string_view line);
@@ -24,12 +26,16 @@ class Server {
   void reload(ClientId client, const Json& id);
   void answer(ClientId client, const Json& id, Json fields);
   void forget(ClientId client);
+  void count_key_managers();
 
   Gateway& gateway_;
   Reloader* reloader_;
   ControlCounters& counters_;
   std::set<ClientId> subscribers_;
   std::set<ClientId> owners_;
+  std::set<ClientId> takers_of_connections_;
+  bool has_given_connections_ = false;
+  std::optional<Instant> key_manager_due_;
   TraceService traces_{gateway_};
   Listener listener_;
 };

@@ -4,9 +4,31 @@ namespace warpseal::control {
 namespace {
 
 constexpr size_t kTunnelsPerPage = 2000;
+constexpr size_t kClientsPerPage = 2000;  // and the rest of one tunnel's
 
 Json seconds_or_null(std::optional<Duration> time) {
   return time ? Json(in_seconds(*time)) : Json();
+}
+
+Json ike_status(const TunnelReport& tunnel) {
+  Json status;
+  status["key_exchange"] = tunnel.key_exchange.empty() ? Json() : Json(tunnel.key_exchange);
+  status["post_quantum"] = tunnel.is_post_quantum;
+  Json& failure = status["failure"];
+  if (const auto& known = tunnel.ike_failure) {
+    failure = {{"reason", known->words().name},
+               {"cause", known->cause()},
+               {"remedy", known->words().remedy}};
+  }
+  Json& clients = status["clients"] = Json::array();
+  for (const TunnelReport::Client& client : tunnel.clients) {
+    Json& shown =
+        clients.emplace_back(Json{{"id", client.id}, {"remote", to_string(client.remote)}});
+    for (const Address& address : client.virtual_addresses) {
+      shown["virtual_addresses"].push_back(to_string(address));
+    }
+  }
+  return status;
 }
 
 // Member by member, since a list in braces allocates an array for each, and there may be thousands.
@@ -21,6 +43,7 @@ Json tunnel_status(const TunnelReport& tunnel) {
   status["inner_mtu"] = tunnel.inner_mtu;
   status["sa_age_seconds"] = seconds_or_null(tunnel.sa_age);
   status["seconds_since_received"] = seconds_or_null(tunnel.since_received);
+  if (tunnel.is_negotiated) status["ike"] = ike_status(tunnel);
   for (const Direction direction : kDirections) {
     Json& traffic = status[std::string(label_of(direction))];
     traffic["packets"] = tunnel.traffic[direction].packets;
@@ -66,8 +89,11 @@ Json status_of(Gateway& gateway, size_t first_tunnel) {
               {"state_trouble", state_trouble ? Json(*state_trouble) : Json()},
               {"tunnel_count", page.total},
               {"tunnels", Json::array()}};
-  for (const TunnelReport& tunnel : page.tunnels)
+  size_t clients = 0;
+  for (const TunnelReport& tunnel : page.tunnels) {
     status["tunnels"].push_back(tunnel_status(tunnel));
+    if ((clients += tunnel.clients.size()) >= kClientsPerPage) break;
+  }
   for (size_t id = 0; id < gateway.port_count(); ++id) {
     status["ports"].push_back(port_status(gateway, id));
   }

@@ -57,6 +57,7 @@ Gateway::Gateway(const Config& config, Engine& engine, WallClock& clock, size_t 
   publish({make_topology(networks_), compiled.tunnels, compiled.spd});
   supervisor_.configure(compiled.tunnels, static_sas_of(config), Clock::now());
   apply_routes(config, compiled);
+  keep_ike_tunnels(config);
 
   const size_t large_buffers = config.lanes() * limits::kLargeBuffers;
   const auto has_room = [&](size_t bytes) { return DmaMemory::has_room(bytes, socket); };
@@ -104,6 +105,11 @@ void Gateway::start_lanes() {
 std::vector<Event> Gateway::tick(Instant now) {
   publish_routes();
   std::vector<Event> events = supervisor_.tick(now);
+  // The backup of two gateways does not have the tunnels' address.
+  std::erase_if(events, [&](const Event& event) {
+    const auto* acquire = std::get_if<Acquire>(&event);
+    return acquire != nullptr && !snapshot_->topology->vrf(VrfId::kCipher).owns(acquire->local);
+  });
   steer(kSteeringTimePerTick);
   return events;
 }
@@ -162,6 +168,7 @@ void Gateway::apply(const Config& config, const Compiled& compiled, Instant now)
   supervisor_.configure(compiled.tunnels, static_sas_of(config), now);
   networks_ = std::move(networks);
   apply_routes(config, compiled);
+  keep_ike_tunnels(config);
   publish(std::move(snapshot));
   publish_routes();
 }
@@ -170,6 +177,13 @@ void Gateway::apply_routes(const Config& config, const Compiled& compiled) {
   rib_.configure(config.routes, compiled.tunnels);
   max_learnt_routes_ =
       config.learns_routes ? std::optional(config.max_learnt_routes) : std::nullopt;
+}
+
+void Gateway::keep_ike_tunnels(const Config& config) {
+  ike_tunnels_.clear();
+  for (const TunnelConfig& tunnel : config.tunnels) {
+    if (tunnel.ike) ike_tunnels_.emplace(tunnel.name, tunnel);
+  }
 }
 
 void Gateway::change_network(PortId port, const std::function<void(Network&)>& change) {
@@ -214,6 +228,7 @@ void Gateway::stop() {
   threads_.clear();
   drain();
   config_.reset();
+  ike_tunnels_.clear();
   supervisor_.finish();
 }
 

@@ -55,6 +55,8 @@ class Gateway {
   std::optional<size_t> max_learnt_routes() const { return max_learnt_routes_; }
   const HostQueues& tunnel_queues() const { return tunnel_queues_; }
 
+  // Those with an `ike` group, by name.
+  const std::map<std::string, TunnelConfig>& ike_tunnels() const { return ike_tunnels_; }
   Supervisor& supervisor() { return supervisor_; }
   // Any thread.
   const std::vector<VrfConfig>& vrfs() const { return rib_.vrfs(); }
@@ -90,6 +92,7 @@ class Gateway {
   std::shared_ptr<const Topology> topology_for(const std::vector<Network>& networks);
   void apply(const Config& config, const Compiled& compiled, Instant now);
   void apply_routes(const Config& config, const Compiled& compiled);
+  void keep_ike_tunnels(const Config& config);
   void apply_with_port_mtus(Config config, Instant now);
   void publish(Snapshot snapshot);
   void steer(Duration budget);
@@ -97,7 +100,8 @@ class Gateway {
 
   Engine& engine_;
   DpdkConfig dpdk_;
-  std::optional<Config> config_;    // with its keys, so only where change_mtu() may need it
+  std::optional<Config> config_;  // with its keys, so only where change_mtu() may need it
+  std::map<std::string, TunnelConfig> ike_tunnels_;
   std::optional<PacketPool> pool_;  // sized by the ports, but must outlive them
   std::deque<OpenPort> ports_;
   HostQueues tunnel_queues_{"", limits::kTunnelHostPacketsPerSecond};

@@ -38,6 +38,12 @@ uint16_t port_mtu_for(const TunnelConfig& tunnel, const Config& config) {
   return lowest;
 }
 
+// Linux sends nothing into an interface without a carrier, so there no packet would ask for an SA.
+bool is_kept_up(const TunnelConfig& tunnel) {
+  if (tunnel.ike) return tunnel.ike->initiates;
+  return tunnel.is_negotiated && tunnel.interface && tunnel.remote;
+}
+
 template <class CountSas>
 size_t slots_for(const Config& config, const CountSas& count_sas) {
   const std::vector<uint32_t> epoch_slots = epoch_slots_of(config);
@@ -73,7 +79,9 @@ std::vector<TunnelSpec> make_tunnel_specs(const Config& config) {
                      .epoch_slots = epoch_slots[specs.size()],
                      .vrf = tunnel.vrf,
                      .interface = tunnel.interface,
-                     .if_id = tunnel.if_id});
+                     .if_id = tunnel.if_id,
+                     .has_connection = tunnel.ike.has_value(),
+                     .is_kept_up = is_kept_up(tunnel)});
   }
   return specs;
 }

@@ -75,6 +75,23 @@ void collect_tunnels(std::span<const TunnelReport> tunnels, Page& page) {
   }
 }
 
+void collect_ike(std::span<const TunnelReport> tunnels, Page& page) {
+  auto& failure = gauge(page, "tunnel_ike_failure", "1 if the tunnel is down for this reason.");
+  auto& post_quantum =
+      gauge(page, "tunnel_post_quantum", "1 if ML-KEM protects the tunnel's keys.");
+  auto& clients = gauge(page, "tunnel_clients", "Clients that have a virtual address.");
+  for (const TunnelReport& tunnel : tunnels) {
+    if (!tunnel.is_negotiated) continue;
+    const auto name = label("tunnel", tunnel.name);
+    add(post_quantum, {name}, tunnel.is_post_quantum ? 1 : 0);
+    add(clients, {name}, tunnel.clients.size());
+    for (const IkeFailure::Words& words : IkeFailure::kWords) {
+      const bool is_it = tunnel.ike_failure && &tunnel.ike_failure->words() == &words;
+      add(failure, {name, label("reason", words.name)}, is_it ? 1 : 0);
+    }
+  }
+}
+
 void collect_policies(const Gateway& gateway, Page& page) {
   auto& packets = counter(page, "policy_packets", "Packets that matched each policy.");
   auto& bytes = counter(page, "policy_bytes", "IP bytes that matched each policy.");
@@ -300,6 +317,7 @@ std::vector<MetricFamily> Metrics::Collect() const {
   }
   const std::vector<TunnelReport> tunnels = gateway_.supervisor().report_tunnels();
   collect_tunnels(tunnels, page);
+  collect_ike(tunnels, page);
   collect_policies(gateway_, page);
   collect_keys(gateway_, tunnels, page);
   collect_drops(gateway_, page);

@@ -5,7 +5,11 @@
 #include <processing/jobs/callback_job.h>
 
 #include "attempts.h"
+#include "children.h"
+#include "connections.h"
 #include "convert.h"
+#include "failures.h"
+#include "versions.h"
 
 enum { MAX_QUEUED_JOBS = 256 };  // acquires come again
 
@@ -21,6 +25,7 @@ typedef struct {
 typedef struct {
   peer_cfg_t* peer;
   child_cfg_t* child;
+  const connection_t* own;  // NULL: it is in swanctl.conf
 } match_t;
 
 static traffic_selector_t* end_of(json_t* packet, const char* address, const char* port) {
@@ -44,7 +49,7 @@ static void destroy_wish(void* data) {
 
 static bool covers(child_cfg_t* child, bool local, traffic_selector_t* end) {
   if (end == NULL) return TRUE;
-  linked_list_t* selectors = child->get_traffic_selectors(child, local, NULL, NULL, FALSE);
+  linked_list_t* selectors = configured_selectors(child, local);
   bool found = FALSE;
   traffic_selector_t* selector = NULL;
   while (selectors->remove_first(selectors, (void**)&selector) == SUCCESS) {
@@ -73,6 +78,7 @@ static void find_children(const wish_t* wish, bool by_name, linked_list_t* match
   enumerator_t* peers = charon->backends->create_peer_cfg_enumerator(charon->backends, NULL, NULL,
                                                                      NULL, NULL, IKE_ANY);
   while (peers->enumerate(peers, &peer)) {
+    if (connections_have(peer)) continue;
     child_cfg_t* child = NULL;
     enumerator_t* children = peer->create_child_cfg_enumerator(peer);
     while (children->enumerate(children, &child)) {
@@ -106,44 +112,92 @@ static bool is_negotiating(ike_sa_t* ike_sa) {
   return is;
 }
 
-static bool has_child(ike_sa_t* ike_sa, child_cfg_t* config) {
-  bool has = FALSE;
+static bool has_selector_for(child_sa_t* child, bool local, traffic_selector_t* end) {
+  bool has = end == NULL;
+  traffic_selector_t* selector = NULL;
+  enumerator_t* selectors = child->create_ts_enumerator(child, local);
+  while (!has && selectors->enumerate(selectors, &selector)) {
+    traffic_selector_t* common = end->get_subset(end, selector);
+    has = common != NULL;
+    DESTROY_IF(common);
+  }
+  selectors->destroy(selectors);
+  return has;
+}
+
+// Counts the children of that configuration, and says whether one already does what is wished.
+static bool is_fulfilled(const wish_t* wish, ike_sa_t* ike_sa, const match_t* match,
+                         size_t* count) {
+  child_cfg_t* config = match->child;
+  bool is = FALSE;
   child_sa_t* child = NULL;
   enumerator_t* children = ike_sa->create_child_sa_enumerator(ike_sa);
   while (children->enumerate(children, &child)) {
-    has |= child->get_state(child) == CHILD_INSTALLED &&
-           config->equals(config, child->get_config(child));
+    if (child->get_state(child) != CHILD_INSTALLED ||
+        (match->own == NULL && !config->equals(config, child->get_config(child)))) {
+      continue;
+    }
+    *count += child_resource(child->get_spi(child, TRUE)) <= 0 ? 1 : 0;
+    is |= has_selector_for(child, TRUE, wish->source) &&
+          has_selector_for(child, FALSE, wish->destination);
   }
   children->destroy(children);
-  return has;
+  return is;
+}
+
+// Some peers take only one pair of subnets in each child.
+static size_t max_children(json_t* settings) {
+  return max(1, json_array_size(json_object_get(settings, "local_selectors")) *
+                    json_array_size(json_object_get(settings, "remote_selectors")));
+}
+
+static bool find_address(ike_sa_t* ike_sa, const wish_t* wish, json_t* settings) {
+  const char* name = text_in(settings, "remote_name");
+  if (name == NULL || ike_sa->get_state(ike_sa) != IKE_CREATED) return TRUE;
+  const int family = strchr(text_in(settings, "local"), ':') != NULL ? AF_INET6 : AF_INET;
+  host_t* address = host_create_from_dns((char*)name, family, IKEV2_UDP_PORT);
+  if (address == NULL) {
+    failures_report(wish->tunnel, "peer_unreachable", "its name cannot be resolved");
+    return FALSE;
+  }
+  ike_sa->set_other_host(ike_sa, address);
+  return TRUE;
+}
+
+static status_t negotiate(ike_sa_t* ike_sa, const wish_t* wish, const match_t* match) {
+  const char* name = match->child->get_name(match->child);
+  json_t* settings = match->own != NULL ? match->own->settings : NULL;
+  size_t children = 0;
+  if (is_negotiating(ike_sa) || is_fulfilled(wish, ike_sa, match, &children) ||
+      !attempts_take_turn(wish->tunnel, name) || !find_address(ike_sa, wish, settings)) {
+    return SUCCESS;
+  }
+  if (children >= max_children(settings)) {
+    DBG1(DBG_KNL,
+         "child '%s' is up, but does not carry %R === %R in tunnel '%s'; if the peer narrows it, "
+         "configure one child for each pair of subnets",
+         name, wish->source, wish->destination, wish->logged_name);
+    return SUCCESS;
+  }
+  DBG1(DBG_KNL, "warpseald needs an SA for its tunnel '%s'", wish->logged_name);
+  child_init_args_t packet = for_packet(wish->source, wish->destination);
+  // charon would take a second child of the same configuration for a duplicate.
+  child_cfg_t* child = children == 0
+                           ? match->child->get_ref(match->child)
+                           : connection_child_for(match->own, wish->source, wish->destination);
+  return ike_sa->initiate(ike_sa, child, &packet);
 }
 
 static void initiate(const wish_t* wish, const match_t* match) {
   ike_sa_manager_t* manager = charon->ike_sa_manager;
   ike_sa_t* ike_sa = manager->checkout_by_config(manager, match->peer);
   if (ike_sa == NULL) return;
-  status_t status = SUCCESS;
-  const char* name = match->child->get_name(match->child);
-  const bool is_due = !is_negotiating(ike_sa) && attempts_take_turn(wish->tunnel, name);
-  if (is_due && has_child(ike_sa, match->child)) {
-    if (wish->source != NULL) {
-      DBG1(DBG_KNL,
-           "child '%s' is up, but does not carry %R === %R in tunnel '%s'; if the peer "
-           "narrows it, configure one child for each pair of subnets",
-           name, wish->source, wish->destination, wish->logged_name);
-    }
-  } else if (is_due) {
-    DBG1(DBG_KNL, "warpseald needs an SA for its tunnel '%s'", wish->logged_name);
-    child_init_args_t packet = {.src = wish->source, .dst = wish->destination};
-    status = ike_sa->initiate(ike_sa, match->child->get_ref(match->child), &packet);
-  } else if (ike_sa->get_state(ike_sa) == IKE_CREATED && !is_negotiating(ike_sa)) {
-    status = DESTROY_ME;  // it was made only for this
-  }
-  (status == DESTROY_ME ? manager->checkin_and_destroy : manager->checkin)(manager, ike_sa);
+  const bool must_go = negotiate(ike_sa, wish, match) == DESTROY_ME ||
+                       (ike_sa->get_state(ike_sa) == IKE_CREATED && !is_negotiating(ike_sa));
+  (must_go ? manager->checkin_and_destroy : manager->checkin)(manager, ike_sa);
 }
 
-static job_requeue_t fulfil(void* data) {
-  const wish_t* wish = data;
+static void initiate_from_swanctl(const wish_t* wish) {
   linked_list_t* matches = linked_list_create();
   find_children(wish, TRUE, matches);
   const bool by_name = matches->get_count(matches) != 0;
@@ -163,13 +217,33 @@ static job_requeue_t fulfil(void* data) {
   }
   matches->destroy(matches);
   if (!has_called) DBG2(DBG_KNL, "no connection can be started for tunnel '%s'", wish->logged_name);
+}
+
+static job_requeue_t fulfil(void* data) {
+  const wish_t* wish = data;
+  connection_t* own = connection_named(wish->tunnel);
+  if (own == NULL) {
+    initiate_from_swanctl(wish);
+  } else if (own->problem[0] == '\0') {
+    initiate(wish, &(match_t){own->peer, own->child, own});
+  }
+  connection_release(own);
   attempts_end_job(wish->tunnel);
   return JOB_REQUEUE_NONE;
 }
 
+// warpseald asks once a second for each tunnel that is down, and a job searches all IKE SAs.
+static bool is_worth_a_job(const char* tunnel) {
+  connection_t* own = connection_named(tunnel);
+  const bool is = own == NULL || (flag_in(own->settings, "initiate") &&
+                                  attempts_is_due(tunnel, own->child->get_name(own->child)));
+  connection_release(own);
+  return is;
+}
+
 void acquire_queue(json_t* event) {
   const char* tunnel = json_string_value(json_object_get(event, "tunnel"));
-  if (tunnel == NULL ||
+  if (tunnel == NULL || !is_worth_a_job(tunnel) ||
       lib->processor->get_job_load(lib->processor, JOB_PRIO_MEDIUM) > MAX_QUEUED_JOBS ||
       !attempts_begin_job(tunnel)) {
     return;

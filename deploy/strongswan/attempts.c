@@ -45,6 +45,14 @@ void attempts_reset(const char* tunnel) {
   forget(waits, tunnel);
 }
 
+bool attempts_is_due(const char* tunnel, const char* child) {
+  mutex->lock(mutex);
+  const json_int_t until =
+      number_in(json_object_get(json_object_get(waits, tunnel), child), "until");
+  mutex->unlock(mutex);
+  return time_monotonic(NULL) >= until;
+}
+
 bool attempts_take_turn(const char* tunnel, const char* child) {
   const json_int_t now = time_monotonic(NULL);
   mutex->lock(mutex);

@@ -5,30 +5,45 @@
 
 #include "attempts.h"
 #include "children.h"
+#include "connections.h"
 #include "convert.h"
+#include "credentials.h"
 #include "events.h"
+#include "failures.h"
 #include "link.h"
+#include "liveness.h"
+#include "per_cpu.h"
+#include "proposals.h"
 #include "suites.h"
+#include "versions.h"
 
 // The interface does not say whose SAs it is given, but the bus has just said so on this thread.
 static __thread struct {
   uint32_t spi;
-  char name[256];
+  child_sa_t* child;  // valid only while its SAs are added
 } installing;
 
 static bool note_state(listener_t* listener, ike_sa_t* ike_sa, child_sa_t* child,
                        child_sa_state_t state) {
   if (state == CHILD_INSTALLING) {
     installing.spi = child->get_spi(child, TRUE);
-    (void)snprintf(installing.name, sizeof installing.name, "%s", child->get_name(child));
+    installing.child = child;
   }
   return TRUE;
 }
 
 static listener_t state_listener = {.child_state_change = note_state};
 
+static child_sa_t* child_with_inbound(uint32_t spi) {
+  return spi == installing.spi ? installing.child : NULL;
+}
+
 static status_t refuse(const char* what) {
-  DBG1(DBG_KNL, "warpseal does not support %s", what);
+  char detail[192];
+  (void)snprintf(detail, sizeof detail, "warpseal does not support %s", what);
+  DBG1(DBG_KNL, "%s", detail);
+  ike_sa_t* ike_sa = charon->bus->get_sa(charon->bus);
+  if (ike_sa != NULL) failures_report_on(ike_sa, "sa_refused", detail);
   return NOT_SUPPORTED;
 }
 
@@ -50,8 +65,15 @@ static const char* mode_of(const kernel_ipsec_add_sa_t* sa) {
 static json_t* find_tunnel(const kernel_ipsec_sa_id_t* id, const kernel_ipsec_add_sa_t* sa) {
   json_t* names = json_array();
   ike_sa_t* ike_sa = charon->bus->get_sa(charon->bus);
-  if (id->spi == installing.spi) json_array_append_new(names, json_string(installing.name));
-  if (ike_sa != NULL) json_array_append_new(names, json_string(ike_sa->get_name(ike_sa)));
+  child_sa_t* child = child_with_inbound(id->spi);
+  connection_t* connection = connection_of(ike_sa);
+  if (connection != NULL) {
+    json_array_append_new(names, json_string(connection->tunnel));
+  } else if (ike_sa != NULL) {
+    if (child != NULL) json_array_append_new(names, json_string(child->get_name(child)));
+    json_array_append_new(names, json_string(ike_sa->get_name(ike_sa)));
+  }
+  connection_release(connection);
   json_t* query =
       json_pack("{s:o, s:o, s:o, s:s, s:o, s:o}", "names", names, "local", address_as_json(id->dst),
                 "remote", address_as_json(id->src), "mode", mode_of(sa), "local_selectors",
@@ -62,6 +84,26 @@ static json_t* find_tunnel(const kernel_ipsec_sa_id_t* id, const kernel_ipsec_ad
   json_t* tunnel = json_incref(json_object_get(answer, "tunnel"));
   json_decref(answer);
   return tunnel;
+}
+
+// A child's keys derive from its IKE SA's, and from its own key exchange if it has had one.
+static json_t* describe_peer(ike_sa_t* ike_sa, child_sa_t* child) {
+  if (ike_sa == NULL || child == NULL) return json_null();
+  char of_ike[128] = "";
+  char of_child[128] = "";
+  char id[256];
+  bool has_kem = describe_key_exchanges(ike_sa->get_proposal(ike_sa), of_ike, sizeof of_ike);
+  has_kem |= describe_key_exchanges(child->get_proposal(child), of_child, sizeof of_child);
+  (void)snprintf(id, sizeof id, "%Y", ike_sa->get_other_eap_id(ike_sa));
+  json_t* addresses = json_array();
+  host_t* address = NULL;
+  enumerator_t* each = ike_sa->create_virtual_ip_enumerator(ike_sa, FALSE);
+  while (each->enumerate(each, &address))
+    json_array_append_new(addresses, address_as_json(address));
+  each->destroy(each);
+  return json_pack("{s:o*, s:s, s:b, s:o}", "id", json_string(id), "key_exchange",
+                   of_child[0] != '\0' ? of_child : of_ike, "post_quantum", has_kem,
+                   "virtual_addresses", addresses);
 }
 
 // In a rekey, the outbound SA comes later, when the CHILD_SA is already the IKE_SA's.
@@ -78,7 +120,11 @@ static json_t* identify(const kernel_ipsec_sa_id_t* id, bool inbound) {
 }
 
 static kernel_feature_t get_features(kernel_ipsec_t* backend) {
-  return KERNEL_ESP_V3_TFC | KERNEL_NO_POLICY_UPDATES;
+  kernel_feature_t features = KERNEL_ESP_V3_TFC | KERNEL_NO_POLICY_UPDATES;
+#if HAS_SA_USE_TIME
+  features |= KERNEL_SA_USE_TIME;
+#endif
+  return features;
 }
 
 static status_t get_spi(kernel_ipsec_t* backend, host_t* source, host_t* destination,
@@ -103,11 +149,13 @@ static status_t add_sa(kernel_ipsec_t* backend, kernel_ipsec_sa_id_t* id,
   if (unsupported != NULL) return refuse(unsupported);
   char suite[64];
   if (!suite_name(sa, suite, sizeof suite)) {
-    DBG1(DBG_KNL, "warpseal has no suite of %N with %N", encryption_algorithm_names, sa->enc_alg,
-         integrity_algorithm_names, sa->int_alg);
-    return NOT_SUPPORTED;
+    char what[128];
+    (void)snprintf(what, sizeof what, "%N with %N", encryption_algorithm_names, sa->enc_alg,
+                   integrity_algorithm_names, sa->int_alg);
+    return refuse(what);
   }
-  json_t* tunnel = sa->inbound ? find_tunnel(id, sa) : child_tunnel(inbound_spi_beside(id->spi));
+  const uint32_t inbound_spi = sa->inbound ? id->spi : inbound_spi_beside(id->spi);
+  json_t* tunnel = sa->inbound ? find_tunnel(id, sa) : child_tunnel(inbound_spi);
   if (tunnel == NULL) return FAILED;
 
   json_t* request =
@@ -118,12 +166,22 @@ static status_t add_sa(kernel_ipsec_t* backend, kernel_ipsec_sa_id_t* id,
   json_object_update_new(request, identify(id, sa->inbound));
   json_object_update_new(request, sa->inbound ? ends_as_json(id->dst, id->src, sa->encap)
                                               : ends_as_json(id->src, id->dst, sa->encap));
+  int resource = child_resource(inbound_spi);
+  if (sa->inbound) {
+    ike_sa_t* ike_sa = charon->bus->get_sa(charon->bus);
+    resource = per_cpu_resource(ike_sa, child_with_inbound(id->spi));
+    json_object_set_new(request, "peer", describe_peer(ike_sa, child_with_inbound(id->spi)));
+  }
+  if (resource != NO_RESOURCE) json_object_set_new(request, "resource", json_integer(resource));
   const status_t status = link_request("add_sa", request, NULL);
-  if (status == SUCCESS && sa->inbound) child_note(id->spi, id->dst, tunnel);
+  if (status == SUCCESS && sa->inbound) {
+    child_note(id->spi, id->dst, tunnel);
+    child_set_resource(id->spi, resource);
+  }
   if (status == SUCCESS && !sa->inbound) attempts_reset(json_string_value(tunnel));
   // charon would keep such a child after a rekey, and it would stand in the way of a whole one.
   if (status != SUCCESS && !sa->inbound) {
-    charon->kernel->expire(charon->kernel, IPPROTO_ESP, inbound_spi_beside(id->spi), id->src, TRUE);
+    charon->kernel->expire(charon->kernel, IPPROTO_ESP, inbound_spi, id->src, TRUE);
   }
   json_decref(tunnel);
   return status == SUCCESS ? SUCCESS : FAILED;
@@ -136,7 +194,11 @@ static status_t update_sa(kernel_ipsec_t* backend, kernel_ipsec_sa_id_t* id,
   host_t* local = inbound ? update->new_dst : update->new_src;
   host_t* remote = inbound ? update->new_src : update->new_dst;
   json_t* request = identify(id, inbound);
-  json_object_set_new(request, "to", ends_as_json(local, remote, update->new_encap));
+  json_t* to = ends_as_json(local, remote, update->new_encap);
+  if (inbound && child_resource(id->spi) != NO_RESOURCE) {  // from any port, as when it was added
+    json_object_set_new(json_object_get(to, "udp"), "remote_port", json_integer(0));
+  }
+  json_object_set_new(request, "to", to);
   if (link_request("update_sa", request, NULL) != SUCCESS) return NOT_SUPPORTED;
   if (inbound) child_note(id->spi, local, NULL);
   return SUCCESS;
@@ -218,6 +280,11 @@ static bool enable_udp_decap(kernel_ipsec_t* backend, int fd, int family, uint16
 
 static void destroy(kernel_ipsec_t* backend) {
   charon->bus->remove_listener(charon->bus, &state_listener);
+  per_cpu_close();
+  liveness_close();
+  failures_close();
+  credentials_close();
+  connections_close();
   attempts_close();
   children_close();
   link_close();
@@ -246,6 +313,11 @@ kernel_ipsec_t* backend_create(void) {
   children_open();
   attempts_open();
   suites_register();
+  connections_open();
+  credentials_open();
+  failures_open();
+  liveness_open();
+  per_cpu_open();
   charon->bus->add_listener(charon->bus, &state_listener);
   events_start();
   return &backend;

@@ -8,7 +8,7 @@ source "$(dirname "$0")/../../tools/lib/setup.sh"
 [[ $# == 0 || $* == --install ]] || fail "usage: deploy/strongswan/build.sh [--install]"
 command -v apt-get >/dev/null ||
   fail "this is not Debian or Ubuntu; run cmake on deploy/strongswan with -DSTRONGSWAN_SOURCE=..."
-install_packages gcc make cmake ninja-build pkg-config bzip2 libjansson-dev "${strongswan_packages[@]}"
+install_packages gcc libc6-dev make cmake ninja-build pkg-config bzip2 libjansson-dev "${strongswan_packages[@]}"
 
 version=$(dpkg-query -W -f '${source:Upstream-Version}' strongswan-libcharon)
 headers=$root/.deps/strongswan-$version
@@ -49,14 +49,6 @@ cmake --build "$root/build/strongswan"
 
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
-"${as_root[@]}" install -m 644 "$root/build/strongswan/libstrongswan-warpseal.so" /usr/lib/ipsec/plugins/
-settings=/etc/strongswan.d/warpseal.conf
-[[ -e $settings ]] || "${as_root[@]}" install -m 644 "$root/deploy/strongswan/warpseal.conf" "$settings"
-for profile in usr.sbin.charon-systemd usr.lib.ipsec.charon; do
-  additions=/etc/apparmor.d/local/$profile
-  if [[ -e $additions ]] && ! grep -q warpseal "$additions"; then
-    echo '/run/warpseal/control.sock rw,' | "${as_root[@]}" tee -a "$additions" >/dev/null
-    ! aa-enabled -q 2>/dev/null || "${as_root[@]}" apparmor_parser -r "/etc/apparmor.d/$profile"
-  fi
-done
-echo "Installed. From its next start, strongSwan gives all its SAs to warpseald."
+"${as_root[@]}" cmake --install "$root/build/strongswan"
+"${as_root[@]}" sh "$root/deploy/strongswan/debian/postinst" configure
+echo "Installed. strongSwan now gives all its SAs to warpseald."

@@ -12,6 +12,7 @@ typedef struct {
   host_t* local;
   char* tunnel;
   json_t* policies;  // an object whose names are those in `references`
+  int resource;
   bool is_lost;
 } child_t;
 
@@ -51,7 +52,7 @@ void child_note(uint32_t spi, host_t* local, json_t* tunnel) {
   mutex->lock(mutex);
   child_t* child = find(spi);
   if (child == NULL) {
-    INIT(child, .spi = spi, .policies = json_object());
+    INIT(child, .spi = spi, .policies = json_object(), .resource = NO_RESOURCE);
     children->put(children, key_of(spi), child);
   }
   DESTROY_IF(child->local);
@@ -75,6 +76,21 @@ bool child_is_inbound(uint32_t spi, host_t* destination) {
       child != NULL && (child->tunnel == NULL || destination->ip_equals(destination, child->local));
   mutex->unlock(mutex);
   return is;
+}
+
+void child_set_resource(uint32_t spi, int resource) {
+  mutex->lock(mutex);
+  child_t* child = find(spi);
+  if (child != NULL) child->resource = resource;
+  mutex->unlock(mutex);
+}
+
+int child_resource(uint32_t spi) {
+  mutex->lock(mutex);
+  const child_t* child = find(spi);
+  const int resource = child != NULL ? child->resource : NO_RESOURCE;
+  mutex->unlock(mutex);
+  return resource;
 }
 
 // Returns the new count.

@@ -16,6 +16,11 @@ json_t* child_tunnel(uint32_t spi);
 bool child_is_inbound(uint32_t spi, host_t* destination);
 void child_forget(uint32_t spi);
 
+// Of a per-CPU child.
+enum { NO_RESOURCE = -1 };
+void child_set_resource(uint32_t spi, int resource);
+int child_resource(uint32_t spi);
+
 // A CHILD_SA and its successor have the same policies, and warpseald has each once.
 status_t child_add_policy(uint32_t spi, json_t* policy);
 status_t child_delete_policy(uint32_t spi, json_t* policy);

@@ -62,12 +62,25 @@ json_t* ends_as_json(host_t* local, host_t* remote, bool in_udp) {
 }
 
 host_t* host_in(json_t* object, const char* name, uint16_t port) {
-  const char* text = json_string_value(json_object_get(object, name));
+  const char* text = text_in(object, name);
   return text != NULL ? host_create_from_string((char*)text, port) : NULL;
 }
 
 json_int_t number_in(json_t* object, const char* name) {
   return json_integer_value(json_object_get(object, name));
+}
+
+bool flag_in(json_t* object, const char* name) {
+  return json_is_true(json_object_get(object, name));
+}
+
+const char* text_in(json_t* object, const char* name) {
+  return json_string_value(json_object_get(object, name));
+}
+
+chunk_t key_from_json(json_t* digits) {
+  return chunk_from_hex(
+      chunk_create((u_char*)json_string_value(digits), json_string_length(digits)), NULL);
 }
 
 char* printable(const char* text) {

@@ -16,6 +16,10 @@ json_t* ends_as_json(host_t* local, host_t* remote, bool in_udp);
 // NULL if the member is not an address.
 host_t* host_in(json_t* object, const char* name, uint16_t port);
 json_int_t number_in(json_t* object, const char* name);
+bool flag_in(json_t* object, const char* name);
+// NULL if it is no text. The object keeps it.
+const char* text_in(json_t* object, const char* name);
+chunk_t key_from_json(json_t* digits);
 
 // With control characters spelled out as in warpseald's log, so that it cannot forge a line.
 char* printable(const char* text);

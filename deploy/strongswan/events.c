@@ -6,6 +6,7 @@
 
 #include "acquire.h"
 #include "children.h"
+#include "connections.h"
 #include "convert.h"
 #include "link.h"
 
@@ -29,11 +30,14 @@ static void pass_on(json_t* event, const char* kind) {
 
 static job_requeue_t serve(void* unused) {
   if (!link_connect()) return JOB_RESCHEDULE_MS(RETRY_MILLISECONDS);
+  connections_update();
   children_rekey_lost();
   for (json_t* event = NULL; (event = link_next_event()) != NULL; json_decref(event)) {
     const char* kind = json_string_value(json_object_get(event, "event"));
     if (streq(kind, "acquire")) {
       acquire_queue(event);
+    } else if (streq(kind, "connections")) {
+      connections_update();
     } else {
       pass_on(event, kind);
     }

@@ -3,36 +3,45 @@
 
 #include <daemon.h>
 #include <errno.h>
+#include <malloc.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <threading/mutex.h>
 #include <threading/thread.h>
 #include <unistd.h>
 
-enum { PROTOCOL_VERSION = 1, MAX_MESSAGE_BYTES = 65536, PATIENCE_SECONDS = 10 };
+enum {
+  PROTOCOL_VERSION = 1,
+  MAX_MESSAGE_BYTES = 65536,
+  MAX_ANSWER_BYTES = 1 << 20,  // for a page of connections
+  PATIENCE_SECONDS = 10,
+};
 
 typedef struct {
   int fd;
   size_t filled;
-  char unread[MAX_MESSAGE_BYTES];
-} connection_t;
+  char unread[MAX_ANSWER_BYTES];
+} channel_t;
 
 static struct {
   mutex_t* mutex;  // for all but reading events
   struct sockaddr_un address;
-  connection_t requests;
-  connection_t events;
+  channel_t requests;
+  channel_t events;
   bool has_complained;
 } the_link;
 
-static void disconnect(connection_t* connection) {
-  if (connection->fd >= 0) close(connection->fd);
-  connection->fd = -1;
-  connection->filled = 0;
+static void disconnect(channel_t* channel) {
+  if (channel->fd >= 0) close(channel->fd);
+  channel->fd = -1;
+  memwipe(channel->unread, channel->filled);
+  channel->filled = 0;
 }
 
-static void wipe_string(json_t* text) {
-  if (json_is_string(text)) memwipe((char*)json_string_value(text), json_string_length(text));
+// Messages hold keys, which jansson copies as it parses and prints.
+static void wipe_and_free(void* memory) {
+  memwipe(memory, malloc_usable_size(memory));
+  free(memory);
 }
 
 static bool send_all(int fd, const char* bytes, size_t size) {
@@ -55,13 +64,11 @@ static char* as_line(const char* op, json_t* fields, size_t* size) {
     json_dumpb(fields, line, *size, JSON_COMPACT);
     line[*size - 1] = '\n';
   }
-  wipe_string(json_object_get(fields, "key"));
-  wipe_string(json_object_get(fields, "auth_key"));
   json_decref(fields);
   return line;
 }
 
-static json_t* receive(connection_t* from, bool may_be_cancelled) {
+static json_t* receive(channel_t* from, bool may_be_cancelled) {
   char* end = NULL;
   while ((end = memchr(from->unread, '\n', from->filled)) == NULL) {
     const bool before = thread_cancelability(may_be_cancelled);
@@ -77,13 +84,14 @@ static json_t* receive(connection_t* from, bool may_be_cancelled) {
   json_t* message = json_loadb(from->unread, taken, JSON_ALLOW_NUL, NULL);
   from->filled -= taken;
   memmove(from->unread, end + 1, from->filled);
+  memwipe(from->unread + from->filled, taken);
   return message;
 }
 
-static json_t* exchange(connection_t* connection, char* line, size_t size) {
-  const bool sent = send_all(connection->fd, line, size);
+static json_t* exchange(channel_t* channel, char* line, size_t size) {
+  const bool sent = send_all(channel->fd, line, size);
   memwipe(line, size);
-  return sent ? receive(connection, FALSE) : NULL;
+  return sent ? receive(channel, FALSE) : NULL;
 }
 
 static const char* complaint_in(json_t* answer) {
@@ -91,18 +99,18 @@ static const char* complaint_in(json_t* answer) {
   return message != NULL ? message : "no answer";
 }
 
-static bool greet(connection_t* connection, const char* wish) {
+static bool greet(channel_t* channel, const char* wish) {
   const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-  connection->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  setsockopt(connection->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-  setsockopt(connection->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+  channel->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  setsockopt(channel->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  setsockopt(channel->fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
   const bool connected =
-      connect(connection->fd, (struct sockaddr*)&the_link.address, sizeof the_link.address) == 0;
+      connect(channel->fd, (struct sockaddr*)&the_link.address, sizeof the_link.address) == 0;
   json_t* answer = NULL;
   if (connected) {
     size_t size = 0;
     char* line = as_line("hello", json_pack("{sb}", wish, TRUE), &size);
-    answer = line != NULL ? exchange(connection, line, size) : NULL;
+    answer = line != NULL ? exchange(channel, line, size) : NULL;
     free(line);
   }
   const bool is_welcome = json_is_true(json_object_get(answer, "ok"));
@@ -112,7 +120,7 @@ static bool greet(connection_t* connection, const char* wish) {
   }
   the_link.has_complained = !is_welcome;
   const json_t* interfaces = json_object_get(answer, "host_interfaces");
-  for (size_t i = 0; connection == &the_link.requests && i < json_array_size(interfaces); ++i) {
+  for (size_t i = 0; channel == &the_link.requests && i < json_array_size(interfaces); ++i) {
     const char* interface = json_string_value(json_array_get(interfaces, i));
     if (interface != NULL && (!charon->kernel->is_interface_usable(charon->kernel, interface) ||
                               charon->kernel->all_interfaces_usable(charon->kernel))) {
@@ -136,6 +144,7 @@ static bool connect_locked(void) {
 }
 
 void link_open(const char* path) {
+  json_set_alloc_funcs(malloc, wipe_and_free);
   the_link.mutex = mutex_create(MUTEX_TYPE_DEFAULT);
   the_link.address.sun_family = AF_UNIX;
   (void)snprintf(the_link.address.sun_path, sizeof the_link.address.sun_path, "%s", path);

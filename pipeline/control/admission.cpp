@@ -25,7 +25,8 @@ Fit fit_of(std::span<const Selector> selectors, std::span<const Prefix> subnets)
 
 Fit fit_of(const TunnelQuery& query, const TunnelSpec& tunnel) {
   if (!tunnel.is_negotiated || tunnel.local != query.local || !tunnel.accepts_peer(query.remote) ||
-      tunnel.encapsulation.is_layer2 != query.is_layer2 || tunnel.if_id != 0) {
+      tunnel.encapsulation.is_layer2 != query.is_layer2 || tunnel.if_id != 0 ||
+      tunnel.has_connection) {
     return Fit::kNone;
   }
   if (query.is_layer2) return Fit::kHolds;
@@ -71,8 +72,50 @@ const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query) {
   return first_unless_vrfs_differ(fitting);
 }
 
-TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
+bool would_carry_traffic(const TunnelQuery& query, const TunnelSpec& tunnel) {
+  if (query.is_layer2 || tunnel.encapsulation.is_layer2) return true;
+  const auto meets = [](std::vector<Selector> selectors, std::span<const Prefix> subnets,
+                        bool is_ipv6) {
+    if (selectors.empty()) return true;  // the key manager has not said
+    std::erase_if(selectors, [&](const Selector& one) { return one.first.is_ipv6 != is_ipv6; });
+    return fit_of(selectors, subnets) != Fit::kNone;
+  };
+  return std::ranges::any_of(std::array{false, true}, [&](bool is_ipv6) {
+    return meets(query.local_selectors, tunnel.local_subnets, is_ipv6) &&
+           meets(query.remote_selectors, tunnel.remote_subnets, is_ipv6);
+  });
+}
+
+std::string describe_selectors(const TunnelQuery& query) {
+  const auto first_of = [](std::span<const Selector> all) -> std::string {
+    if (all.empty()) return "anything";
+    return fmt::format("{}-{}{}", to_string(all[0].first), to_string(all[0].last),
+                       all.size() > 1 ? " and more" : "");
+  };
+  return fmt::format("the child SA has {} here and {} at the peer", first_of(query.local_selectors),
+                     first_of(query.remote_selectors));
+}
+
+std::vector<SadWriter::TunnelRecord*> tunnels_meant_by(const SadWriter& sad,
+                                                       const FailureReport& report) {
+  std::vector<SadWriter::TunnelRecord*> meant;
+  for (const std::string& name : report.names) {
+    const auto named = sad.find_record(name);
+    if (named != nullptr && named->tunnel->spec.is_negotiated) meant.push_back(named.get());
+  }
+  if (!meant.empty() || !report.remote) return meant;
+  for (const Tunnel* tunnel : sad.tunnels().tunnels_to(*report.remote)) {
+    const TunnelSpec& spec = tunnel->spec;
+    if (spec.is_negotiated && spec.local == report.local.value_or(spec.local)) {
+      meant.push_back(sad.records()[tunnel->index].get());
+    }
+  }
+  return meant;
+}
+
+TunnelHeader admit(const TunnelSpec& tunnel, Direction direction, const SaSpec& sa, bool is_layer2,
                    const OuterEnds& ends) {
+  const Suite& suite = *sa.suite;
   const auto refusal = [&](const std::string& why) {
     return Refusal(Refusal::kUnsupported,
                    fmt::format("tunnel \"{}\" {}", printable(tunnel.name), why));
@@ -93,11 +136,17 @@ TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
   if (suite.is_research() && !tunnel.allows_research) {
     throw refusal(fmt::format("allows {} only with allow_research_ciphers", suite.name));
   }
-  if (ends.in_udp && ends.local_port != encap.local_port) {
+  // Per-CPU SAs may each send from a port of their own, so that the peer's NIC spreads them.
+  const bool is_outbound = direction == Direction::kOutbound;
+  if (ends.in_udp && ends.remote_port == 0 && (is_outbound || !sa.resource)) {
+    throw Refusal(Refusal::kInvalid, "remote_port can be 0 only for an inbound SA with a resource");
+  }
+  if (ends.in_udp && ends.local_port != encap.local_port && !(is_outbound && sa.resource)) {
     throw refusal(fmt::format("has local_port {}, not {}", encap.local_port, ends.local_port));
   }
   TunnelHeader header{ends.local, ends.remote, encap, tunnel.mtu};
   header.encapsulation.in_udp = ends.in_udp;
+  if (ends.in_udp) header.encapsulation.local_port = ends.local_port;
   header.encapsulation.remote_port = ends.remote_port;
   header.encapsulation.keepalive = {};  // only the key manager knows which end a NAT hides
   return header;

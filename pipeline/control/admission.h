@@ -10,8 +10,15 @@ namespace warpseal {
 // them.
 const Tunnel* find_tunnel(const SadWriter& sad, const TunnelQuery& query);
 
+// Whether the query's selectors meet the tunnel's subnets, on both sides and in one IP version.
+bool would_carry_traffic(const TunnelQuery& query, const TunnelSpec& tunnel);
+std::string describe_selectors(const TunnelQuery& query);
+
+std::vector<SadWriter::TunnelRecord*> tunnels_meant_by(const SadWriter& sad,
+                                                       const FailureReport& report);
+
 // Throws Refusal if the tunnel, a negotiated one, does not take such an SA.
-TunnelHeader admit(const TunnelSpec& tunnel, const Suite& suite, bool is_layer2,
+TunnelHeader admit(const TunnelSpec& tunnel, Direction direction, const SaSpec& sa, bool is_layer2,
                    const OuterEnds& ends);
 
 OuterEnds ends_of(const TunnelHeader& header);

@@ -5,6 +5,7 @@
 #include "common/refusal.h"
 #include "common/text.h"
 #include "pipeline/control/admission.h"
+#include "pipeline/control/tunnel_reports.h"
 #include "pipeline/ipsec/random.h"
 
 namespace warpseal {
@@ -68,8 +69,19 @@ Spi NegotiatedSas::allocate_spi(Instant now) {
   }
 }
 
-std::string NegotiatedSas::find_tunnel(const TunnelQuery& query) const {
-  if (const Tunnel* tunnel = warpseal::find_tunnel(sad_, query)) return tunnel->spec.name;
+std::string NegotiatedSas::find_tunnel(const TunnelQuery& query, Instant now) {
+  const Tunnel* tunnel = warpseal::find_tunnel(sad_, query);
+  if (tunnel != nullptr && would_carry_traffic(query, tunnel->spec)) return tunnel->spec.name;
+  const std::string selectors = describe_selectors(query);
+  note_failure({tunnel != nullptr ? std::vector{tunnel->spec.name} : std::vector<std::string>(),
+                query.local,
+                query.remote,
+                {IkeFailure::kSelectorsDiffer, selectors, now}});
+  if (tunnel != nullptr) {
+    throw Refusal(Refusal::kUnsupported,
+                  fmt::format("{}, which misses the subnets of tunnel \"{}\"", selectors,
+                              printable(tunnel->spec.name)));
+  }
   if (query.if_id != 0) {
     throw Refusal(Refusal::kNotFound,
                   fmt::format("no tunnel with keying = \"ike\" to {} has that name, or if_id {}",
@@ -82,16 +94,27 @@ std::string NegotiatedSas::find_tunnel(const TunnelQuery& query) const {
 }
 
 void NegotiatedSas::add(const SaRequest& request, Owner owner, Instant now) {
+  try {
+    install(request, owner, now);
+  } catch (const Refusal& refusal) {
+    note_failure({{request.tunnel}, {}, {}, {IkeFailure::kSaRefused, refusal.what(), now}});
+    throw;
+  }
+}
+
+void NegotiatedSas::install(const SaRequest& request, Owner owner, Instant now) {
   const auto tunnel_record = record_of(request.tunnel);
   const TunnelSpec& tunnel = tunnel_record->tunnel->spec;
-  const TunnelHeader header = admit(tunnel, *request.suite, request.is_layer2, request.ends);
+  SaSpec spec = tunnel.sa_spec(request.spi, *request.suite, request.esn);
+  spec.resource = request.resource;
+  const TunnelHeader header =
+      admit(tunnel, request.direction, spec, request.is_layer2, request.ends);
   const SaId id = id_of(request.direction, request.spi, header.remote);
   check_keys(request);
   check_is_free(id);
   check_room(tunnel_record->sas.size(), limits::kSasPerTunnel, "SAs in that tunnel already");
 
-  SaSpec spec = tunnel.sa_spec(request.spi, *request.suite, request.esn);
-  spec.lane = tunnel_record->lanes[request.direction];
+  spec.lane = (tunnel_record->lanes[request.direction] + spec.resource.value_or(0)) % sad_.lanes();
   spec.group = request.is_layer2 ? SaSpec::kWholeTunnel : request.group;
   spec.lifetime = within_sequence_space(request);
   const SaOrder order{request.direction, spec, header, {request.key, request.auth_key}};
@@ -104,10 +127,12 @@ void NegotiatedSas::add(const SaRequest& request, Owner owner, Instant now) {
   }
 
   SadWriter::Entry& entry = sad_.insert(std::move(keyed), tunnel_record);
+  entry.peer = request.peer;
   schedule(records_.emplace(id, Record{&entry, owner, now}).first);
   if (request.direction == Direction::kInbound) {
     reserved_spis_.erase(id.spi);
   } else {
+    tunnel_record->failure.reset();
     sad_.refresh(*tunnel_record);
     sad_.publish();
   }
@@ -117,7 +142,7 @@ void NegotiatedSas::update(const SaId& id, const OuterEnds& ends) {
   const auto record = find(id);
   SadWriter::Entry& entry = *record->second.entry;
   const Sa& sa = entry.keyed->sa();
-  const TunnelHeader header = admit(entry.tunnel_record->tunnel->spec, *sa.spec.suite,
+  const TunnelHeader header = admit(entry.tunnel_record->tunnel->spec, id.direction, sa.spec,
                                     sa.header().encapsulation.is_layer2, ends);
   const SaId moved = id_of(id.direction, id.spi, ends.remote);
   if (moved != id) check_is_free(moved);
@@ -185,7 +210,8 @@ std::vector<GroupPolicy> NegotiatedSas::policies(const std::string& tunnel) cons
   return all;
 }
 
-void NegotiatedSas::remove_owned(Owner owner) {
+size_t NegotiatedSas::remove_owned(Owner owner) {
+  const size_t before = records_.size();
   std::set<TunnelRecord*> changed;
   for (auto at = records_.begin(); at != records_.end();) {
     const auto record = at++;
@@ -203,6 +229,19 @@ void NegotiatedSas::remove_owned(Owner owner) {
     sad_.refresh(*tunnel_record);
   }
   sad_.publish();
+  return before - records_.size();
+}
+
+void NegotiatedSas::note_failure(const FailureReport& report) {
+  for (TunnelRecord* tunnel : tunnels_meant_by(sad_, report)) log_failure(*tunnel, report.failure);
+}
+
+std::optional<IkeFailure> NegotiatedSas::failure_of(const TunnelRecord& tunnel) const {
+  const TunnelSpec& spec = tunnel.tunnel->spec;
+  const bool is_served =
+      spec.has_connection ? key_managers_.takes_connections : key_managers_.has_any;
+  if (!spec.is_negotiated) return std::nullopt;
+  return is_served ? tunnel.failure : IkeFailure{IkeFailure::kStrongswanStopped};
 }
 
 void NegotiatedSas::follow_tunnels(const SadWriter::TunnelRecords& before, Instant now) {
@@ -213,7 +252,7 @@ void NegotiatedSas::follow_tunnels(const SadWriter::TunnelRecords& before, Insta
     try {
       const auto tunnel_record = record_of(entry.tunnel_record->name);
       sad_.move(entry, tunnel_record,
-                admit(tunnel_record->tunnel->spec, *sa.spec.suite,
+                admit(tunnel_record->tunnel->spec, record->first.direction, sa.spec,
                       sa.header().encapsulation.is_layer2, ends_of(sa.header())));
     } catch (const Refusal& refusal) {
       spdlog::info("the {} of tunnel \"{}\" was deleted: {}", describe(record->first),
@@ -242,13 +281,11 @@ void NegotiatedSas::handle_event(const SaEvent& event, Instant now) {
   }
 }
 
-// Linux sends nothing into an interface without a carrier, so no packet would ask.
-void NegotiatedSas::acquire_for_interfaces() {
-  for (const Tunnel* tunnel : sad_.tunnels().route_based()) {
+void NegotiatedSas::acquire_kept_up() {
+  for (const Tunnel* tunnel : sad_.tunnels().kept_up()) {
     const TunnelSpec& spec = tunnel->spec;
-    if (spec.is_negotiated && spec.remote && tunnel->child_sas().senders().empty()) {
-      events_.emplace_back(Acquire{spec.name, spec.local, spec.remote, std::nullopt});
-    }
+    if (!tunnel->child_sas().senders().empty()) continue;
+    events_.emplace_back(Acquire{spec.name, spec.local, spec.remote, std::nullopt});
   }
 }
 

@@ -8,14 +8,14 @@
 namespace warpseal {
 
 // The SAs and policies that a key manager installs, and their expiry. When a method returns, the
-// lanes can use what it has added; when it throws Refusal, nothing has changed.
+// lanes can use what it has added; when it throws Refusal, no SA has changed.
 class NegotiatedSas {
  public:
   NegotiatedSas(SadWriter& sad, Keyring& keyring) : sad_(sad), keyring_(keyring) {}
 
   // For an inbound SA. Nobody else gets it for limits::kSpiReservation, or until it is removed.
   Spi allocate_spi(Instant now);
-  std::string find_tunnel(const TunnelQuery& query) const;
+  std::string find_tunnel(const TunnelQuery& query, Instant now);
 
   // An outbound SA takes over from the earlier ones of its group.
   void add(const SaRequest& request, Owner owner, Instant now);
@@ -30,14 +30,20 @@ class NegotiatedSas {
   void remove_policy(const std::string& tunnel, const GroupPolicy& policy);
   std::vector<GroupPolicy> policies(const std::string& tunnel) const;
 
-  void remove_owned(Owner owner);
+  // Returns how many SAs it has removed.
+  size_t remove_owned(Owner owner);
+
+  void note_key_managers(KeyManagers managers) { key_managers_ = managers; }
+  void note_failure(const FailureReport& report);
+  // Why that tunnel would be down.
+  std::optional<IkeFailure> failure_of(const SadWriter::TunnelRecord& tunnel) const;
+  // Asks for those that are down and should not wait for traffic.
+  void acquire_kept_up();
 
   // The rest is for the supervisor. When the database has switched from these accounts:
   void follow_tunnels(const SadWriter::TunnelRecords& before, Instant now);
   void handle_event(const SaEvent& event, Instant now);
   void expire(Instant now);
-  // Asks for the route-based tunnels that are down.
-  void acquire_for_interfaces();
   std::vector<Event> take_events() { return std::exchange(events_, {}); }
   void forget_all();
 
@@ -54,6 +60,7 @@ class NegotiatedSas {
   };
   using Records = std::map<SaId, Record>;
 
+  void install(const SaRequest& request, Owner owner, Instant now);
   std::shared_ptr<TunnelRecord> record_of(const std::string& tunnel) const;
   Records::iterator find(const SaId& id);
   Records::iterator find(const Sa& sa);
@@ -72,6 +79,7 @@ class NegotiatedSas {
   Instant next_spi_sweep_;
   size_t policies_ = 0;
   std::vector<Event> events_;
+  KeyManagers key_managers_;
 };
 
 }  // namespace warpseal

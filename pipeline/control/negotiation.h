@@ -33,6 +33,8 @@ struct SaRequest {
   bool is_layer2 = false;
   uint32_t group = SaSpec::kWholeTunnel;
   Lifetime lifetime = {};
+  std::optional<uint16_t> resource = {};
+  std::optional<IkePeer> peer = {};
 };
 
 struct TunnelQuery {
@@ -43,6 +45,20 @@ struct TunnelQuery {
   std::vector<Selector> local_selectors;
   std::vector<Selector> remote_selectors;
   uint32_t if_id = 0;
+};
+
+// It is for the tunnels of those names, or else for all between those addresses.
+struct FailureReport {
+  std::vector<std::string> names = {};
+  std::optional<Address> local = {};
+  std::optional<Address> remote = {};
+  IkeFailure failure;
+};
+
+// Who is connected to the control socket.
+struct KeyManagers {
+  bool has_any = false;
+  bool takes_connections = false;
 };
 
 struct SaReport {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "pipeline/control/ike_failure.h"
 #include "pipeline/control/keyring.h"
 #include "pipeline/control/liveness.h"
 #include "pipeline/ipsec/shared_state.h"
@@ -28,6 +29,14 @@ struct InboundChange {
   std::optional<Placement> now;  // none: no SA has the SPI any more
 };
 
+// What a key manager has said of the negotiation that made an SA.
+struct IkePeer {
+  std::string id;  // these two are printable
+  std::string key_exchange;
+  bool is_post_quantum = false;
+  std::vector<Address> virtual_addresses = {};
+};
+
 // The control socket's client with whose connection something ends.
 enum class Owner : uint64_t { kNone };
 
@@ -50,6 +59,7 @@ class SadWriter {
     std::shared_ptr<const ChildSaMap> child_sas = {};
     std::shared_ptr<TunnelDrops> drops = std::make_shared<TunnelDrops>();
     Liveness liveness = {};
+    std::optional<IkeFailure> failure = {};  // the last since it got an outbound SA
     std::optional<bool> logged_up = {};
     std::optional<Instant> logged_unanswered = {};
   };
@@ -63,6 +73,7 @@ class SadWriter {
     uint64_t highest = 0;  // of its replay window, when it was counted
     unsigned idle_sweeps = 0;
     std::optional<Instant> last_used = {};
+    std::optional<IkePeer> peer = {};
     uint64_t retired_in = 0;
     std::list<Entry>::iterator self = {};
   };
@@ -74,6 +85,7 @@ class SadWriter {
   std::shared_ptr<TunnelRecord> find_record(const std::string& name) const;
   // Null once the SA has been erased.
   const TunnelRecord* record_of(const Sa& sa) const;
+  size_t lanes() const { return shared_.events.size(); }
   const Sad& tables() const { return shared_.sad; }
 
   // To change the tunnels: records_for(), which changes nothing; switch_to(); then each SA is

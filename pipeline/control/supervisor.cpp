@@ -68,7 +68,7 @@ std::vector<Event> Supervisor::tick(Instant now) {
   SadWriter::TunnelRecords changed = sad_.take_refreshed();
   if (now >= next_sweep_) {
     next_sweep_ = now + kSweepInterval;
-    negotiated_.acquire_for_interfaces();
+    negotiated_.acquire_kept_up();
     for (const SadWriter::Entry* entry : sad_.sweep(now)) {
       static_.reservations().checkpoint(*entry->keyed);
       changed.push_back(entry->tunnel_record);
@@ -112,7 +112,9 @@ Supervisor::Page Supervisor::report_page(size_t first, size_t count) {
   Page page{{}, records.size(), configurations_};
   for (size_t i = first; i < records.size() && i - first < count; ++i) {
     for (SadWriter::Entry* entry : records[i]->sas) sad_.count(*entry, now);
-    page.tunnels.push_back(report_on(*records[i], static_.esn_check(), now));
+    TunnelReport& report =
+        page.tunnels.emplace_back(report_on(*records[i], static_.esn_check(), now));
+    if (!report.is_up) report.ike_failure = negotiated_.failure_of(*records[i]);
   }
   return page;
 }

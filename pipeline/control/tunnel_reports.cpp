@@ -2,12 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
+#include <set>
 #include <utility>
 
 #include "common/text.h"
 
 namespace warpseal {
 namespace {
+
+constexpr std::chrono::seconds kFailureLifetime{5};
 
 const OutboundSa* sender_of(const SadWriter::TunnelRecord& record) {
   const auto senders = record.child_sas->senders();
@@ -18,6 +21,27 @@ std::string_view why_down(const OutboundSa* sender) {
   return sender == nullptr                 ? "it has no outbound SA"
          : sender->sequence.is_exhausted() ? "its sequence numbers are used up"
                                            : "no more sequence numbers could be reserved on disk";
+}
+
+void warn_of(const SadWriter::TunnelRecord& record, const IkeFailure& failure) {
+  spdlog::warn("tunnel \"{}\" is down: {}. {}", printable(record.name), failure.cause(),
+               failure.words().remedy);
+}
+
+// A client has several SAs during a rekey, and the newest knows where it is.
+void add_peers(const SadWriter::TunnelRecord& record, TunnelReport& report) {
+  std::set<Address> seen;
+  bool is_first = true;
+  for (auto entry = record.sas.rbegin(); entry != record.sas.rend(); ++entry) {
+    const std::optional<IkePeer>& peer = (*entry)->peer;
+    if (!peer) continue;
+    report.is_post_quantum = peer->is_post_quantum && (is_first || report.is_post_quantum);
+    if (std::exchange(is_first, false)) report.key_exchange = peer->key_exchange;
+    if (peer->virtual_addresses.empty() || !seen.insert(peer->virtual_addresses[0]).second)
+      continue;
+    report.clients.push_back(
+        {peer->id, (*entry)->keyed->sa().header().remote, peer->virtual_addresses});
+  }
 }
 
 }  // namespace
@@ -48,6 +72,7 @@ TunnelReport report_on(const SadWriter::TunnelRecord& record, const EsnCheck& es
   }
   if (tunnel.is_negotiated || tunnel.encapsulation.in_udp) report.remote_port = 0;
   if (sender == nullptr) return report;
+  add_peers(record, report);
   const OutboundSa& sa = *sender;
   const TunnelHeader& header = sa.header();
   report.is_up = sa.sequence.can_take();
@@ -61,6 +86,12 @@ TunnelReport report_on(const SadWriter::TunnelRecord& record, const EsnCheck& es
   return report;
 }
 
+void log_failure(SadWriter::TunnelRecord& record, const IkeFailure& failure) {
+  const std::optional<IkeFailure> before = std::exchange(record.failure, failure);
+  const bool is_news = !before || before->reason != failure.reason;
+  if (is_news && !record.logged_up.value_or(false)) warn_of(record, failure);
+}
+
 void log_changes(SadWriter::TunnelRecord& record, Instant now) {
   const OutboundSa* const sender = sender_of(record);
   const bool is_up = sender != nullptr && sender->sequence.can_take();
@@ -71,7 +102,13 @@ void log_changes(SadWriter::TunnelRecord& record, Instant now) {
     spdlog::info("tunnel \"{}\" is up: {} to {}", printable(record.name), sender->spec.suite->name,
                  to_string(sender->header().remote));
   } else if (was_up && !is_up) {
-    spdlog::warn("tunnel \"{}\" is down: {}", printable(record.name), why_down(sender));
+    // Anyone can cause a failure, so one from the time when the tunnel worked explains nothing.
+    if (record.failure && now - record.failure->noted > kFailureLifetime) record.failure.reset();
+    if (record.failure) {
+      warn_of(record, *record.failure);
+    } else {
+      spdlog::warn("tunnel \"{}\" is down: {}", printable(record.name), why_down(sender));
+    }
   }
 
   if (!record.logged_unanswered && record.liveness.is_unanswered(now)) {

@@ -8,6 +8,13 @@ namespace warpseal {
 
 // The numbers after `trouble` are 0 while the tunnel is down.
 struct TunnelReport {
+  // One with virtual addresses.
+  struct Client {
+    std::string id;
+    Address remote;
+    std::vector<Address> virtual_addresses;
+  };
+
   std::string name;
   bool is_up = false;
   bool is_negotiated;
@@ -20,6 +27,10 @@ struct TunnelReport {
   std::optional<Duration> since_received = {};  // its last authentic packet
   std::chrono::system_clock::time_point received_at;
   std::optional<Duration> sa_age = {};  // of the SA that it sends with
+  std::optional<IkeFailure> ike_failure = {};
+  std::string key_exchange = {};
+  bool is_post_quantum = false;  // all its SAs are
+  std::vector<Client> clients = {};
   Trouble trouble = Trouble::kNone;
   double sequence_used = 0;  // as a fraction
   uint16_t inner_mtu = 0;
@@ -32,5 +43,7 @@ TunnelReport report_on(const SadWriter::TunnelRecord& record, const EsnCheck& es
                        Instant now);
 // Logs it if the tunnel has gone up or down, or its peer has fallen silent or answers again.
 void log_changes(SadWriter::TunnelRecord& record, Instant now);
+// Keeps it, and logs it if it is news about a tunnel that is down.
+void log_failure(SadWriter::TunnelRecord& record, const IkeFailure& failure);
 
 }  // namespace warpseal

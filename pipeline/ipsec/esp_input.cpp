@@ -40,6 +40,7 @@ void update_nat_mapping(InboundSa& sa, const Job& job, JobResult result, uint8_t
   }
   const TunnelHeader& header = sa.header();
   if (usually(port == header.encapsulation.remote_port && source() == header.remote)) return;
+  if (header.encapsulation.remote_port == 0) return;  // per-CPU SAs may come from any port
   if (now >= sa.next_mapping_event && may_move() &&
       sa.events->post(MappingEvent{&sa, source(), port})) {
     sa.next_mapping_event = now + limits::kSaEventInterval;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "common/direction.h"
@@ -29,6 +30,12 @@ struct Flow {
   Direction direction = Direction::kOutbound;
   VrfId vrf = VrfId::kMain;
 };
+
+inline uint64_t hash_of(const Flow& flow) {
+  const uint64_t transport =
+      uint64_t{flow.protocol} << 32 | uint64_t{flow.local_port} << 16 | flow.remote_port;
+  return flow.local.hash() + std::rotl(flow.remote.hash(), 21) + transport * 0xd6e8feb86659fd93;
+}
 
 // All that the SPD needs of one packet.
 struct Flows {

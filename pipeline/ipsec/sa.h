@@ -35,6 +35,8 @@ struct SaSpec {
   uint32_t epoch_slots = 0;  // they follow the SA's own key slot, which then serves only to verify
   uint32_t lane = 0;
   uint32_t group = kWholeTunnel;  // else it carries what that group's policies cover
+  // RFC 9611. A group's SAs with different resources share its flows.
+  std::optional<uint16_t> resource = {};
   Lifetime lifetime = {};
 };
 

@@ -29,6 +29,8 @@ struct TunnelSpec {
   VrfId vrf = VrfId::kMain;
   std::optional<TunnelInterface> interface = {};  // then routes choose it, and not its subnets
   uint32_t if_id = 0;
+  bool has_connection = false;  // the key manager takes it from the gateway
+  bool is_kept_up = false;      // it is asked for while it is down, also without traffic
 
   // Of a static tunnel.
   TunnelHeader header() const { return {local, *remote, encapsulation, mtu}; }

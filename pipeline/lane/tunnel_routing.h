@@ -6,12 +6,6 @@
 
 namespace warpseal {
 
-inline uint64_t hash_of(const Flow& flow) {
-  const uint64_t transport =
-      uint64_t{flow.protocol} << 32 | uint64_t{flow.local_port} << 16 | flow.remote_port;
-  return flow.local.hash() + std::rotl(flow.remote.hash(), 21) + transport * 0xd6e8feb86659fd93;
-}
-
 // Null if a reload has removed the path's tunnel, or has moved it to another VRF.
 inline const Tunnel* tunnel_on(const Path& path, VrfId vrf, const TunnelTable& tunnels) {
   const Tunnel* tunnel = path.tunnel ? tunnels.with_identity(*path.tunnel) : nullptr;

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "common/hash.h"
+
 namespace warpseal {
 namespace {
 
@@ -22,17 +24,11 @@ Prefix common_prefix(const Prefix& one, const Prefix& other) {
 }
 
 // The finaliser of SplitMix64.
-uint64_t mixed(uint64_t bits) {
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
-
 }  // namespace
 
 double score_of(const Path& path, uint64_t flow_hash) {
   const uint64_t name = path.tunnel.value_or(path.router.address.hash() + path.router.link);
-  const uint64_t bits = mixed(mixed(name + 1) ^ flow_hash) >> 12;
+  const uint64_t bits = mix_bits(mix_bits(name + 1) ^ flow_hash) >> 12;
   return path.weight / -std::log((static_cast<double>(bits) + 0.5) * 0x1p-52);
 }
 

@@ -15,7 +15,8 @@ SaRequest NegotiatedTest::Child::request(Direction direction) const {
           .key = {key.begin(), key.end()},
           .auth_key = {auth_key.begin(), auth_key.end()},
           .group = group,
-          .lifetime = lifetime};
+          .lifetime = lifetime,
+          .resource = resource};
 }
 
 ReferenceEsp NegotiatedTest::Child::peer(Direction direction) const {

@@ -16,6 +16,7 @@ class NegotiatedTest : public GatewayTest {
     OuterEnds ends{*parse_address("192.0.2.1"), *parse_address("192.0.2.2")};
     Lifetime lifetime = {};
     Owner owner = Owner::kNone;
+    std::optional<uint16_t> resource = {};
 
     SaRequest request(Direction direction) const;
     SaId id(Direction direction) const {

@@ -16,13 +16,13 @@ CIPHERS += ["chacha_generic", "poly1305_generic", "chacha20poly1305"]
 MODULES = [*DRIVERS, "jitterentropy_rng", *CIPHERS]
 
 
-def find_kernel():
-    return next(KERNEL_ROOT.glob("boot/vmlinuz-*"), None)
+def find_kernel(root=KERNEL_ROOT):
+    return next(root.glob("boot/vmlinuz-*"), None)
 
 
-def add_modules(tree, version, names):
+def add_modules(tree, root, version, names):
     """Returns them in the order in which they load. Built-in ones are left out."""
-    probe = ["modprobe", "-d", KERNEL_ROOT, "-S", version, "--show-depends", "--all", *names]
+    probe = ["modprobe", "-d", root, "-S", version, "--show-depends", "--all", *names]
     paths = dict.fromkeys(re.findall(r"^insmod (\S+)", run(*probe, check=False).stdout, re.M))
     for number, path in enumerate(paths):
         unpack = {"xz": "xzcat", "zst": "zstdcat", "ko": "cat"}[path.rsplit(".", 1)[1]]
@@ -30,17 +30,22 @@ def add_modules(tree, version, names):
     return [f"/{number}.ko" for number in range(len(paths))]
 
 
-def add_with_libraries(tree, program, folder="/bin"):
+def add_with_libraries(tree, program, folder="/bin", root=Path("/")):
+    inside = ("chroot", root) if root != Path("/") else ()
     target = tree / str(folder)[1:]
     target.mkdir(parents=True, exist_ok=True)
-    shutil.copy(program, target)
-    for library in re.findall(r"(/\S+) \(0x", run("ldd", program, check=False).stdout):
+    shutil.copy(root / str(Path(program).absolute())[1:], target)
+    for library in re.findall(r"(/\S+) \(0x", run(*inside, "ldd", program, check=False).stdout):
         (tree / library[1:]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(library, tree / library[1:])
+        shutil.copy(root / library[1:], tree / library[1:])
 
 
 def tap_for(name):
     return f"tap,id={name},ifname={name},script=no,downscript=no,vnet_hdr=off"
+
+
+def nic_on(tap):
+    return ["-netdev", tap_for(tap), "-device", f"virtio-net-pci,netdev={tap},romfile="]
 
 
 def add_warpseal(tree, *drivers):
@@ -76,20 +81,21 @@ START_DAEMON = [
 def run_script(bed, tap, lines, more_modules=(), megabytes=256):
     """With the kernel's ESP, and one link."""
     add_with_libraries(bed.folder / "guest", BIN / "test-udp-encap")
-    devices = ["-netdev", tap_for(tap), "-device", f"virtio-net-pci,netdev={tap},romfile="]
-    boot(bed, lines, [*MODULES, *more_modules], devices, megabytes)
+    boot(bed, lines, [*MODULES, *more_modules], nic_on(tap), megabytes)
 
 
-def boot(bed, lines, module_names, devices, megabytes=256):
-    """Returns when it has said all-up. It also has what the caller has put into guest/."""
+def boot(bed, lines, module_names, devices, megabytes=256, root=None):
+    """Returns when it has said all-up. It also has what the caller has put into guest/. The kernel
+    and ip may come from the root of another release."""
     script = "\n".join(lines)
-    kernel = find_kernel()
+    kernel = find_kernel(root or KERNEL_ROOT)
     tree = bed.folder / "guest"
     for folder in ("proc", "dev"):
         (tree / folder).mkdir(parents=True)
-    for program in ("busybox", "ip"):
-        add_with_libraries(tree, shutil.which(program))
-    modules = add_modules(tree, kernel.name.removeprefix("vmlinuz-"), module_names)
+    add_with_libraries(tree, shutil.which("busybox"))
+    add_with_libraries(tree, "/bin/ip", root=root or Path("/"))
+    version = kernel.name.removeprefix("vmlinuz-")
+    modules = add_modules(tree, root or KERNEL_ROOT, version, module_names)
     (tree / "init").write_text(f"""#!/bin/busybox sh
         /bin/busybox --install -s /bin
         mount -t proc proc /proc

@@ -13,24 +13,35 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+def make_root(root, release):
+    """With a copy of the source in /src."""
+    # debootstrap may be older than the release; the script for sid fits them all.
+    mirror = "http://deb.debian.org/debian"
+    run("debootstrap", "--variant=minbase", release, root, mirror, "sid", timeout=HALF_AN_HOUR)
+    run("sh", "-ec", 'git -C "$0" archive --prefix=src/ HEAD | tar -xC "$1"', ROOT, root)
+    if (own := Path("/usr/local/share/ca-certificates")).is_dir():  # as of a proxy
+        shutil.copytree(own, root / own.relative_to("/"), dirs_exist_ok=True)
+    # Testing's lists expire within days, and a mirror may lag. Their signatures are still checked.
+    (root / "etc/apt/apt.conf.d/lagging-mirror").write_text('Acquire::Check-Valid-Until "false";\n')
+
+
+def run_in(root, script):
+    own = ("WARPSEAL_BIN", "CUDA_HOME", "CMAKE_CXX_COMPILER_LAUNCHER")
+    clean = ("env", *(f"--unset={name}" for name in own), "-C", "/src")
+    command = (*within(root, "/dev", "/proc", "/sys"), *clean, "bash", "-ec", script)
+    return run(*command, timeout=2 * HALF_AN_HOUR).stdout
+
+
 @pytest.fixture
 def run_on(tmp_path):
-    """Runs a script in a copy of the source, in a new root of that release."""
-    root = tmp_path / "root"
+    """Runs a script in a new root of that release."""
 
     def run_script(release, script):
-        # debootstrap may be older than the release; the script for sid fits them all.
-        mirror = "http://deb.debian.org/debian"
-        run("debootstrap", "--variant=minbase", release, root, mirror, "sid", timeout=HALF_AN_HOUR)
-        run("sh", "-ec", 'git -C "$0" archive --prefix=src/ HEAD | tar -xC "$1"', ROOT, root)
-        if (own := Path("/usr/local/share/ca-certificates")).is_dir():  # as of a proxy
-            shutil.copytree(own, root / own.relative_to("/"), dirs_exist_ok=True)
-        clean = ("env", "-u", "WARPSEAL_BIN", "-u", "CUDA_HOME", "-C", "/src")
-        command = (*within(root, "/dev", "/proc", "/sys"), *clean, "bash", "-ec", script)
-        return run(*command, timeout=2 * HALF_AN_HOUR).stdout
+        make_root(tmp_path / "root", release)
+        return run_in(tmp_path / "root", script)
 
     yield run_script
-    shutil.rmtree(root, ignore_errors=True)
+    shutil.rmtree(tmp_path / "root", ignore_errors=True)
 
 
 def test_the_demo_and_the_package_on_debian_13(run_on):

@@ -1,22 +1,57 @@
 """Real charon processes, and gateways that they key."""
 
 import dataclasses
+import datetime
 import json
 import os
-import shutil
 from pathlib import Path
 
 import linux_guest
 import pytest
 from control import Control
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 from testbed import BIN, ENGINE, ROOT, Gateway, run, wait_for
 
 CHARON = Path("/usr/sbin/charon-systemd")
 PLUGINS = Path("/usr/lib/ipsec/plugins")
-PLUGIN = BIN.parent / "strongswan" / "libstrongswan-warpseal.so"
-# Of what Debian loads by default, those that a gateway needs.
+# Of what Debian loads by default, those that a gateway needs. strongSwan 6 lacks some.
 NEEDED = "random nonce openssl pem pkcs1 pkcs8 x509 pubkey revocation constraints hmac kdf"
 NEEDED = [*NEEDED.split(), "kernel-netlink", "socket-default", "vici"]
+PSK = "only for these tests"
+
+
+class Release:
+    """The machine's strongSwan, or that in the root of another Debian release."""
+
+    def __init__(self, root=None):
+        self.root = Path(root or "/")
+        built = self.path("/src/build") if root else BIN.parent
+        self.plugin = built / "strongswan/libstrongswan-warpseal.so"
+        self.needed = [n for n in NEEDED if self.path(PLUGINS / f"libstrongswan-{n}.so").exists()]
+
+    def path(self, inside):
+        return self.root / str(inside).lstrip("/")
+
+    def prefix(self, *binds):
+        """For a command that sees each pair's first folder as its second, in mounts of its own."""
+        if self.root == Path("/"):
+            binds = [(source, target) for source, target in binds if source != target]
+        else:
+            binds = [*((path, path) for path in ("/dev", "/proc", "/sys")), *binds]
+        script = [f"mount --rbind {at} {self.path(to)}" for at, to in binds]
+        for source, target in binds:
+            if Path(source).is_dir():
+                self.path(target).mkdir(parents=True, exist_ok=True)
+            elif not self.path(target).exists():
+                self.path(target).touch()
+        script.append(f'exec chroot {self.root} "$@"')
+        return ["unshare", "--mount", "sh", "-ec", "; ".join(script), "sh"]
+
+
+OWN_RELEASE = Release(os.environ.get("WARPSEAL_STRONGSWAN_ROOT"))
+PLUGIN = OWN_RELEASE.plugin
 
 needs_strongswan = pytest.mark.skipif(
     not (CHARON.exists() and PLUGIN.exists() and os.access("/dev/net/tun", os.R_OK | os.W_OK)),
@@ -62,7 +97,7 @@ def swanctl_conf(own, children, ends=None, auth="psk", settings=""):
     }}
     secrets {{
       ike {{
-        secret = "only for these tests"
+        secret = "{PSK}"
       }}
       ppk {{
         id = quantum
@@ -88,6 +123,48 @@ def issue_certificates(folders):
             (folder / kind / "own.pem").write_text(text)
 
 
+class Pki:
+    """A CA, with its files in one folder."""
+
+    def __init__(self, folder, name="ca"):
+        self.folder, self.name = folder, name
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        (folder / f"{name}.pem").write_bytes(self.sign(name, self.key, name, self.key))
+
+    @staticmethod
+    def as_pem(key, lock=None):
+        form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8)
+        return key.private_bytes(*form, lock or serialization.NoEncryption())
+
+    @staticmethod
+    def sign(name, key, issuer, issuer_key, lifetime=None):
+        """Without a lifetime, it is a CA's."""
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        names = [x509.Name.from_rfc4514_string(f"CN={one}") for one in (issuer, name)]
+        times = (now - 9 * day, now + (lifetime or day))
+        made = x509.CertificateBuilder(
+            *names, key.public_key(), x509.random_serial_number(), *times
+        )
+        made = made.add_extension(x509.BasicConstraints(not lifetime, None), True)
+        made = made.add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), False)
+        return made.sign(issuer_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+
+    def issue(self, file, lifetime=datetime.timedelta(days=1), name=None, intermediate=False):
+        """Returns the settings for an `ike` group."""
+        key, issuer, chain = ec.generate_private_key(ec.SECP256R1()), (self.name, self.key), b""
+        if intermediate:
+            issuer = ("intermediate", ec.generate_private_key(ec.SECP256R1()))
+            chain = self.sign(*issuer, self.name, self.key)
+        (self.folder / f"{file}.pem").write_bytes(
+            self.sign(name or file, key, *issuer, lifetime) + chain
+        )
+        (self.folder / f"{file}.key").write_bytes(self.as_pem(key))
+        (self.folder / f"{file}.key").chmod(0o600)
+        return (
+            f'certificate = "{file}.pem"; private_key_file = "{file}.key"; ca = "{self.name}.pem";'
+        )
+
+
 def strongswan_conf(log, plugins, more=""):
     listed = "\n".join(f"{name} {{\n load = yes \n}}" for name in plugins)
     return f"""charon {{
@@ -111,59 +188,63 @@ def strongswan_conf(log, plugins, more=""):
     }}"""
 
 
-def add_to_guest(tree, conf):
+def add_to_guest(tree, conf, release=None):
+    release = release or Release()
     (tree / "etc/swanctl").mkdir(parents=True, exist_ok=True)
     (tree / "etc/swanctl/swanctl.conf").write_text(conf)
-    (tree / "etc/strongswan.conf").write_text(strongswan_conf("/dev/console", NEEDED))
+    (tree / "etc/strongswan.conf").write_text(strongswan_conf("/dev/console", release.needed))
     (tree / "var/run").mkdir(parents=True)
-    for library in (PLUGINS / f"libstrongswan-{name}.so" for name in NEEDED):
-        linux_guest.add_with_libraries(tree, library, PLUGINS)
-    for program in (CHARON, shutil.which("swanctl")):
-        linux_guest.add_with_libraries(tree, program)
+    for library in (PLUGINS / f"libstrongswan-{name}.so" for name in release.needed):
+        linux_guest.add_with_libraries(tree, library, PLUGINS, release.root)
+    for program in (CHARON, "/usr/sbin/swanctl"):
+        linux_guest.add_with_libraries(tree, program, root=release.root)
     # For pthread_cancel, which loads it.
-    linux_guest.add_with_libraries(tree, "/lib/x86_64-linux-gnu/libgcc_s.so.1", "/lib")
+    unwinder = "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"
+    linux_guest.add_with_libraries(tree, unwinder, "/lib", release.root)
 
 
 class Charon:
     """With the plugin if it has a gateway, else with kernel-libipsec."""
 
-    def __init__(self, bed, site, gateway=None, inside=()):
+    def __init__(self, bed, site, gateway=None, inside=(), release=OWN_RELEASE):
         self.bed, self.inside = bed, gateway.inside if gateway else inside
         self.folder = bed.folder / f"swanctl-{site}"
         self.log, self.vici = bed.folder / f"charon-{site}.log", bed.folder / f"vici-{site}"
         self.plugins = bed.folder / f"plugins-{site}"
         self.plugins.mkdir()
         self.folder.mkdir()
-        run("cp", *PLUGINS.glob("*.so"), self.plugins)
-        run("cp", PLUGIN, self.plugins)  # over one that is installed
+        run("cp", *release.path(PLUGINS).glob("*.so"), self.plugins)
+        run("cp", release.plugin, self.plugins)  # over one that is installed
+        # The machine's own plugin folder stays as it is.
+        self.release = release
+        self.binds = [(bed.folder, bed.folder), (self.plugins, PLUGINS)]
         own = (
             f"warpseal {{\nsocket = {gateway.socket}" if gateway else "kernel-libipsec {\nload = 2"
         )
         more = f"plugins {{\n{own}\n}}\nvici {{\nsocket = unix://{self.vici}\n}}\n}}"
-        shipped = f"include {ROOT}/deploy/strongswan/warpseal.conf\n" if gateway else ""
+        shipped = (ROOT / "deploy/strongswan/warpseal.conf").read_text() if gateway else ""
         settings = self.folder / "strongswan.conf"
-        settings.write_text(shipped + strongswan_conf(self.log, NEEDED, more))
+        settings.write_text(shipped + strongswan_conf(self.log, release.needed, more))
         self.environment = {**os.environ, "STRONGSWAN_CONF": settings, "SWANCTL_DIR": self.folder}
         self.process = None
+
+    def use_hosts(self, file):
+        self.binds.append((file, "/etc/hosts"))
+
+    def use_default_timing(self):
+        settings = self.folder / "strongswan.conf"
+        settings.write_text(settings.read_text().replace("retransmit_timeout = 0.5", ""))
 
     def start(self, conf=None):
         if conf:
             (self.folder / "swanctl.conf").write_text(conf)
         self.vici.unlink(missing_ok=True)
-        # The machine's own plugin folder stays as it is.
-        script = f'mount --bind "$0" {PLUGINS} && exec {CHARON}'
         self.process = self.bed.spawn(
-            *self.inside,
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            script,
-            self.plugins,
-            env=self.environment,
+            *self.inside, *self.release.prefix(*self.binds), CHARON, env=self.environment
         )
         wait_for(lambda: self.swanctl("--stats", check=False).returncode == 0, 20)
-        self.swanctl("--load-all")
+        if (self.folder / "swanctl.conf").exists():
+            self.swanctl("--load-all")
         return self
 
     def kill(self):
@@ -171,9 +252,8 @@ class Charon:
         self.process.wait()
 
     def swanctl(self, *words, **options):
-        return run(
-            "swanctl", *words, "--uri", f"unix://{self.vici}", env=self.environment, **options
-        )
+        command = ("swanctl", *words, "--uri", f"unix://{self.vici}")
+        return run(*self.release.prefix(*self.binds), *command, env=self.environment, **options)
 
     def initiate(self, name="tunnel-0", **options):
         return self.swanctl("--initiate", "--child", name, "--timeout", 30, **options)
@@ -192,13 +272,22 @@ class IkeTunnel:
     settings: str = ""
     ipv6: bool = False
     layer2: bool = False
+    subnets: dict | None = None  # by site, in place of the usual ones
+    ike: str | None = None  # the settings of its group, besides the identities
 
     def config(self, own, peer):
+        ids = f'local_id = "site-{own}.example"; remote_id = "site-{peer}.example";'
+        group = (
+            ""
+            if self.ike is None
+            else f"ike = {{ {'' if '_id' in self.ike else ids} {self.ike} }};"
+        )
         subnets = {
             n: json.dumps([f"10.{n}.0.0/16", f"2001:db8:{n}::/48"][: 1 + self.ipv6]) for n in (1, 2)
         }
+        subnets |= {n: json.dumps(net) for n, net in (self.subnets or {}).items()}
         carried = f"local_subnets = {subnets[own]}; remote_subnets = {subnets[peer]};"
-        return f"""{{ name = "{self.name}"; keying = "ike"; {self.settings}
+        return f"""{{ name = "{self.name}"; keying = "ike"; {self.settings} {group}
           local = "{self.local or f"192.0.2.{own}"}"; remote = "{self.remote or f"192.0.2.{peer}"}";
           {'mode = "layer2";' if self.layer2 else carried} }}"""
 
@@ -207,7 +296,9 @@ class Site:
     """A host, a gateway and its charon. Each but site 1 is in a namespace of its own, since Linux
     has the gateway's address. The link wan<number> is there already."""
 
-    def __init__(self, bed, number, tunnels=None, settings="", address=None, **ports):
+    def __init__(
+        self, bed, number, tunnels=None, settings="", address=None, release=OWN_RELEASE, **ports
+    ):
         tunnels = tunnels or [IkeTunnel()]
         self.host = bed.host(number, ipv6=tunnels[0].ipv6, address=not tunnels[0].layer2)
         inside = bed.isolate(f"lan{number}", f"wan{number}") if number != 1 else []
@@ -216,12 +307,19 @@ class Site:
         cipher = f'addresses = {addresses}; host_interface = "ws-cipher";'
         self.gateway = Gateway(bed, number, tunnels, ENGINE + settings, cipher=cipher, **ports)
         self.gateway.inside = inside
-        self.charon = Charon(bed, number, self.gateway)
+        self.charon = Charon(bed, number, self.gateway, release=release)
 
-    def start(self, conf):
+    def start(self, conf=None):
         self.gateway.start()
         self.charon.start(conf)
         return self
+
+    def tunnel(self, name="tunnel-0"):
+        """Its status."""
+        control = Control(self.gateway.socket)
+        (found,) = (one for one in control.do("status")["tunnels"] if one["name"] == name)
+        control.close()
+        return found
 
     def sas(self, direction, tunnel="tunnel-0"):
         control = Control(self.gateway.socket)
@@ -231,6 +329,24 @@ class Site:
 
     def sending_with(self):
         return [sa["spi"] for sa in self.sas("outbound")]
+
+
+def libipsec_peer(bed, address, router=None, number=2):
+    inside = bed.namespace()
+    bed.move(f"wan{number}", inside)
+    for link, own in (("lo", "10.2.0.1/16"), (f"wan{number}", address)):
+        run(*inside, "ip", "link", "set", link, "up")
+        run(*inside, "ip", "address", "add", own, "dev", link)
+    if router:
+        run(*inside, "ip", "route", "add", "default", "via", router)
+    return Charon(bed, number, inside=inside)
+
+
+def psk_file(bed, text=PSK, name="psk"):
+    """Returns the setting."""
+    (bed.folder / name).write_text(text + "\n")
+    (bed.folder / name).chmod(0o600)
+    return f'psk_file = "{name}";'
 
 
 def reaches(host, address, *options):

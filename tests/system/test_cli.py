@@ -60,10 +60,10 @@ def test_init_writes_a_site_for_a_cloud(tmp_path):
     warpseal("init", tmp_path, *f"{CLOUD} {INSIDE} --public-address 198.51.100.7".split())
     assert run(BIN / "warpseald", "--check", "--config", tmp_path / "warpseal.conf").stderr == ""
     assert "169.254.11.2/30" in (tmp_path / "warpseal.conf").read_text()
-    swanctl = (tmp_path / "swanctl.conf").read_text()
-    assert swanctl.count("id = 198.51.100.7") == 2
+    assert (tmp_path / "warpseal.conf").read_text().count('local_id = "198.51.100.7"') == 2
     # AWS takes 8 to 64 letters and digits that do not begin with 0.
-    assert len(set(re.findall(r'secret = "([1-9a-z][0-9a-z]{7,63})"', swanctl))) == 2
+    keys = {file.read_text() for file in tmp_path.glob("*.psk")}
+    assert [bool(re.fullmatch("[1-9a-z][0-9a-z]{7,63}\n", key)) for key in keys] == [True, True]
     assert "neighbor 169.254.10.1 as 64512" in (tmp_path / "bird.conf").read_text()
 
 
@@ -97,10 +97,10 @@ def test_init_crosses_routers_and_never_overwrites(tmp_path):
         "198.51.100.9",
     ]
     files = json.loads(warpseal("init", tmp_path, *flags, "--json").stdout)["files"]
-    secrets = (tmp_path / "site-b/swanctl.conf").read_text()
+    secrets = (tmp_path / "site-b/site-a.psk").read_text()
     assert len(files) == 4
     assert "already exists" in warpseal("init", tmp_path, check=False).stderr
-    assert (tmp_path / "site-b/swanctl.conf").read_text() == secrets
+    assert (tmp_path / "site-b/site-a.psk").read_text() == secrets
 
 
 @pytest.mark.parametrize("suite", ["aes128gcm16", "SEED-SHA1"])
@@ -296,6 +296,40 @@ def test_doctor_judges_only_the_gpus_that_are_there_and_chosen(tmp_path):
         "ok",
         "warning",
     ]
+
+
+def test_doctor_checks_strongswan_and_its_fixes_work(tmp_path):
+    text = (ROOT / "config/examples/route-based.conf").read_text().replace("ws-cipher", "ike0")
+    (tmp_path / "a.conf").write_text('control_socket = "/run/other.sock";' + text)
+
+    def faults(*files):
+        for path, text in files:
+            (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path).write_text(text)
+        flags = ("--config", tmp_path / "a.conf", "--root", tmp_path, *AS_ITSELF)
+        checks = json.loads(warpseal("doctor", *flags, check=False).stdout)
+        return [
+            c["fix"] for c in checks if c["check"] in ("plugin", "strongswan", "ike") and c["fix"]
+        ]
+
+    assert ["warpseal-strongswan" in fix for fix in faults()] == [True]
+    *settings, enable, start = faults(
+        ("usr/lib/ipsec/plugins/libstrongswan-warpseal.so", ""),
+        (
+            "etc/strongswan.d/10-warpseal.conf",
+            (ROOT / "deploy/strongswan/warpseal.conf").read_text(),
+        ),
+        ("run/systemd/system/x", ""),
+    )
+    assert (len(settings), enable, start) == (
+        2,
+        "systemctl enable strongswan",
+        "systemctl start strongswan",
+    )
+    for fix in settings:
+        run("sh", "-ec", fix.split("&&")[0].replace("/etc", f"{tmp_path}/etc"))
+    unit = ("etc/systemd/system/multi-user.target.wants/strongswan.service", "")
+    assert faults(unit, ("proc/77/comm", "charon-systemd\n")) == []
 
 
 def doctor_on_interfaces(*names):

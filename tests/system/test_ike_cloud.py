@@ -2,12 +2,13 @@
 interfaces, strongSwan and FRR."""
 
 import json
+import re
 
 import linux_guest
 import pytest
 from control import Control
 from routing import FRR, FRR_GROUPS, await_paths, needs_routing, start_bird
-from strongswan import Charon, add_to_guest, needs_strongswan, reaches
+from strongswan import PSK, Charon, add_to_guest, child, needs_strongswan, reaches, swanctl_conf
 from testbed import BIN, ENGINE, Gateway, run, wait_for
 
 pytestmark = [needs_strongswan, needs_routing]
@@ -101,7 +102,7 @@ class Cloud:
         self.do("vtysh -c configure " + " ".join(f"-c '{line}'" for line in lines))
 
 
-def attach(bed, cloud, inside, own, prefixes, flags="", change=lambda name, text: text):
+def attach(bed, cloud, inside, own, prefixes, flags="", change=lambda text: text, swanctl=None):
     """Returns the gateway, its charon, its host and the cloud."""
     if linux_guest.find_kernel() is None:
         pytest.skip("tools/test.sh unpacks the kernel")
@@ -119,13 +120,10 @@ def attach(bed, cloud, inside, own, prefixes, flags="", change=lambda name, text
     flags += f" --cloud {cloud} --cloud-asn 64600 --psk-files {key},{key}"
     flags += f" --peers {','.join(PEERS)} --peer-bgp {','.join(inside)}"
     run(BIN / "warpseal", "init", bed.folder / "site", *flags.split())
-    files = {
-        name: change(name, (bed.folder / "site" / f"{name}.conf").read_text())
-        for name in ("warpseal", "swanctl", "bird")
-    }
-    gateway.adopt(ENGINE + files["warpseal"])
-    charon = Charon(bed, 1, gateway.start()).start(files["swanctl"])
-    start_bird(bed, 1, files["bird"], gateway.inside)
+    run("cp", *(bed.folder / "site").glob("*.psk"), bed.folder)
+    gateway.adopt(ENGINE + change((bed.folder / "site/warpseal.conf").read_text()))
+    charon = Charon(bed, 1, gateway.start()).start(swanctl)
+    start_bird(bed, 1, (bed.folder / "site/bird.conf").read_text(), gateway.inside)
     return gateway, charon, host, far
 
 
@@ -134,16 +132,28 @@ def sent_by(gateway, tunnel):
 
 
 def test_two_tunnels_with_5000_prefixes(bed):
-    def by_if_id(name, text):
-        """The second child finds its tunnel by that alone."""
-        if name == "warpseal":
-            return text.replace('name = "gcp-2";', 'name = "second"; if_id = 7;')
-        ids = "      gcp-2 {\n if_id_in = 7\n if_id_out = 7\n start_action = start\n"
-        return text.replace("      gcp-2 {\n", ids)
+    def by_if_id(text):
+        """The second child is in swanctl.conf, and finds its tunnel by that alone."""
+        text = re.sub(r'ike = \{\s*psk_file = "gcp-2.*?\};\n', "", text, flags=re.S)
+        return text.replace('name = "gcp-2";', 'name = "second"; if_id = 7;')
+
+    ids = "if_id_in = 7;if_id_out = 7;start_action = start"
+    swanctl = swanctl_conf(
+        1, [child("any", "0.0.0.0/0", "0.0.0.0/0", settings=ids)], ("192.0.2.1", PEERS[1])
+    )
+    for old, new in (
+        ("aes128gcm16-prfsha256-x25519", "aes256-sha256-modp2048"),
+        ("site-1.example", "192.0.2.1"),
+        ("site-2.example", PEERS[1]),
+        (f'"{PSK}"', f"0x{SECRET.encode().hex()}"),
+    ):
+        swanctl = swanctl.replace(old, new)
 
     inside, own = ("169.254.10.1", "169.254.11.1"), ("169.254.10.2", "169.254.11.2")
     prefixes = ["10.2.0.0/16", *(f"100.{64 + n // 256}.{n % 256}.0/24" for n in range(4999))]
-    gateway, charon, host, cloud = attach(bed, "gcp", inside, own, prefixes, change=by_if_id)
+    gateway, charon, host, cloud = attach(
+        bed, "gcp", inside, own, prefixes, change=by_if_id, swanctl=swanctl
+    )
 
     def all_by(tunnel):
         control, request, paths = Control(gateway.socket), {}, []

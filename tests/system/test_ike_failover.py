@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from streams import MARK, Stream, Wire
-from strongswan import Charon, Site, needs_strongswan, swanctl_conf, usual_child
+from strongswan import Charon, Site, needs_strongswan, psk_file, swanctl_conf, usual_child
 from testbed import ROOT, Gateway, run, wait_for
 
 EXAMPLES = ROOT / "config/examples/failover"
@@ -17,7 +17,9 @@ pytestmark = [
 class Member:
     def __init__(self, bed, number):
         self.gateway = Gateway(bed, number, [])
-        self.gateway.adopt((EXAMPLES / "warpseal.conf").read_text().replace(".11/", f".{number}/"))
+        text = (EXAMPLES / "warpseal.conf").read_text().replace(".11/", f".{number}/")
+        self.gateway.adopt(text.replace("a.example", "1.example").replace("b.example", "2.example"))
+        psk_file(bed, name="example.psk")
         inside = self.gateway.inside = bed.namespace()
         run(*inside, "ip", "link", "set", "lo", "up")
         for switch in ("lan", "wan"):
@@ -26,7 +28,7 @@ class Member:
             run(*inside, "ip", "link", "set", f"{switch}{number}", "up")
         self.bed, self.keepalived = bed, None
         self.charon = Charon(bed, number, self.gateway)
-        self.charon.start(swanctl_conf(1, [usual_child(1, "site-b")], settings="mobike = no"))
+        self.charon.start()
         self.start()
 
     def start(self):
@@ -36,7 +38,7 @@ class Member:
         self.gateway.start()
         conf = self.charon.folder / "keepalived.conf"
         text = (EXAMPLES / conf.name).read_text()
-        conf.write_text(text.replace("site-b", f"peer --uri unix://{self.charon.vici}"))
+        conf.write_text(text.replace("site-b", f"site-b --uri unix://{self.charon.vici}"))
         pids = ("-p", conf.with_suffix(".pid"), "-r", conf.with_suffix(".vrrp"))
         self.keepalived = self.bed.spawn(
             *self.gateway.inside, "keepalived", "-nlGP", "-f", conf, *pids

@@ -3,12 +3,12 @@
 import linux_guest
 import pytest
 from strongswan import (
-    Charon,
     IkeTunnel,
     Site,
     add_to_guest,
     child,
     issue_certificates,
+    libipsec_peer,
     needs_strongswan,
     reaches,
     swanctl_conf,
@@ -93,17 +93,6 @@ class Nat:
         # Masquerading forgets its mappings with the address.
         run(*self.inside, "ip", "address", "flush", "dev", "nat-out")
         run(*self.inside, "ip", "address", "add", address, "dev", "nat-out")
-
-
-def libipsec_peer(bed, address, router=None):
-    inside = bed.namespace()
-    bed.move("wan2", inside)
-    for link, own in (("lo", "10.2.0.1/16"), ("wan2", address)):
-        run(*inside, "ip", "link", "set", link, "up")
-        run(*inside, "ip", "address", "add", own, "dev", link)
-    if router:
-        run(*inside, "ip", "route", "add", "default", "via", router)
-    return Charon(bed, 2, inside=inside)
 
 
 def test_libipsec_calls_from_behind_a_nat_that_changes(bed):

@@ -35,7 +35,9 @@ def test_two_sites_talk(bed):
     run(BIN / "warpseal", "init", bed.folder)
     for site, name in zip(sites, ("site-a", "site-b"), strict=True):
         site.gateway.adopt((bed.folder / name / "warpseal.conf").read_text())
+        (key,) = (bed.folder / name).glob("*.psk")
+        shutil.chown(shutil.copy(key, bed.folder), 65534)
         site.gateway.start(*as_service, program)
-        site.charon.start((bed.folder / name / "swanctl.conf").read_text())
+        site.charon.start()
     assert reaches(sites[0].host, "10.2.0.2")
     assert "cannot set" not in sites[0].gateway.log.read_text()

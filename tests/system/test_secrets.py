@@ -1,13 +1,14 @@
 """What the daemon's memory holds, as root can read it."""
 
+import os
 import re
 import time
 from pathlib import Path
 
 import pytest
 from control import Control
-from strongswan import IkeTunnel
-from testbed import ENGINE, Gateway, Tunnel, run
+from strongswan import IkeTunnel, psk_file
+from testbed import ENGINE, Gateway, Tunnel, run, wait_for
 
 SETTINGS = f"{ENGINE} allow_research_ciphers = true;"
 SUITES = ["aes256gcm16", "aes128-sha1", "chacha20poly1305", "seed-sha256", "seal-sha256"]
@@ -88,6 +89,20 @@ def test_static_keys_leave_no_trace_when_a_reload_ends_them(bed):
     gateway.configure([IkeTunnel()])
     gateway.reload()
     expect_no_trace(gateway, tunnels)
+
+
+def test_a_pre_shared_key_leaves_no_trace_when_a_reload_ends_it(bed):
+    bed.cable("wan1", "wan2")
+    bed.cable("lan1", "host1")
+    key = {"psk": os.urandom(16).hex().encode()}
+    tunnel = IkeTunnel(ike=psk_file(bed, key["psk"].decode()))
+    gateway = Gateway(bed, 1, [tunnel], SETTINGS).start()
+    manager = Control(gateway.socket)
+    assert manager.do("list_connections")["connections"][0]["psk"] == key["psk"].hex()
+    assert keys_in_memory(gateway, key) == {"psk"}
+    psk_file(bed)
+    gateway.reload()
+    wait_for(lambda: not keys_in_memory(gateway, key), 20)
 
 
 def test_negotiated_keys_leave_no_trace_and_memory_is_locked(bed):

@@ -22,21 +22,21 @@ struct CloudTunnel {
   Address peer;
   Address peer_bgp;
   Prefix own_bgp;
-  std::string secret;  // as swanctl.conf writes it
+  std::string secret;  // as a psk_file holds it
 };
 
-// A new one is text that all three clouds accept. One from a file is in hex, and so needs no
-// quoting.
+// A new one is text that all three clouds accept. Text that begins with 0x would be taken for hex.
 std::string secret_for(const CloudOptions& options, size_t index) {
   if (options.psk_files.empty()) {
     SecretBytes key(24);
     fill_randomly(key);
-    return "\"w" + to_hex(key) + '"';
+    return "w" + to_hex(key);
   }
   const std::string& file = options.psk_files[index];
   const std::string text(
       trimmed(config::decode_text(read_file(file, limits::kKeyFileBytes)).value_or("")));
   if (text.empty()) throw std::runtime_error(printable(file) + " holds no pre-shared key");
+  if (!text.starts_with("0x")) return text;
   return "0x" + to_hex({reinterpret_cast<const uint8_t*>(text.data()), text.size()});
 }
 
@@ -83,6 +83,8 @@ std::vector<CloudTunnel> tunnels_for(const CloudOptions& options) {
 
 std::string gateway_conf(const CloudOptions& options, const CloudSite& site,
                          std::span<const CloudTunnel> tunnels) {
+  const std::string identity =
+      options.public_address.empty() ? to_string(site.cipher.address) : options.public_address;
   std::vector<std::string> listed;
   for (const CloudTunnel& tunnel : tunnels) {
     if (!site.router && !site.cipher.contains(tunnel.peer)) {
@@ -90,61 +92,27 @@ std::string gateway_conf(const CloudOptions& options, const CloudSite& site,
           fmt::format("there is no route to {}; give --router", to_string(tunnel.peer)));
     }
     listed.push_back(fmt::format(R"({{
-  name = "{}";  keying = "ike";
-  local = "{}";  remote = "{}";{}
-  interface = {{ name = "{}"; addresses = ["{}"]; }};
+  name = "{0}";  keying = "ike";
+  local = "{1}";  remote = "{2}";  udp_encap = true;{3}
+  interface = {{ name = "{4}"; addresses = ["{5}"]; }};
+  local_subnets = ["0.0.0.0/0"];  remote_subnets = ["0.0.0.0/0"];
+  ike = {{
+    psk_file = "{0}.psk";  local_id = "{6}";
+    proposals = ["aes256gcm16-prfsha256-modp2048-ecp256", "aes256-sha256-modp2048-ecp256"];
+    esp_proposals = ["aes256gcm16-modp2048-ecp256", "aes256gcm16", "aes256-sha256-modp2048-ecp256"];
+    rekey_seconds = 3000;
+  }};
 }})",
                                  tunnel.name, to_string(site.cipher.address),
                                  to_string(tunnel.peer),
                                  options.cloud == "gcp" ? "  path_mtu = 1460;" : "",
-                                 tunnel.interface, to_string(tunnel.own_bgp)));
+                                 tunnel.interface, to_string(tunnel.own_bgp), identity));
   }
   const std::string route =
       site.router ? fmt::format("routes = ( {{ to = \"0.0.0.0/0\"; via = \"{}\"; }} );\n\n",
                                 to_string(*site.router))
                   : "";
   return fmt::format("{}{}tunnels = ( {} );\n", site.ports, route, fmt::join(listed, ", "));
-}
-
-std::string swanctl_conf(const CloudOptions& options, const CloudSite& site,
-                         std::span<const CloudTunnel> tunnels) {
-  const std::string local = to_string(site.cipher.address);
-  std::string connections;
-  std::string secrets;
-  for (const CloudTunnel& tunnel : tunnels) {
-    connections += fmt::format(R"(  {0} {{
-    version = 2
-    local_addrs = {1}
-    remote_addrs = {2}
-    encap = yes
-    mobike = no
-    proposals = aes256gcm16-prfsha256-modp2048-ecp256, aes256-sha256-modp2048-ecp256
-    dpd_delay = 10s
-    local {{
-      auth = psk
-      id = {3}
-    }}
-    remote {{
-      auth = psk
-      id = {2}
-    }}
-    children {{
-      {0} {{
-        local_ts = 0.0.0.0/0
-        remote_ts = 0.0.0.0/0
-        esp_proposals = aes256gcm16-modp2048-ecp256, aes256gcm16, aes256-sha256-modp2048-ecp256
-        rekey_time = 50m
-      }}
-    }}
-  }}
-)",
-                               tunnel.name, local, to_string(tunnel.peer),
-                               options.public_address.empty() ? local : options.public_address);
-    secrets += fmt::format("  ike-{} {{\n    id = {}\n    secret = {}\n  }}\n", tunnel.name,
-                           to_string(tunnel.peer), tunnel.secret);
-  }
-  return fmt::format("# For /etc/swanctl/conf.d/.\nconnections {{\n{}}}\nsecrets {{\n{}}}\n",
-                     connections, secrets);
 }
 
 std::string bird_conf(const CloudOptions& options, const CloudSite& site,
@@ -246,7 +214,8 @@ std::map<std::filesystem::path, std::string> cloud_files(const CloudOptions& opt
   }
   const std::vector<CloudTunnel> tunnels = tunnels_for(options);
   return {{"warpseal.conf", gateway_conf(options, site, tunnels)},
-          {"swanctl.conf", swanctl_conf(options, site, tunnels)},
+          {tunnels[0].name + ".psk", tunnels[0].secret + "\n"},
+          {tunnels[1].name + ".psk", tunnels[1].secret + "\n"},
           {"bird.conf", bird_conf(options, site, tunnels)}};
 }
 

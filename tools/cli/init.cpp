@@ -94,14 +94,13 @@ std::string ports_conf(const InitOptions& options, const SiteOptions& own,
 
 ports = {{
   plain  = {{ device = {}; addresses = ["{}"]; }};
-  cipher = {{ device = {}; addresses = ["{}"];{} }};
+  cipher = {{ device = {}; addresses = ["{}"]; }};
 }};
 
 )",
                      kInstalledConfig, place,
                      as_string_setting(device_for(options.plain_device, 0)), own.plain,
-                     as_string_setting(device_for(options.cipher_device, 1)), own.cipher,
-                     options.is_static ? "" : " host_interface = \"ws-cipher\";");
+                     as_string_setting(device_for(options.cipher_device, 1)), own.cipher);
 }
 
 std::string gateway_conf(const InitOptions& options, const SiteOptions& own,
@@ -121,44 +120,6 @@ std::string gateway_conf(const InitOptions& options, const SiteOptions& own,
       outer_address(peer), subnet_of(own), subnet_of(peer), keying);
 }
 
-std::string swanctl_conf(const SiteOptions& own, const SiteOptions& peer,
-                         const std::string& secret) {
-  return fmt::format(R"(# For /etc/swanctl/conf.d/ at {0}.
-connections {{
-  {1} {{
-    version = 2
-    local_addrs = {2}
-    remote_addrs = {3}
-    proposals = aes256gcm16-prfsha384-x25519
-    dpd_delay = 30s
-    local {{
-      auth = psk
-      id = {0}
-    }}
-    remote {{
-      auth = psk
-      id = {1}
-    }}
-    children {{
-      {1} {{
-        local_ts = {4}
-        remote_ts = {5}
-        esp_proposals = aes256gcm16-x25519-esn
-      }}
-    }}
-  }}
-}}
-secrets {{
-  ike-{1} {{
-    id = {1}
-    secret = {6}
-  }}
-}}
-)",
-                     own.name, peer.name, outer_address(own), outer_address(peer), subnet_of(own),
-                     subnet_of(peer), secret);
-}
-
 std::map<fs::path, std::string> files_for(const InitOptions& options) {
   const Suite& suite = *find_suite(kStaticSuite);
   const std::array sent_by{FreshSa(suite), FreshSa(suite)};
@@ -172,9 +133,12 @@ std::map<fs::path, std::string> files_for(const InitOptions& options) {
         options.is_static
             ? fmt::format("  suite = \"{}\";\n  outbound = {};\n  inbound = {};\n", suite.name,
                           sent_by[i].as_setting(), sent_by[1 - i].as_setting())
-            : "  keying = \"ike\";\n";
+            : fmt::format(R"(  keying = "ike";
+  ike = {{ psk_file = "{0}.psk"; local_id = "{1}"; remote_id = "{0}"; }};
+)",
+                          peer.name, own.name);
     files[folder / "warpseal.conf"] = gateway_conf(options, own, peer, keying);
-    if (!options.is_static) files[folder / "swanctl.conf"] = swanctl_conf(own, peer, secret);
+    if (!options.is_static) files[folder / (peer.name + ".psk")] = secret + "\n";
   }
   return files;
 }
@@ -215,7 +179,7 @@ bool write_sites(const InitOptions& options) {
       throw std::runtime_error(printable(path.string()) + " already exists; choose another folder");
     }
     if (path.filename() != "warpseal.conf") continue;
-    const LoadedConfig loaded = load_config(path, text);
+    const LoadedConfig loaded = load_config(path, text, files);
     for (const std::string& error : loaded.errors) spdlog::error("{}", error);
     if (!loaded.config) throw std::runtime_error("nothing was written; see --help for the flags");
   }
@@ -230,13 +194,13 @@ bool write_sites(const InitOptions& options) {
     fmt::print("{}\n", control::as_text({{"files", names}}));
   } else if (is_for_cloud) {
     fmt::print(
-        "The first line of each file says where to install it. swanctl.conf contains the "
-        "pre-shared keys{}.\n",
+        "Install bird.conf in /etc/bird/, and the other files in /etc/warpseal/. The .psk files "
+        "contain the pre-shared keys{}.\n",
         options.cloud.psk_files.empty() ? "; enter them in the cloud's console" : "");
   } else {
     fmt::print(
-        "The files contain secrets. Copy each folder to its site. The first line of each file says "
-        "where to install it.\n");
+        "The files contain secrets. Copy each folder to its site, and install its files there:\n"
+        "  sudo install -m 640 -g warpseal FOLDER/* /etc/warpseal/\n");
   }
   return true;
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The demo with strongSwan, on the files in config/examples/ike. tools/demo.sh runs it in a new
+# The demo with strongSwan, on config/examples/ike/psk.conf with certificates. tools/demo.sh runs it in a new
 # network namespace. Gateway 2 gets another, since Linux has each gateway's address.
 set -euo pipefail
 # shellcheck source=tools/demo/network.sh
@@ -12,17 +12,18 @@ plugin=$bin/../strongswan/libstrongswan-warpseal.so
 sites=([1]=site-a [2]=site-b)
 namespaces=([1]=$$)
 
-# example SITE FILE: as that site needs it.
+# example SITE: as that site needs it.
 example() {
   local swap=''
   (($1 == 1)) || swap='s/site-a/@/g; s/site-b/site-a/g; s/@/site-b/g
     s/2\.1\b/@/g; s/2\.2\b/2.1/g; s/@/2.2/g; s/10\.1\./@/g; s/10\.2\./10.1./g; s/@/10.2./g'
-  sed -e "$swap" -e "s/an0/an$1/" "$examples/$2"
+  local files="certificate = \"$1/own.pem\"; private_key_file = \"$1/own.key\"; ca = \"ca.pem\";"
+  sed -e "$swap" -e "s/an0/an$1/" -e "s|psk_file.*|$files|" "$examples/psk.conf"
 }
 
 # swan SITE ARGUMENT...
 swan() {
-  STRONGSWAN_CONF=$work/$1/strongswan.conf SWANCTL_DIR=$work/$1 swanctl "${@:2}" --uri "unix://$work/$1/vici"
+  STRONGSWAN_CONF=$work/$1/strongswan.conf swanctl "${@:2}" --uri "unix://$work/$1/vici"
 }
 
 make_certificates() {
@@ -31,16 +32,14 @@ make_certificates() {
   local site name
   for site in 1 2; do
     name=${sites[site]}.example
-    mkdir -p "$work/$site"/{private,x509,x509ca}
-    cp "$work/ca.pem" "$work/$site/x509ca/"
-    pki --gen --type ecdsa --size 384 --outform pem >"$work/$site/private/own.pem"
-    pki --issue --type priv --in "$work/$site/private/own.pem" --dn "CN=$name" --san "$name" \
-      --cacert "$work/ca.pem" --cakey "$work/ca.key" --outform pem >"$work/$site/x509/own.pem"
+    mkdir "$work/$site"
+    (umask 077 && pki --gen --type ecdsa --size 384 --outform pem >"$work/$site/own.key")
+    pki --issue --type priv --in "$work/$site/own.key" --dn "CN=$name" --san "$name" \
+      --cacert "$work/ca.pem" --cakey "$work/ca.key" --outform pem >"$work/$site/own.pem"
   done
 }
 
 start_charon() {
-  example "$1" swanctl.conf >"$work/$1/swanctl.conf"
   cat >"$work/$1/strongswan.conf" <<END
 charon {
   interfaces_use = ws-cipher
@@ -69,7 +68,10 @@ END
   STRONGSWAN_CONF=$work/$1/strongswan.conf nsenter --net="/proc/${namespaces[$1]}/ns/net" unshare --mount \
     sh -c 'mount --bind "$0" "$1" && exec charon-systemd' "$work/plugins" "$plugins" &
   await "charon $1" test -S "$work/$1/vici"
-  await "charon $1" swan "$1" --load-all >"$work/swanctl-$1.log" 2>&1
+}
+
+is_up() {
+  "$bin/warpseal" status --config "$work/$1.conf" | grep ' up  ' >/dev/null
 }
 
 rekeys() {
@@ -95,15 +97,16 @@ for site in 1 2; do
   {
     echo "state_dir = \"state-$site\";  control_socket = \"control-$site.sock\";"
     echo "metrics = { listen = \"127.0.0.1:${metrics_ports[site]}\"; };"
-    example "$site" site-a.conf
+    example "$site"
   } >"$work/$site.conf"
   run_gateway "$site" nsenter --net="/proc/${namespaces[site]}/ns/net"
   start_charon "$site"
 done
 
-step "Host A pings host B. The first packet is lost, and starts the negotiation"
+step "The tunnel starts by itself, and host A pings host B"
+for site in 1 2; do await "the tunnel" is_up "$site"; done
+grep -E 'successful|established' "$work/charon-1.log" | cut -d' ' -f2-
 on_host 1 ping -c 3 -i 0.3 -w 20 10.2.0.2
-grep -E 'warpseald needs|successful|established' "$work/charon-1.log" | cut -d' ' -f2-
 
 step "Five rekeys under 200 pings"
 on_host 1 ping -q -c 200 -i 0.01 -W 5 10.2.0.2 >"$work/pings" &
@@ -118,7 +121,7 @@ grep 'outbound CHILD_SA' "$work/charon-1.log" | cut -d' ' -f2-
 grep ' 0% packet loss' "$work/pings" || fail "pings were lost: $(cat "$work/pings")"
 
 send_file
-step "The SAs in charon 1"
-swan 1 --list-sas | sed '/DELETED/,/remote/d'
+step "The status of gateway 1"
+"$bin/warpseal" status --config "$work/1.conf"
 show_metrics "virtual Ethernet, which limits the speed"
 stop_gateways

@@ -358,7 +358,7 @@ TEST_P(Negotiated, AChildFindsItsTunnelByNameOrPeerAndAStrangerOnlyByItsOwnSubne
   const auto found = [&](const char* peer, const char* remote, const char* name = "other") {
     const TunnelQuery query{{name}, *parse_address("192.0.2.1"), *parse_address(peer),
                             false,  {subnet("10.1.0.0/24")},     {subnet(remote)}};
-    return manage([&](NegotiatedSas& sas) { return sas.find_tunnel(query); });
+    return manage([&](NegotiatedSas& sas) { return sas.find_tunnel(query, Clock::now()); });
   };
   EXPECT_EQ(found("192.0.2.2", "10.2.0.0/24"), "tunnel-0");
   EXPECT_EQ(found("192.0.2.2", "10.2.0.0/20"), "tunnel-1");
@@ -368,6 +368,44 @@ TEST_P(Negotiated, AChildFindsItsTunnelByNameOrPeerAndAStrangerOnlyByItsOwnSubne
   EXPECT_EQ(found("192.0.2.7", "0.0.0.0/0", "tunnel-2"), "tunnel-2");
   EXPECT_THROW(found("192.0.2.7", "0.0.0.0/0"), Refusal);
   EXPECT_THROW(found("192.0.2.7", "10.2.0.0/24"), Refusal);
+  EXPECT_THAT([&] { found("192.0.2.2", "10.7.0.0/24", "tunnel-0"); },
+              ThrowsMessage<Refusal>(HasSubstr("misses the subnets of tunnel \"tunnel-0\"")));
+}
+
+TEST_P(Negotiated, PerCpuSasShareTheFlowsAndEachFlowStaysWithItsResource) {
+  start(2);
+  constexpr uint16_t kFlows = 200;
+  const auto spis = [&] {
+    std::vector<uint32_t> all;
+    for (uint16_t port = 1; port <= kFlows; ++port) {
+      all.push_back(spi_for(outward.around_checked(udp(port, 9, {}))));
+    }
+    return all;
+  };
+  std::vector<Child> children;
+  for (uint16_t resource = 0; resource < 4; ++resource) {
+    add(children.emplace_back(Child{.spi = 0x100U + resource, .resource = resource}));
+  }
+  std::vector<uint32_t> expected = spis();
+  EXPECT_EQ(spis(), expected);
+  for (const Child& child : children) {
+    EXPECT_GT(std::ranges::count(expected, child.spi), kFlows / 8);
+    const Data in = inward.sized(300, child.spi);
+    EXPECT_EQ(through(kCipherPort, sealed(child, in, 1)), forwarded(in));
+  }
+
+  add({.spi = 0x201, .resource = 1});  // a rekey
+  std::ranges::replace(expected, 0x101, 0x201);
+  EXPECT_EQ(spis(), expected);
+
+  remove(children[3], Direction::kOutbound);
+  const std::vector<uint32_t> fewer = spis();
+  for (size_t flow = 0; flow < kFlows; ++flow) {
+    EXPECT_TRUE(expected[flow] == 0x103 ? fewer[flow] != 0 : fewer[flow] == expected[flow]);
+  }
+
+  add({0x300});  // from a peer that has come back without them
+  EXPECT_THAT(spis(), testing::Each(0x300));
 }
 
 WARPSEAL_ON_EACH_ENGINE(Negotiated);

@@ -474,7 +474,7 @@ TEST_P(RouteBased, SelectorsChooseNoTunnelAmongTenants) {
                             {subnet("0.0.0.0/0")},
                             {subnet("0.0.0.0/0")},
                             if_id};
-    return manage([&](NegotiatedSas& sas) { return sas.find_tunnel(query); });
+    return manage([&](NegotiatedSas& sas) { return sas.find_tunnel(query, Clock::now()); });
   };
   EXPECT_THROW(find({}, 0), Refusal);
   EXPECT_THROW(find({}, 8), Refusal);

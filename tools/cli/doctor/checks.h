@@ -21,6 +21,7 @@ void check_placement(const Subject& of, const std::string& address);
 
 void check_nics(const Subject& of);
 void check_interfaces(const Subject& of);
+void check_ike(const Subject& of);
 void check_gpus(const Subject& of);
 
 // Whether a drop-in that the package ships for its service is in place.

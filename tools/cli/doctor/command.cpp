@@ -48,6 +48,7 @@ std::vector<Check> examine(const Config& config, const DoctorOptions& options) {
   check_cores(all);
   check_nics(all);
   check_interfaces(all);
+  check_ike(all);
   // Before CUDA starts, as in the daemon.
   if (options.loopback) check_loopback(config, *options.loopback, machine, report);
   check_gpus(all);

@@ -28,6 +28,12 @@ class Machine {
     std::getline(file, line);
     return line;
   }
+  std::vector<std::string> lines_in(const Path& path) const {
+    std::vector<std::string> lines;
+    std::ifstream file(root_ / path);
+    for (std::string line; std::getline(file, line);) lines.push_back(line);
+    return lines;
+  }
   std::optional<uint64_t> number_in(const Path& path) const {
     return parse_unsigned(line_in(path));
   }
