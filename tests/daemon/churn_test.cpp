@@ -53,6 +53,7 @@ TEST_P(Churn, OneTunnelOnThreeLanesCrossesRekeysWholeAndInOrder) {
   constexpr uint64_t kEach = 500;  // all fit the pending queue
   config.allow_research_ciphers = true;
   config.tunnels[0].epoch_bytes = 32 << 20;
+  config.scheduler.batch_packets = limits::kBurst;  // or a GPU's bursts would never be full
   start(kLanes);
   const auto child_of = [](uint32_t round) {
     return Child{0x100 + round, 0, round % 4 == 3 ? "seal-sha256" : "aes128gcm16"};

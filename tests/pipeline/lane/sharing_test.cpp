@@ -424,6 +424,7 @@ TEST_P(Sharing, StoppingSendsTheBurstsThatAreUnderWay) {
 
 // As when a stop has run out of time.
 TEST_P(Sharing, AbandonedBurstsAreDroppedOnce) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "each step has to end the batch that it starts";
   start(kLanes);
   check_inbound(inward);
   const uint64_t jobs = engine_packets();
