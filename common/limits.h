@@ -60,6 +60,7 @@ inline constexpr size_t kSaEvents = 1024;                   // from each lane to
 inline constexpr std::chrono::seconds kSaEventInterval{1};  // for one pair of hosts, or one SA
 inline constexpr std::chrono::milliseconds kAcquireInterval{100};  // for one tunnel
 inline constexpr std::chrono::seconds kMaxAcquireDelay{10};  // because of other tunnels' acquires
+inline constexpr size_t kAcquiresPerSweep = 256;  // for tunnels that are kept up; they take turns
 
 // IKE, for each tunnel.
 inline constexpr size_t kCertificateFileBytes = 65536;

@@ -95,6 +95,7 @@ struct PortConfig {
   std::optional<uint16_t> queues{};
   std::optional<uint16_t> descriptors{};  // of each receive queue; none: by the link's speed
   std::optional<std::string> host_interface{};
+  bool is_host_interface_implied = false;  // by a tunnel with an `ike` group
   unsigned host_rate = 10000;
   std::vector<Route> routes{};  // its own subnets, and the routes whose `via` is on its links
   std::vector<StaticNeighbour> neighbours{};

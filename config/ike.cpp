@@ -78,15 +78,15 @@ IkeConfig read_ike(const Setting& setting, const TunnelConfig& tunnel, std::stri
                 "dpd_seconds", "initiate", "per_cpu_sas"});
   IkeConfig ike{std::move(remote_name)};
   read_credentials(setting, group, ike);
-  const std::string peer = tunnel.remote ? to_string(*tunnel.remote) : ike.remote_name;
   if (const auto id = group.find("local_id")) {
     ike.local_id = read_identity(*id);
   } else if (ike.certificates.empty()) {
     ike.local_id = to_string(tunnel.local);
   }
-  ike.remote_id = group.find("remote_id") || peer.empty()
+  // Only with a pre-shared key do peers agree on a default, which is the address.
+  ike.remote_id = group.find("remote_id") || !tunnel.remote || !ike.certificates.empty()
                       ? read_identity(group.require("remote_id", "\"site-b.example\""))
-                      : peer;
+                      : to_string(*tunnel.remote);
 
   if (const auto list = group.find("proposals")) ike.proposals = read_proposals(*list);
   if (const auto list = group.find("esp_proposals")) ike.esp_proposals = read_proposals(*list);
@@ -99,10 +99,11 @@ IkeConfig read_ike(const Setting& setting, const TunnelConfig& tunnel, std::stri
   number("dpd_seconds", 0, 3600, ike.dpd_seconds);
   number("per_cpu_sas", 0, limits::kPerCpuSas, ike.per_cpu_sas);
 
-  ike.initiates = !peer.empty();
+  const bool is_peer_known = tunnel.remote || !ike.remote_name.empty();
+  ike.initiates = is_peer_known;
   if (const auto initiate = group.find("initiate")) {
     ike.initiates = initiate->boolean();
-    if (ike.initiates && peer.empty()) {
+    if (ike.initiates && !is_peer_known) {
       throw initiate->finding("the peer's address is not known",
                               "remove it, or give remote an address or a host name");
     }

@@ -37,7 +37,12 @@ std::vector<std::string> changes_that_need_a_restart(const Config& running, cons
     compare(port + ".mtu", one.mtu, other.mtu);
     compare(port + ".queues", one.queues, other.queues);
     compare(port + ".descriptors", one.descriptors, other.descriptors);
-    compare(port + ".host_interface", one.host_interface, other.host_interface);
+    if (!one.host_interface && other.is_host_interface_implied) {
+      names.push_back(port + ".host_interface, which the port's first ike group adds,");
+    } else if (!other.is_host_interface_implied &&
+               !(one.is_host_interface_implied && !other.host_interface)) {
+      compare(port + ".host_interface", one.host_interface, other.host_interface);
+    }
     compare(port + ".host_rate", one.host_rate, other.host_rate);
     compare("the VLANs of " + port, of_each_link(one, &Link::vlan),
             of_each_link(other, &Link::vlan));

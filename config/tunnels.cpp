@@ -79,7 +79,7 @@ const PortConfig& find_port(const Setting& local, bool is_negotiated,
 }
 
 void check_remote(const Setting& remote, const PortConfig& port, std::span<const CipherLink> links,
-                  bool learns_routes) {
+                  bool may_learn_route) {
   const Address peer = remote.host_address();
   if (std::ranges::any_of(links, [&](const CipherLink& own) { return own.link->owns(peer); })) {
     throw remote.finding(to_string(peer) + " is this gateway", "name the peer");
@@ -87,8 +87,7 @@ void check_remote(const Setting& remote, const PortConfig& port, std::span<const
   const auto leads_there = [&](const Route& route) {
     return route.to.contains(peer) && port.role_of(port.links[route.link]) == Role::kCipher;
   };
-  if ((learns_routes && port.host_interface) || std::ranges::any_of(port.routes, leads_there))
-    return;
+  if (may_learn_route || std::ranges::any_of(port.routes, leads_there)) return;
   throw remote.finding(fmt::format("the {} port has no route to {}", port.name, to_string(peer)),
                        fmt::format("add routes = ( {{ to = \"{}\"; via = \"ROUTER\"; }} );",
                                    to_string(peer.is_ipv6 ? kAllIpv6 : kAllIpv4)));
@@ -206,7 +205,8 @@ class TunnelReader {
     }
     if (cipher_links_.empty()) return nullptr;
     const PortConfig& port = find_port(local, tunnel.is_negotiated, cipher_links_);
-    if (tunnel.remote) check_remote(remote, port, cipher_links_, config_.learns_routes);
+    const bool has_host = port.host_interface || group.find("ike");
+    if (tunnel.remote) check_remote(remote, port, cipher_links_, config_.learns_routes && has_host);
     return &port;
   }
 
@@ -360,7 +360,9 @@ bool read_tunnels(const Setting& setting, bool check_network, Config& config) {
   }
   for (const auto& [port, has_group] : reader.ports_with_ike()) {
     if (has_group && !port->host_interface) {
-      config.ports[port - config.ports.data()].host_interface = free_host_interface(config);
+      PortConfig& own = config.ports[port - config.ports.data()];
+      own.host_interface = free_host_interface(config);
+      own.is_host_interface_implied = true;
     }
     if (port->host_interface) continue;
     setting.findings().warn(

@@ -126,7 +126,8 @@ set(tests_that_run_alone
     system.line_rate)
 set(tests_that_compute
     system.demo system.ike_cloud system.ike_peers system.linux_peer system.nic system.overload system.secrets
-    system.service system.topologies slow.install slow.nic_models slow.systemd)
+    system.service system.topologies slow.install slow.nic_models slow.strongswan
+    slow.systemd)
 # Those named slow_* download, build or soak, and run only with `-C slow`.
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py system/slow_*.py)
 foreach(file ${system_tests})
@@ -157,5 +158,5 @@ set_tests_properties(system.service slow.install slow.systemd PROPERTIES RESOURC
 set_tests_properties(slow.debian PROPERTIES TIMEOUT 7200)
 # The longest start first, so that the others run beside them.
 set_tests_properties(slow.soak slow.crashes PROPERTIES COST 1000)
-set_tests_properties(system.ike system.ike_rekeying system.start system.two_gateways
+set_tests_properties(system.ike system.ike_group system.ike_rekeying system.start system.two_gateways
                      PROPERTIES COST 60)

@@ -113,6 +113,9 @@ std::optional<Json> Server::carry_out(ClientId client, Json& request, const Json
   }
   if (operation == "list_connections") {
     Json page = list_connections(gateway_, root);
+    if (!root.find("after")) {
+      gateway_.supervisor().negotiate([](NegotiatedSas& sas) { sas.forget_bad_settings(); });
+    }
     has_given_connections_ |= !page["connections"].empty();
     takers_of_connections_.insert(client);
     count_key_managers();

@@ -10,7 +10,7 @@ groups:
         expr: warpseal_tunnel_up == 0
         for: 5m
         labels: {severity: critical}
-        annotations: {summary: "The tunnel has no keys to send with. See the logs of strongSwan and warpseald."}
+        annotations: {summary: "The tunnel has no keys to send with. warpseal status says why."}
       - alert: WarpsealTunnelUnanswered
         expr: >-
           increase(warpseal_tunnel_packets_total{direction="encrypt"}[2m]) > 5

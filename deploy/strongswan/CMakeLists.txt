@@ -47,7 +47,7 @@ set(CPACK_PACKAGE_DESCRIPTION "With this plugin, strongSwan gives all its SAs to
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# Any Debian revision of this version, since security updates keep the interfaces.
+# Any Debian revision of this version, so that the plugin does not hold back a security update.
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS "warpseal (= ${PROJECT_VERSION})" charon-systemd
        libstrongswan-standard-plugins "strongswan-libcharon (>= ${strongswan_version})"
        "strongswan-libcharon (<< ${strongswan_version}.0~)")

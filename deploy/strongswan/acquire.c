@@ -11,7 +11,10 @@
 #include "failures.h"
 #include "versions.h"
 
-enum { MAX_QUEUED_JOBS = 256 };  // acquires come again
+// Acquires come again. A look-up takes one of charon's threads for as long as DNS is silent.
+enum { MAX_QUEUED_JOBS = 256, MAX_LOOKUPS = 3 };
+
+static atomic_uint lookups;
 
 typedef struct {
   char* tunnel;
@@ -151,25 +154,33 @@ static size_t max_children(json_t* settings) {
                     json_array_size(json_object_get(settings, "remote_selectors")));
 }
 
-static bool find_address(ike_sa_t* ike_sa, const wish_t* wish, json_t* settings) {
-  const char* name = text_in(settings, "remote_name");
-  if (name == NULL || ike_sa->get_state(ike_sa) != IKE_CREATED) return TRUE;
+// NULL if it has none, or if it is not the tunnel's turn.
+static host_t* look_up_peer(const wish_t* wish, const match_t* match) {
+  json_t* settings = match->own->settings;
   const int family = strchr(text_in(settings, "local"), ':') != NULL ? AF_INET6 : AF_INET;
-  host_t* address = host_create_from_dns((char*)name, family, IKEV2_UDP_PORT);
-  if (address == NULL) {
-    failures_report(wish->tunnel, "peer_unreachable", "its name cannot be resolved");
-    return FALSE;
+  host_t* address = NULL;
+  if (++lookups <= MAX_LOOKUPS &&
+      attempts_take_turn(wish->tunnel, match->child->get_name(match->child))) {
+    address = host_create_from_dns((char*)text_in(settings, "remote_name"), family, IKEV2_UDP_PORT);
+    if (address == NULL) {
+      failures_report(wish->tunnel, "peer_unreachable", "its name cannot be resolved");
+    }
   }
-  ike_sa->set_other_host(ike_sa, address);
-  return TRUE;
+  --lookups;
+  return address;
 }
 
-static status_t negotiate(ike_sa_t* ike_sa, const wish_t* wish, const match_t* match) {
+// NEED_MORE asks for the `address` of the peer's host name.
+static status_t negotiate(ike_sa_t* ike_sa, const wish_t* wish, const match_t* match,
+                          host_t* address) {
   const char* name = match->child->get_name(match->child);
   json_t* settings = match->own != NULL ? match->own->settings : NULL;
   size_t children = 0;
-  if (is_negotiating(ike_sa) || is_fulfilled(wish, ike_sa, match, &children) ||
-      !attempts_take_turn(wish->tunnel, name) || !find_address(ike_sa, wish, settings)) {
+  if (is_negotiating(ike_sa) || is_fulfilled(wish, ike_sa, match, &children)) return SUCCESS;
+  if (text_in(settings, "remote_name") != NULL && ike_sa->get_state(ike_sa) == IKE_CREATED) {
+    if (address == NULL) return NEED_MORE;
+    ike_sa->set_other_host(ike_sa, address->clone(address));
+  } else if (!attempts_take_turn(wish->tunnel, name)) {
     return SUCCESS;
   }
   if (children >= max_children(settings)) {
@@ -188,13 +199,24 @@ static status_t negotiate(ike_sa_t* ike_sa, const wish_t* wish, const match_t* m
   return ike_sa->initiate(ike_sa, child, &packet);
 }
 
-static void initiate(const wish_t* wish, const match_t* match) {
+static status_t try_with(const wish_t* wish, const match_t* match, host_t* address) {
   ike_sa_manager_t* manager = charon->ike_sa_manager;
   ike_sa_t* ike_sa = manager->checkout_by_config(manager, match->peer);
-  if (ike_sa == NULL) return;
-  const bool must_go = negotiate(ike_sa, wish, match) == DESTROY_ME ||
-                       (ike_sa->get_state(ike_sa) == IKE_CREATED && !is_negotiating(ike_sa));
+  if (ike_sa == NULL) return FAILED;
+  const status_t status = negotiate(ike_sa, wish, match, address);
+  const bool must_go =
+      status == DESTROY_ME || (ike_sa->get_state(ike_sa) == IKE_CREATED && !is_negotiating(ike_sa));
   (must_go ? manager->checkin_and_destroy : manager->checkin)(manager, ike_sa);
+  return status;
+}
+
+// Every search of the IKE SAs would wait for one that is checked out during a look-up.
+static void initiate(const wish_t* wish, const match_t* match) {
+  if (try_with(wish, match, NULL) != NEED_MORE || match->own == NULL) return;
+  host_t* address = look_up_peer(wish, match);
+  if (address == NULL) return;
+  try_with(wish, match, address);
+  address->destroy(address);
 }
 
 static void initiate_from_swanctl(const wish_t* wish) {

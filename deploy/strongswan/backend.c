@@ -44,6 +44,7 @@ static status_t refuse(const char* what) {
   DBG1(DBG_KNL, "%s", detail);
   ike_sa_t* ike_sa = charon->bus->get_sa(charon->bus);
   if (ike_sa != NULL) failures_report_on(ike_sa, "sa_refused", detail);
+  failures_note_explained(ike_sa);
   return NOT_SUPPORTED;
 }
 
@@ -73,7 +74,6 @@ static json_t* find_tunnel(const kernel_ipsec_sa_id_t* id, const kernel_ipsec_ad
     if (child != NULL) json_array_append_new(names, json_string(child->get_name(child)));
     json_array_append_new(names, json_string(ike_sa->get_name(ike_sa)));
   }
-  connection_release(connection);
   json_t* query =
       json_pack("{s:o, s:o, s:o, s:s, s:o, s:o}", "names", names, "local", address_as_json(id->dst),
                 "remote", address_as_json(id->src), "mode", mode_of(sa), "local_selectors",
@@ -83,7 +83,15 @@ static json_t* find_tunnel(const kernel_ipsec_sa_id_t* id, const kernel_ipsec_ad
   link_request("find_tunnel", query, &answer);
   json_t* tunnel = json_incref(json_object_get(answer, "tunnel"));
   json_decref(answer);
-  return tunnel;
+  connection_t* owner = tunnel != NULL ? connection_named(json_string_value(tunnel)) : NULL;
+  const bool is_another_peers =
+      owner != NULL && (connection == NULL || !streq(owner->tunnel, connection->tunnel));
+  connection_release(owner);
+  connection_release(connection);
+  if (!is_another_peers) return tunnel;
+  refuse("a child of swanctl.conf in a tunnel with an ike group");
+  json_decref(tunnel);
+  return NULL;
 }
 
 // A child's keys derive from its IKE SA's, and from its own key exchange if it has had one.
@@ -156,7 +164,10 @@ static status_t add_sa(kernel_ipsec_t* backend, kernel_ipsec_sa_id_t* id,
   }
   const uint32_t inbound_spi = sa->inbound ? id->spi : inbound_spi_beside(id->spi);
   json_t* tunnel = sa->inbound ? find_tunnel(id, sa) : child_tunnel(inbound_spi);
-  if (tunnel == NULL) return FAILED;
+  if (tunnel == NULL) {
+    failures_note_explained(charon->bus->get_sa(charon->bus));
+    return FAILED;
+  }
 
   json_t* request =
       json_pack("{s:O, s:s, s:s, s:o, s:o, s:b, s:I, s:o, s:o}", "tunnel", tunnel, "mode",
@@ -179,6 +190,7 @@ static status_t add_sa(kernel_ipsec_t* backend, kernel_ipsec_sa_id_t* id,
     child_set_resource(id->spi, resource);
   }
   if (status == SUCCESS && !sa->inbound) attempts_reset(json_string_value(tunnel));
+  if (status != SUCCESS) failures_note_explained(charon->bus->get_sa(charon->bus));
   // charon would keep such a child after a rekey, and it would stand in the way of a whole one.
   if (status != SUCCESS && !sa->inbound) {
     charon->kernel->expire(charon->kernel, IPPROTO_ESP, inbound_spi, id->src, TRUE);

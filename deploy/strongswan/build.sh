@@ -8,12 +8,15 @@ source "$(dirname "$0")/../../tools/lib/setup.sh"
 [[ $# == 0 || $* == --install ]] || fail "usage: deploy/strongswan/build.sh [--install]"
 command -v apt-get >/dev/null ||
   fail "this is not Debian or Ubuntu; run cmake on deploy/strongswan with -DSTRONGSWAN_SOURCE=..."
-install_packages gcc libc6-dev make cmake ninja-build pkg-config bzip2 libjansson-dev "${strongswan_packages[@]}"
+install_packages gcc libc6-dev make cmake ninja-build pkg-config bzip2 dpkg-dev libjansson-dev \
+  "${strongswan_packages[@]}"
 
 version=$(dpkg-query -W -f '${source:Upstream-Version}' strongswan-libcharon)
-headers=$root/.deps/strongswan-$version
+revision=$(dpkg-query -W -f '${source:Version}' strongswan-libcharon)
+headers=$root/.deps/strongswan-$revision
 
-# Security updates keep the interfaces, so any source package of that version will do.
+# With the distribution's patches, since they may change the headers. If the installed revision has
+# left the archive, another of that version has to do.
 fetch_headers() {
   local work=$headers.partial
   rm -rf "$work"
@@ -29,11 +32,11 @@ fetch_headers() {
     -o "Dir::Etc::SourceParts=$PWD/sources" -o "APT::Sandbox::User=$(id -un)")
   apt-get "${options[@]}" update -qq >update.log 2>&1 || true # other repositories may have no sources
   local candidate
-  for candidate in $(apt-cache "${options[@]}" showsrc strongswan | awk '$1 == "Version:" {print $2}'); do
+  for candidate in "$revision" $(apt-cache "${options[@]}" showsrc strongswan | awk '$1 == "Version:" {print $2}'); do
     [[ $candidate == "$version"-* ]] || continue
-    apt-get "${options[@]}" source -qq --download-only --tar-only "strongswan=$candidate" >/dev/null && break
+    apt-get "${options[@]}" source -qq "strongswan=$candidate" >>update.log 2>&1 && break
   done
-  tar -xf "strongswan_$version.orig.tar.bz2" ||
+  [[ -d strongswan-$version ]] ||
     fail "apt has no source of strongSwan $version; see $work/update.log"
   (cd "strongswan-$version" && ./configure --disable-defaults >configure.log)
   mv "strongswan-$version" "$headers"

@@ -116,7 +116,10 @@ static peer_cfg_t* create_peer(json_t* settings, char* name) {
 
 static void* parse_credential(credential_type_t type, int subtype, json_t* digits) {
   chunk_t der = key_from_json(digits);
-  void* parsed = lib->creds->create(lib->creds, type, subtype, BUILD_BLOB_ASN1_DER, der, BUILD_END);
+  // By name, since a security update of Debian's has renumbered these parts.
+  builder_part_t blob = BUILD_BLOB_ASN1_DER;
+  (void)enum_from_name(builder_part_names, "BUILD_BLOB_ASN1_DER", &blob);
+  void* parsed = lib->creds->create(lib->creds, type, subtype, blob, der, builder_part_names->last);
   chunk_clear(&der);
   return parsed;
 }

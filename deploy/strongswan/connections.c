@@ -54,7 +54,9 @@ static enumerator_t* list_peers(backend_t* backend, identification_t* me, identi
 static bool to_ike_config(void* unused, enumerator_t* peers, va_list arguments) {
   peer_cfg_t* peer = NULL;
   if (!peers->enumerate(peers, &peer)) return FALSE;
-  *va_arg(arguments, ike_cfg_t**) = peer->get_ike_cfg(peer);
+  ike_cfg_t** ike = NULL;
+  VA_ARGS_VGET(arguments, ike);
+  *ike = peer->get_ike_cfg(peer);
   return TRUE;
 }
 

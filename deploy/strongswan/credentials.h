@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 // Shows charon a connection's keys and CAs only while it works on that connection's IKE SA. So one
 // tunnel's key or CA cannot authenticate another's peer, nor a peer of swanctl.conf.
+// Nor can a key of swanctl.conf authenticate a connection's peer.
 #pragma once
 
 #include <collections/hashtable.h>

@@ -23,6 +23,9 @@ static __thread struct {
   char detail[256];
 } rejection;
 
+// The IDs of recent IKE SAs whose next failure to authenticate has another cause.
+static atomic_uint explained[256];
+
 static job_requeue_t send_all(void* unused) {
   mutex->lock(mutex);
   json_t* reports = unsent;
@@ -86,6 +89,12 @@ void failures_report_on(ike_sa_t* ike_sa, const char* reason, const char* detail
   connection_release(connection);
 }
 
+void failures_note_explained(ike_sa_t* ike_sa) {
+  if (ike_sa == NULL) return;
+  const uint32_t id = ike_sa->get_unique_id(ike_sa);
+  explained[id % countof(explained)] = id;
+}
+
 // After the certificate that the peer has sent, charon tries earlier ones from its cache.
 static void note_rejection(ike_sa_t* ike_sa, const char* reason, certificate_t* certificate) {
   if (rejection.ike_sa == ike_sa->get_unique_id(ike_sa)) return;
@@ -123,6 +132,8 @@ static void report_self_refused(ike_sa_t* ike_sa) {
 
 static bool on_alert(listener_t* listener, ike_sa_t* ike_sa, alert_t alert, va_list arguments) {
   if (ike_sa == NULL) return TRUE;
+  const uint32_t id = ike_sa->get_unique_id(ike_sa);
+  const bool is_explained = explained[id % countof(explained)] == id;
   switch (alert) {
     case ALERT_CERT_EXPIRED:
       note_rejection(ike_sa, "certificate_expired", va_arg(arguments, certificate_t*));
@@ -135,10 +146,10 @@ static bool on_alert(listener_t* listener, ike_sa_t* ike_sa, alert_t alert, va_l
       note_rejection(ike_sa, "certificate_untrusted", va_arg(arguments, certificate_t*));
       break;
     case ALERT_PEER_AUTH_FAILED:
-      report_peer_refused(ike_sa);
+      if (!is_explained) report_peer_refused(ike_sa);
       break;
     case ALERT_LOCAL_AUTH_FAILED:
-      report_self_refused(ike_sa);
+      if (!is_explained) report_self_refused(ike_sa);
       break;
     case ALERT_PROPOSAL_MISMATCH_IKE:
     case ALERT_PROPOSAL_MISMATCH_CHILD:
@@ -164,12 +175,17 @@ static bool on_alert(listener_t* listener, ike_sa_t* ike_sa, alert_t alert, va_l
   return TRUE;
 }
 
-// strongSwan 5 raises no alert for this answer.
+// strongSwan raises no alert for these answers in some releases.
 static bool on_message(listener_t* listener, ike_sa_t* ike_sa, message_t* message, bool incoming,
                        bool plain) {
-  if (ike_sa != NULL && incoming && plain &&
-      message->get_notify(message, TS_UNACCEPTABLE) != NULL) {
+  if (ike_sa == NULL || !incoming || !plain) return TRUE;
+  if (message->get_notify(message, TS_UNACCEPTABLE) != NULL) {
     failures_report_on(ike_sa, "selectors_differ", "");
+    failures_note_explained(ike_sa);
+  } else if (message->get_exchange_type(message) == IKE_AUTH &&
+             message->get_notify(message, NO_PROPOSAL_CHOSEN) != NULL) {
+    failures_report_on(ike_sa, "no_proposal", "for ESP");
+    failures_note_explained(ike_sa);
   }
   return TRUE;
 }

@@ -52,6 +52,10 @@ void check_room(size_t count, size_t most, std::string_view what) {
   if (count >= most) throw Refusal(Refusal::kLimit, fmt::format("there are {} {}", count, what));
 }
 
+bool has_bad_settings(const SadWriter::TunnelRecord& tunnel) {
+  return tunnel.failure && tunnel.failure->reason == IkeFailure::kBadSettings;
+}
+
 Instant after(Instant start, Duration time) {
   return time == Duration::max() ? Instant::max() : start + time;
 }
@@ -73,10 +77,13 @@ std::string NegotiatedSas::find_tunnel(const TunnelQuery& query, Instant now) {
   const Tunnel* tunnel = warpseal::find_tunnel(sad_, query);
   if (tunnel != nullptr && would_carry_traffic(query, tunnel->spec)) return tunnel->spec.name;
   const std::string selectors = describe_selectors(query);
+  const IkeFailure failure =
+      tunnel == nullptr && query.if_id != 0
+          ? IkeFailure{IkeFailure::kSaRefused, fmt::format("no tunnel has if_id {}", query.if_id),
+                       now}
+          : IkeFailure{IkeFailure::kSelectorsDiffer, selectors, now};
   note_failure({tunnel != nullptr ? std::vector{tunnel->spec.name} : std::vector<std::string>(),
-                query.local,
-                query.remote,
-                {IkeFailure::kSelectorsDiffer, selectors, now}});
+                query.local, query.remote, failure});
   if (tunnel != nullptr) {
     throw Refusal(Refusal::kUnsupported,
                   fmt::format("{}, which misses the subnets of tunnel \"{}\"", selectors,
@@ -233,7 +240,15 @@ size_t NegotiatedSas::remove_owned(Owner owner) {
 }
 
 void NegotiatedSas::note_failure(const FailureReport& report) {
-  for (TunnelRecord* tunnel : tunnels_meant_by(sad_, report)) log_failure(*tunnel, report.failure);
+  for (TunnelRecord* tunnel : tunnels_meant_by(sad_, report)) {
+    if (!has_bad_settings(*tunnel)) log_failure(*tunnel, report.failure);
+  }
+}
+
+void NegotiatedSas::forget_bad_settings() {
+  for (const auto& tunnel : sad_.records()) {
+    if (has_bad_settings(*tunnel)) tunnel->failure.reset();
+  }
 }
 
 std::optional<IkeFailure> NegotiatedSas::failure_of(const TunnelRecord& tunnel) const {
@@ -282,9 +297,12 @@ void NegotiatedSas::handle_event(const SaEvent& event, Instant now) {
 }
 
 void NegotiatedSas::acquire_kept_up() {
-  for (const Tunnel* tunnel : sad_.tunnels().kept_up()) {
+  const auto& all = sad_.tunnels().kept_up();
+  for (size_t seen = 0, asked = 0; seen < all.size() && asked < limits::kAcquiresPerSweep; ++seen) {
+    const Tunnel* tunnel = all[next_kept_up_++ % all.size()];
     const TunnelSpec& spec = tunnel->spec;
     if (!tunnel->child_sas().senders().empty()) continue;
+    ++asked;
     events_.emplace_back(Acquire{spec.name, spec.local, spec.remote, std::nullopt});
   }
 }

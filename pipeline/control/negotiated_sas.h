@@ -35,6 +35,8 @@ class NegotiatedSas {
 
   void note_key_managers(KeyManagers managers) { key_managers_ = managers; }
   void note_failure(const FailureReport& report);
+  // A key manager is about to read the connections, and will say again which it cannot use.
+  void forget_bad_settings();
   // Why that tunnel would be down.
   std::optional<IkeFailure> failure_of(const SadWriter::TunnelRecord& tunnel) const;
   // Asks for those that are down and should not wait for traffic.
@@ -80,6 +82,7 @@ class NegotiatedSas {
   size_t policies_ = 0;
   std::vector<Event> events_;
   KeyManagers key_managers_;
+  size_t next_kept_up_ = 0;
 };
 
 }  // namespace warpseal

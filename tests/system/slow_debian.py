@@ -47,7 +47,7 @@ def run_on(tmp_path):
 def test_the_demo_and_the_package_on_debian_13(run_on):
     script = """tools/demo.sh
         tools/package.sh
-        DEBIAN_FRONTEND=noninteractive apt-get install -y ./build/warpseal_*.deb
+        DEBIAN_FRONTEND=noninteractive apt-get install -y ./build/warpseal*.deb
         warpseald --check --config config/examples/bonded.conf"""
     assert "bonded.conf: OK" in run_on("trixie", script)
 

@@ -49,23 +49,37 @@ def test_a_manifest_fits_its_schema_and_would_not_with_a_typo(is_valid, tmp_path
     assert not is_valid(tmp_path / file.name)
 
 
+def read(name):
+    script = "import json, sys, yaml; print(json.dumps(list(yaml.safe_load_all(sys.stdin))))"
+    text = (MANIFESTS / name).read_text()
+    return json.loads(run(SCHEMAS / "bin/python", "-c", script, input=text).stdout)
+
+
+def merge(base, patch):
+    if isinstance(patch, dict):
+        return base | {key: merge(base.get(key, {}), value) for key, value in patch.items()}
+    if isinstance(patch, list) and isinstance(patch[0], dict):
+        by_name = [{one["name"]: one for one in entries} for entries in (base, patch)]
+        return list(merge(*by_name).values())
+    return patch
+
+
+def patched_gateway(is_valid, folder, patch):
+    patched = merge(*read("gateway.yaml"), *read(patch))
+    (folder / "patched.yaml").write_text(json.dumps(patched))
+    assert is_valid(folder / "patched.yaml")
+    assert len(patched["spec"]["template"]["spec"]["containers"]) == 1
+    return patched
+
+
+def test_the_ike_patch_mounts_what_it_adds(is_valid, tmp_path):
+    pod = patched_gateway(is_valid, tmp_path, "ike/patch.yaml")["spec"]["template"]["spec"]
+    mounted = {one["name"] for one in pod["containers"][0]["volumeMounts"]}
+    assert {"tun", "config"} <= {one["name"] for one in pod["volumes"]} <= mounted
+
+
 def test_the_connectx_patch_fits_the_gateway_and_its_networks(is_valid, tmp_path):
-    def read(name):
-        script = "import json, sys, yaml; print(json.dumps(list(yaml.safe_load_all(sys.stdin))))"
-        text = (MANIFESTS / name).read_text()
-        return json.loads(run(SCHEMAS / "bin/python", "-c", script, input=text).stdout)
-
-    def merge(base, patch):
-        if isinstance(patch, dict):
-            return base | {key: merge(base.get(key, {}), value) for key, value in patch.items()}
-        if isinstance(patch, list) and isinstance(patch[0], dict):  # containers, by name
-            assert [one["name"] for one in base] == [one["name"] for one in patch]
-            return list(map(merge, base, patch))
-        return patch
-
-    patched = merge(*read("gateway.yaml"), *read("connectx/patch.yaml"))
-    (tmp_path / "patched.yaml").write_text(json.dumps(patched))
-    assert is_valid(tmp_path / "patched.yaml")
+    patched = patched_gateway(is_valid, tmp_path, "connectx/patch.yaml")
     pod = patched["spec"]["template"]
     networks = {one["metadata"]["name"]: one for one in read("connectx/networks.yaml")}
     pools = json.loads(read("connectx/devices.yaml")[0]["data"]["config.json"])["resourceList"]

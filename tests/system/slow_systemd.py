@@ -4,13 +4,14 @@ and builds the first release to upgrade from."""
 import json
 import os
 import platform
+import re
 import shutil
 import socket
 import subprocess
 
 import linux_guest
 import pytest
-from slow_install import HALF_AN_HOUR, within
+from slow_install import HALF_AN_HOUR, package_plugin, within
 from testbed import BIN, ENGINE, ROOT, Gateway, Tunnel, run, wait_for
 
 FIRST_RELEASE = "c377c716df47"
@@ -53,7 +54,7 @@ def add_vfio_without_iommu(root):
 # Before the test bed, which has no way out.
 @pytest.fixture(scope="module")
 def disk(tmp_path_factory):
-    """A folder with the disk, the kernel and its initrd. The disk has both packages in /root."""
+    """A folder with the disk, the kernel and its initrd. The disk has the packages in /root."""
     release = platform.freedesktop_os_release()
     if os.getuid() != 0 or release["ID"] != "debian" or not shutil.which("debootstrap"):
         pytest.skip("it takes root, Debian and debootstrap")
@@ -78,6 +79,11 @@ def disk(tmp_path_factory):
         (package,) = (folder / name).glob("*.deb")
         shutil.copy(package, root / f"root/{name}.deb")
         needs.append(run("dpkg-deb", "--field", package, "Depends").stdout.strip())
+    plugin = package_plugin(folder / "plugin")
+    for built in (package, plugin):
+        shutil.copy(built, root / "root")
+    depends = run("dpkg-deb", "--field", plugin, "Depends").stdout.strip().split(", ")
+    needs += [one for one in depends if not one.startswith("warpseal ")]
     install = (
         "env",
         "DEBIAN_FRONTEND=noninteractive",
@@ -100,9 +106,10 @@ def disk(tmp_path_factory):
 
 
 class Machine:
-    def __init__(self, bed, disk):
+    def __init__(self, bed, disk, taps=tuple(NICS)):
+        shell = bed.folder / f"shell-{taps[0]}"
         listener = socket.socket(socket.AF_UNIX)
-        listener.bind(str(bed.folder / "shell"))
+        listener.bind(str(shell))
         listener.listen()
         devices = ["-drive", f"file={disk / 'disk'},format=raw,if=virtio,snapshot=on"]
         devices += [
@@ -111,15 +118,15 @@ class Machine:
             "-device",
             "virtserialport,chardev=shell,name=shell",
         ]
-        devices += ["-chardev", f"socket,id=shell,path={bed.folder / 'shell'}"]
-        for tap, address in NICS.items():
+        devices += ["-chardev", f"socket,id=shell,path={shell}"]
+        for tap, address in zip(taps, NICS.values(), strict=True):
             devices += ["-netdev", linux_guest.tap_for(tap)]
             devices += ["-device", f"virtio-net-pci,netdev={tap},addr={address[-4:]},romfile="]
         bed.spawn(
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-cpu", "max", "-m", 3072),
             *("-kernel", disk / "vmlinuz", "-initrd", disk / "initrd.img", *devices),
             *("-append", "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0"),
-            *("-serial", f"file:{bed.folder / 'console.log'}"),
+            *("-serial", f"file:{shell}.log"),
         )
         connection, _ = listener.accept()
         connection.settimeout(300)
@@ -223,3 +230,32 @@ def test_af_xdp_and_vfio_work_with_their_drop_ins_and_not_without(site):
     assert "net_virtio" in machine.run("journalctl -u warpseal")
     machine.run(f"rm -r {drop_ins}; systemctl daemon-reload")
     machine.run("if systemctl restart warpseal; then false; fi")
+
+
+def test_the_readmes_commands_bring_up_an_ike_tunnel(disk, bed):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
+    (block,) = (one for one in blocks if "warpseal-strongswan" in one)
+    commands = [line.removeprefix("sudo ") for line in block.splitlines()]
+    assert len(commands) <= 4
+
+    bed.switch("wan")
+    machines = [Machine(bed, disk, (f"lan{n}", f"wan{n}")) for n in (1, 2)]
+    host, _ = (bed.host(n, f"lan{n}") for n in (1, 2))
+    for number, (machine, name) in enumerate(zip(machines, ("site-a", "site-b"), strict=True), 1):
+        run("ip", "link", "set", f"wan{number}", "master", "wan", "up")
+        machine.run("for n in 0 1; do ip link set eth$n name eth1$n; done")
+        machine.run("for n in 0 1; do ip link set eth1$n name eth$((n + 1)) up; done")
+        for command in commands:
+            if number == 2 and command.startswith("warpseal init"):  # the README has it copied
+                copied = machines[0].run("tar -cC /root sites | base64")
+                machine.run(f"base64 -d <<END | tar -xC /root\n{copied}\nEND")
+            else:
+                machine.run("cd /root; " + command.replace("site-a", name))
+    wait_for(lambda: " up " in machines[0].run("warpseal status | grep site-b"), 120)
+    assert " 0% packet loss" in run(*host, "ping", "-c3", "-W30", "10.2.0.2").stdout
+
+    machine = machines[0]
+    machine.run("warpseal doctor; systemctl stop strongswan")
+    assert "strongSwan is not running" in machine.run("warpseal status")
+    assert machine.obey_doctor() == {"strongswan"}
+    check_pings(host)

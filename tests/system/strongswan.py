@@ -247,6 +247,10 @@ class Charon:
             self.swanctl("--load-all")
         return self
 
+    def load(self, conf):
+        (self.folder / "swanctl.conf").write_text(conf)
+        self.swanctl("--load-all")
+
     def kill(self):
         self.process.kill()
         self.process.wait()

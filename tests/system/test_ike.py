@@ -169,7 +169,8 @@ def test_it_comes_back_with_new_keys_after_either_program_restarts(bed):
 def test_traffic_is_counted_and_shows_life_and_time_brings_a_rekey(bed):
     near, far = two_sites(bed)
     timed = usual_child(1, settings="rekey_time = 12s;life_time = 60s;rand_time = 0")
-    near.start(swanctl_conf(1, [timed], settings="dpd_delay = 3s"))
+    # strongSwan 6 takes ESP for a sign of life only in UDP.
+    near.start(swanctl_conf(1, [timed], settings="dpd_delay = 3s;encap = yes"))
     far.start(swanctl_conf(2, [usual_child(2)]))
     near.charon.initiate()
     first = near.sending_with()

@@ -63,6 +63,8 @@ def test_each_mistake_is_named(check):
         (('"ike";', '"static";'), "has static keys"),
         (('"192.0.2.2"', '"192.0.2.300"'), "192.0.2.300"),
         (('"192.0.2.2"', '"any"', 'remote_id = "site-b.example";', ""), "remote_id"),
+        (('"192.0.2.2"', '"b.example"', 'remote_id = "site-b.example";', ""), "remote_id"),
+        ((WITH_PSK, WITH_CERTIFICATE, 'remote_id = "site-b.example";', ""), "remote_id"),
         (('"192.0.2.2"', '"any"', WITH_PSK, WITH_PSK + "initiate = true;"), "is not known"),
         (("} );", "}, " + second.replace("10.2.", "10.3.") + ");"), "addresses and identities"),
         (('["10.1.0.0/24"]', f"[{many}]"), "at most 254 subnets"),
@@ -108,5 +110,25 @@ def test_a_key_manager_gets_every_connection_and_keys_as_editors_save_them(bed):
     assert {bytes.fromhex(one["psk"]).decode() for one in listed} == {key}
     assert {one["local_id"] for one in listed} == {"192.0.2.1"}
     assert control.do("hello")["host_interfaces"] == ["ws-cipher"]
+    listener, asked = Control(gateway.socket), set()
+    listener.do("hello", subscribe=True)
+    for _ in range(2 * len(tunnels)):  # more than a sweep's, so they have to take turns
+        asked.add(listener.receive()["tunnel"])
+    assert len(asked) == len(tunnels)
     for shown in (gateway.log.read_text(), gateway.status("--json"), gateway.page()):
         assert not any(form in shown for form in ("with é", key.encode().hex()))
+
+
+def test_the_last_ike_group_can_go_in_a_reload_but_the_first_needs_a_restart(bed):
+    bed.cable("wan1", "wan2")
+    bed.cable("lan1", "host1")
+    with_group, without = [IkeTunnel(ike=psk_file(bed))], [IkeTunnel()]
+    gateway = Gateway(bed, 1, with_group, ENGINE).start()
+    for tunnels in (without, with_group, without):
+        gateway.configure(tunnels)
+        gateway.reload()
+    gateway.stop()
+    gateway.start()
+    gateway.configure(with_group)
+    refused = gateway.reload(check=False)
+    assert "first ike group" in refused.stderr

@@ -125,6 +125,8 @@ def test_each_failure_has_its_reason_at_both_ends(bed):
             await_failure(site, reason, detail)
     change(near, IkeTunnel(ike=key + 'proposals = "aes128-sha256-nonsense";'))
     await_failure(near, "bad_settings", "aes128-sha256-nonsense")
+    change(near, IkeTunnel(ike=key + "initiate = false;"))
+    wait_for(lambda: near.tunnel()["ike"]["failure"] is None)
     change(
         near,
         IkeTunnel(ike=key + 'esp_proposals = "aes128gcm16";', settings='suite = "aes256gcm16";'),
@@ -243,6 +245,29 @@ def test_a_child_of_swanctl_conf_that_misses_its_tunnel_is_refused(bed):
     assert near.charon.initiate(check=False).returncode != 0
     await_failure(far, "selectors_differ", "10.9.0.0-10.9.255.255")
     assert far.sas("inbound") == []
+
+
+def test_swanctl_conf_opens_no_way_into_a_tunnel_with_an_ike_group(bed):
+    own = IkeTunnel(
+        ike=psk_file(bed, "a key that only this tunnel has", "own") + "initiate = false;"
+    )
+    near, far = two_sites(bed, [own], None)
+    # With the tunnel's name and its peer's address, and a secret that fits the tunnel's identities.
+    conf = swanctl_conf(1, [child("tunnel-0", "10.1.0.0/16", "10.2.0.0/16")])
+    near.start(conf.replace("site-2.example", "stranger"))
+    far.start(swanctl_conf(2, [usual_child(2)]))
+    assert far.charon.initiate(check=False).returncode != 0
+    assert near.charon.logged("has not used this tunnel's own pre-shared key")
+
+    far.charon.load(swanctl_conf(2, [usual_child(2)]).replace("site-2.example", "stranger"))
+    assert far.charon.initiate(check=False).returncode != 0
+    await_failure(near, "sa_refused", "swanctl.conf")
+    assert near.sas("inbound") == []
+
+    change(near, IkeTunnel(ike=psk_file(bed) + "initiate = false;"))  # the same key in both files
+    far.charon.load(swanctl_conf(2, [usual_child(2)]))
+    far.charon.initiate()
+    assert reaches(far.host, "10.1.0.2")
 
 
 def test_clients_with_virtual_addresses_are_listed(bed):

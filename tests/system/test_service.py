@@ -1,10 +1,13 @@
 """The Debian package, and what the daemon tells systemd and probes."""
 
 import os
+import re
 import shutil
 import socket
 
 import pytest
+from slow_install import package_plugin
+from strongswan import PLUGIN, PLUGINS, needs_strongswan
 from testbed import BIN, ENGINE, Gateway, Tunnel, run
 
 
@@ -57,3 +60,25 @@ def test_the_package_has_a_sound_unit_and_working_completion(tmp_path):
     assert offers("warpseal", "pcap", "decrypt", "--es") == ["--esn-high"]
     manual = (root / "usr/share/man/man1/warpseal.1").read_text()
     assert all(command in manual for command in offers("warpseal", ""))
+
+
+@needs_strongswan
+@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="it takes dpkg-dev")
+def test_the_plugins_package_fits_only_this_version_of_strongswan(tmp_path):
+    package = package_plugin(tmp_path)
+    assert f".{PLUGINS / PLUGIN.name}\n" in run("dpkg-deb", "--contents", package).stdout
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    bounds = re.findall(r"strongswan-libcharon \((\S+) (\S+)\)", depends)
+
+    def fits(version):
+        compare = ("dpkg", "--compare-versions", version)
+        return all(run(*compare, *bound, check=False).returncode == 0 for bound in bounds)
+
+    own = run("dpkg-query", "-Wf${Version}", "strongswan-libcharon").stdout
+    following = re.sub(r"(\d+)-.*", lambda found: f"{int(found[1]) + 1}-1", own)
+    assert [fits(one) for one in ("5.9.1-1", own, own + "+u9", following)] == [
+        False,
+        True,
+        True,
+        False,
+    ]
