@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/prefetch.h"
 #include "pipeline/io/bond.h"
 #include "pipeline/io/esp_rule.h"
 #include "pipeline/io/memif_burst.h"
@@ -139,6 +140,10 @@ class Port {
     return room.first(rte_eth_rx_burst(id_, queue, room.data(), room.size()));
   }
   size_t transmit_on(uint16_t queue, Burst packets) const {
+    if (is_zero_copy_) {
+      // The driver would wait for each mbuf in turn, and another lane may have had it last.
+      for (rte_mbuf* packet : packets) prefetch_to_write(packet, sizeof(rte_mbuf));
+    }
     std::optional<MemifBurst> burst;
     if (is_memif_) burst.emplace();
     return rte_eth_tx_burst(id_, queue, packets.data(), packets.size());
