@@ -53,9 +53,10 @@ class FlowCache {
   WARPSEAL_HOT void set_key(Packet& packet, uint64_t transport) const {
     const Arrival arrival = packet.arrival;
     const KeyMask& mask = masks_[arrival.direction()];
+    // With the VRF on top, GCC may spill it as a byte and reload a word, which stalls the core.
     const uint64_t tag = (transport & mask.transport) |
-                         uint64_t{static_cast<uint8_t>(arrival.origin)} << 48 |
-                         uint64_t{index_of(arrival.vrf)} << 56;
+                         uint64_t{static_cast<uint8_t>(arrival.origin)} << 56 |
+                         uint64_t{index_of(arrival.vrf)} << 48;
     set_key<kType>(packet, mask, tag,
                    arrival.origin == Origin::kTunnel ? reinterpret_cast<uintptr_t>(packet.sa) : 0);
   }

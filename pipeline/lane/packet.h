@@ -27,7 +27,7 @@ WARPSEAL_HOT void decrement_ttl(Bytes ip) {
 
 // All that a look-up's answer may depend on.
 struct FlowKey {
-  // In `tag`. Its low half has the ports or the SPI, and its top the origin and VRF.
+  // In `tag`. Its low half has the ports or the SPI, and its top the VRF and origin.
   static constexpr unsigned kProtocolShift = 32;
   static constexpr unsigned kShownShift = 40;
   static constexpr unsigned kTypeShift = 42;
@@ -51,7 +51,7 @@ struct Packet {
     static Metadata of(const rte_mbuf* packet) {
       return load_native<Metadata>(reinterpret_cast<const uint8_t*>(&packet->hash));
     }
-    void put_on(rte_mbuf* packet) const {
+    WARPSEAL_HOT void put_on(rte_mbuf* packet) const {
       static_assert(sizeof(Metadata) <= sizeof packet->hash);
       store_native(reinterpret_cast<uint8_t*>(&packet->hash), *this);
     }
@@ -89,7 +89,8 @@ struct Packet {
       std::memmove(data - ethernet::kHeaderBytes, frame, 2 * sizeof(Mac));
     }
     is_ip() ? set_ip(mbuf, bytes()) : set_frame(mbuf, bytes());
-    Metadata{arrival, type}.put_on(mbuf);
+    // Field by field, as in the copy constructor.
+    Metadata{{arrival.interface, arrival.origin, arrival.role, arrival.vrf}, type}.put_on(mbuf);
     return mbuf;
   }
 
