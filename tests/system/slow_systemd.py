@@ -121,7 +121,11 @@ class Machine:
         devices += ["-chardev", f"socket,id=shell,path={shell}"]
         for tap, address in zip(taps, NICS.values(), strict=True):
             devices += ["-netdev", linux_guest.tap_for(tap)]
-            devices += ["-device", f"virtio-net-pci,netdev={tap},addr={address[-4:]},romfile="]
+            mac = f"52:54:00:00:{ord(tap[0]):02x}:0{tap[-1]}"  # two machines share a link
+            devices += [
+                "-device",
+                f"virtio-net-pci,netdev={tap},addr={address[-4:]},mac={mac},romfile=",
+            ]
         bed.spawn(
             *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-cpu", "max", "-m", 3072),
             *("-kernel", disk / "vmlinuz", "-initrd", disk / "initrd.img", *devices),
@@ -251,7 +255,7 @@ def test_the_readmes_commands_bring_up_an_ike_tunnel(disk, bed):
                 machine.run(f"base64 -d <<END | tar -xC /root\n{copied}\nEND")
             else:
                 machine.run("cd /root; " + command.replace("site-a", name))
-    wait_for(lambda: " up " in machines[0].run("warpseal status | grep site-b"), 120)
+    machines[0].run("timeout 120 sh -c 'until warpseal status | grep \"site-b  *up\"; do :; done'")
     assert " 0% packet loss" in run(*host, "ping", "-c3", "-W30", "10.2.0.2").stdout
 
     machine = machines[0]

@@ -128,5 +128,6 @@ def test_negotiated_keys_leave_no_trace_and_memory_is_locked(bed):
     limits = Path(f"/proc/{gateway.process.pid}/limits").read_text()
     assert re.search(r"Max core file size +0 +0 ", limits)
     private = [flags for _, _, flags in resident_mappings(gateway) if "sh" not in flags]
-    is_locked = all("lo" in flags for flags in private)
+    # Linux never swaps out a droppable mapping, such as that of glibc's getrandom.
+    is_locked = all({"lo", "dp"} & set(flags) for flags in private)
     assert is_locked != ("keys could be swapped out" in gateway.log.read_text())
