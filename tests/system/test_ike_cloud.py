@@ -69,7 +69,8 @@ class Cloud:
             "table ip f { chain c { type filter hook prerouting priority -450; "
             'iifname "eth0" ip frag-off & 0x3fff != 0 drop; }; }\n'
         )
-        script = ["mkdir -p /var/run/frr /var/tmp", "touch /etc/frr/zebra.conf /etc/frr/vtysh.conf"]
+        script = ["mkdir -p /run/frr /var/run/frr /var/lib/frr /var/tmp"]
+        script += ["touch /etc/frr/zebra.conf /etc/frr/vtysh.conf"]
         commands = ["link set lo up", "link set eth0 up", "address add 10.2.0.1/32 dev lo"]
         for n in (1, 2):
             commands += [

@@ -160,10 +160,11 @@ def test_one_sa_on_two_lanes_suits_a_replay_window_of_64(bed):
         f'neighbours = ({{ address = "10.1.0.2"; mac = "{HOST_MAC}"; }});',
         (f"net_af_packet0,iface=lan1,{ring}", f"net_af_packet1,iface=wan1,{ring}"),
     ).start()
-    # The guest must not drop any of a backlog, as fq_codel would.
-    script = ["echo pfifo_fast >/proc/sys/net/core/default_qdisc"]
-    script += [f"echo {4 * count} >/proc/sys/net/core/netdev_max_backlog"]
-    script += ["/bin/ip link set lo up", f"/bin/ip link set eth0 txqueuelen {4 * count} up"]
+    # With napi_tx, unsent echo replies fill the kernel's ICMP socket, which then drops some.
+    script = ["mkdir /sys", "mount -t sysfs sys /sys", "cd /sys/bus/virtio/drivers/virtio_net"]
+    script += ["echo 0 >/sys/module/virtio_net/parameters/napi_tx"]
+    script += ["echo virtio0 >unbind", "echo virtio0 >bind"]
+    script += ["/bin/ip link set lo up", "/bin/ip link set eth0 up"]
     script += ["/bin/ip address add 192.0.2.2/24 dev eth0"]
     script += ["/bin/ip route add 10.1.0.0/16 via 192.0.2.1", *xfrm_commands(tunnel, 0)]
     script += ["/bin/ip route add local 10.2.0.0/24 dev lo"]
