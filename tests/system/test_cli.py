@@ -163,6 +163,11 @@ def test_doctor_finds_each_fault_and_then_none(tmp_path):
         put("sys/devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages", 1024)
         put("sys/module/nvidia/version", "999.1.2" if sound else "470.1")
         put("sys/devices/system/node/node1/cpulist", "16-31")
+        put("usr/lib/ipsec/plugins/libstrongswan-warpseal.so", "")
+        put(
+            "etc/strongswan.d/warpseal.conf", (ROOT / "deploy/strongswan/warpseal.conf").read_text()
+        )
+        put("proc/7/comm", "charon-systemd")
         for core in range(2, 6):
             put(f"sys/devices/system/cpu/cpu{core}/node0/cpulist", "0-15")
         for function in (0, 1):

@@ -58,14 +58,14 @@ def test_each_mistake_is_named(check):
         (with_certificate('"a.pem', '"a.key'), "holds no certificate"),
         (with_certificate("ca.pem", "cut.pem"), "a damaged one"),
         ((WITH_PSK, WITH_PSK + 'proposals = "aes128 gcm";'), "is not a proposal"),
-        ((WITH_PSK, WITH_PSK + "rekey_seconds = 1;"), "rekey_seconds"),
+        (("rekey_seconds = 3600", "rekey_seconds = 1"), "rekey_seconds"),
         (('"site-a.example"', '"a\\nb"'), "one line"),
         (('"ike";', '"static";'), "has static keys"),
         (('"192.0.2.2"', '"192.0.2.300"'), "192.0.2.300"),
         (('"192.0.2.2"', '"any"', 'remote_id = "site-b.example";', ""), "remote_id"),
         (('"192.0.2.2"', '"b.example"', 'remote_id = "site-b.example";', ""), "remote_id"),
         ((WITH_PSK, WITH_CERTIFICATE, 'remote_id = "site-b.example";', ""), "remote_id"),
-        (('"192.0.2.2"', '"any"', WITH_PSK, WITH_PSK + "initiate = true;"), "is not known"),
+        (('"192.0.2.2"', '"any"'), "is not known"),
         (("} );", "}, " + second.replace("10.2.", "10.3.") + ");"), "addresses and identities"),
         (('["10.1.0.0/24"]', f"[{many}]"), "at most 254 subnets"),
     ]:
@@ -101,7 +101,8 @@ def test_a_key_manager_gets_every_connection_and_keys_as_editors_save_them(bed):
     gateway = Gateway(bed, 1, tunnels, ENGINE).start()
     control, pages = Control(gateway.socket), []
     while not pages or pages[-1]["next"]:
-        pages.append(control.do("list_connections", **{"after": p["next"] for p in pages[-1:]}))
+        after = {"after": pages[-1]["next"]} if pages else {}
+        pages.append(control.do("list_connections", **after))
     listed = [one for page in pages for one in page["connections"]]
     assert (len(pages) > 1, [one["tunnel"] for one in listed]) == (
         True,
