@@ -52,7 +52,6 @@ def test_the_demo_and_the_package_on_debian_13(run_on):
     assert "bonded.conf: OK" in run_on("trixie", script)
 
 
-@pytest.mark.xfail(strict=True, reason="some system tests fail there, most with strongSwan 6")
 def test_the_whole_suite_on_debian_13(run_on):
     assert "100% tests passed" in run_on("trixie", "tools/test.sh")
 
